@@ -1,0 +1,1 @@
+"""A/B experiment assignment by salted hash, with reproducible audit samples."""

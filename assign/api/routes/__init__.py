@@ -1,0 +1,1 @@
+"""One module per resource. Each exposes a `blueprint`, which the app registers."""

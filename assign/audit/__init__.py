@@ -1,0 +1,1 @@
+"""Samples, estimates and the sample ratio test. Pure: no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""One module per subcommand. Each exposes a `command`, imported only when it is run."""

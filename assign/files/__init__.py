@@ -1,0 +1,1 @@
+"""Reading logs and tables, and the jobs that run over them."""

@@ -1,0 +1,1 @@
+"""The client that product services embed."""
