@@ -1,0 +1,167 @@
+"""What a keyed sample says about the whole stream or a subset of it, with 95% intervals.
+
+`where` chooses the subset and `value` reads an amount; both are given an event's item.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from assign.audit.base import T
+from assign.audit.quantiles import beta_quantile, gamma_quantile
+from assign.audit.ranks import finite
+from assign.audit.sample import Sample
+from assign.audit.tally import Tally, missed_unit, tally
+from assign.errors import Invalid
+
+Where = Callable[[T], bool]
+Value = Callable[[T], float | None]
+
+_TAIL = 0.025
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+
+def estimate_count(sample: Sample[T], where: Where[T] | None = None) -> Estimate:
+    """The number of distinct events."""
+    ones = [1.0] * len(sample.events)
+    found = tally(sample, _within(sample, ones, where))
+    if not sample.events:
+        return Estimate(0.0, 0.0, 0.0 if sample.threshold is None else float(sample.received))
+    count = _gamma_estimate(found, missed_unit(sample, ones, found))
+    # The counter bounds the truth, but the estimate is left alone so that it stays unbiased.
+    high = max(min(math.ceil(count.high), sample.received), count.value)
+    return Estimate(count.value, float(math.floor(count.low)), float(high))
+
+
+def estimate_total(
+    sample: Sample[T], value: Value[T], where: Where[T] | None = None, *, signed: bool = True
+) -> Estimate | None:
+    """The sum of `value`, or None if events were left out and no sampled one has an amount.
+
+    The interval allows for negative amounts that the sample missed, unless `signed` is false.
+    """
+    amounts, scale = _scaled_amounts(sample, value)
+    if not any(amounts) and (sample.threshold is not None or sample.capped_users):
+        return None
+    sizes = [abs(amount) for amount in amounts]
+    chosen = _within(sample, amounts, where)
+    gains = tally(sample, [max(amount, 0.0) for amount in chosen])
+    losses = tally(sample, [max(-amount, 0.0) for amount in chosen])
+    total = _gamma_estimate(gains, missed_unit(sample, sizes, gains))
+    if signed or losses.observed:
+        total = difference(total, _gamma_estimate(losses, missed_unit(sample, sizes, losses)))
+    return Estimate(total.value * scale, total.low * scale, total.high * scale)
+
+
+def estimate_rate(
+    sample: Sample[T],
+    hit: Where[T],
+    where: Where[T] | None = None,
+    *,
+    value: Value[T] | None = None,
+) -> Estimate | None:
+    """The share of events that are hits or, given `value`, their share of its absolute amount.
+
+    None if the sample has nothing to take a share of.
+    """
+    sizes = [1.0] * len(sample.events)
+    if value is not None:
+        sizes = [abs(amount) for amount in _scaled_amounts(sample, value)[0]]
+    chosen = _within(sample, sizes, where)
+    if not any(chosen):
+        return None
+    hits = [
+        size if size and hit(event.item) else 0.0
+        for event, size in zip(sample.events, chosen, strict=True)
+    ]
+    others = [size - part for size, part in zip(chosen, hits, strict=True)]
+    rate = tally(sample, hits).estimate / tally(sample, chosen).estimate
+    low = 1 - _upper_share(sample, others, chosen, sizes)
+    high = _upper_share(sample, hits, chosen, sizes)
+    return Estimate(rate, min(low, rate), max(high, rate))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """`first` minus `second`, for estimates from different events, such as two groups' rates."""
+    value = first.value - second.value
+    below = math.hypot(first.value - first.low, second.high - second.value)
+    above = math.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, value - below, value + above)
+
+
+def estimate_percentiles(
+    sample: Sample[T], value: Value[T], percents: Sequence[float], where: Where[T] | None = None
+) -> list[float] | None:
+    """For each percent, the least value with that share of events at or below it.
+
+    Events without a value are left out. None if no sampled event has one.
+    """
+    if not all(0 <= percent <= 100 for percent in percents):
+        raise Invalid("must be from 0 to 100", field="percents")
+    points = sorted(
+        (finite(amount, "value"), 1 / event.probability)
+        for event in sample.events
+        if (where is None or where(event.item)) and (amount := value(event.item)) is not None
+    )
+    if not points:
+        return None
+    reached = list(accumulate(weight for _, weight in points))
+    whole = reached[-1] * (1 - 1e-12)  # rounding must not push an exact share to the next value
+    return [points[bisect_left(reached, whole * percent / 100)][0] for percent in percents]
+
+
+def _scaled_amounts(sample: Sample[T], value: Value[T]) -> tuple[list[float], float]:
+    """Amounts divided by a power of two, so that their squares neither overflow nor vanish."""
+    amounts = [finite(value(event.item) or 0.0, "value") for event in sample.events]
+    scale = math.ldexp(0.5, math.frexp(max(map(abs, amounts), default=0.0))[1])
+    return [amount / scale for amount in amounts], scale
+
+
+def _within(sample: Sample[T], amounts: list[float], where: Where[T] | None) -> list[float]:
+    if where is None:
+        return amounts
+    pairs = zip(sample.events, amounts, strict=True)
+    return [amount if where(event.item) else 0.0 for event, amount in pairs]
+
+
+def _gamma_estimate(found: Tally, missed: float) -> Estimate:
+    """Fay and Feuer's gamma interval, applied to the part of the total that was not observed."""
+    unseen = max(found.estimate - found.observed, 0.0)
+    low = _gamma_bound(_TAIL, unseen, found.deviation)
+    high = _gamma_bound(1 - _TAIL, unseen + missed, math.hypot(found.deviation, missed))
+    return Estimate(
+        found.estimate,
+        min(found.observed + low, found.estimate),
+        max(found.observed + high, found.estimate),
+    )
+
+
+def _gamma_bound(probability: float, mean: float, deviation: float) -> float:
+    if not mean or not deviation:
+        return mean
+    shape = (mean / deviation) ** 2
+    return gamma_quantile(probability, shape) * mean / shape if shape else 0.0
+
+
+def _upper_share(
+    sample: Sample[T], part: list[float], whole: list[float], sizes: list[float]
+) -> float:
+    """A beta bound on Σ part / Σ whole after one more hit: Clopper-Pearson's at equal weights."""
+    found = tally(sample, part)
+    missed = missed_unit(sample, sizes, found)
+    total = tally(sample, whole).estimate + missed
+    share = min((found.estimate + missed) / total, 1.0)
+    residuals = tally(sample, [one - share * all for one, all in zip(part, whole, strict=True)])
+    variance = (math.hypot(residuals.deviation, missed * (1 - share)) / total) ** 2
+    if variance < 1e-30 or not 0 < share < 1:
+        return share
+    effective_size = share * (1 - share) / variance
+    return beta_quantile(1 - _TAIL, share * effective_size, (1 - share) * effective_size)
