@@ -1,0 +1,166 @@
+"""Compiles an experiment's definition into the function that decides.
+
+Everything that does not depend on the user is done once, here. A decision then costs one hash,
+one bisection and a few comparisons, and allocates no result.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mmh3 import mmh3_x64_128_utupledigest as murmur
+
+from assign.engine import ranges
+from assign.engine.decision import Decision, Reason
+from assign.engine.definition import NATIVE_SCHEME, Attributes, Definition
+from assign.engine.hashing import BUCKETS, fingerprint
+from assign.engine.targeting import compile_targeting
+from assign.engine.times import parse_time
+from assign.errors import Invalid
+
+# Takes a valid user id, the user's attributes, and the time in seconds since the Unix epoch.
+Decide = Callable[[str, Attributes, float], Decision]
+Outcome = Callable[[Reason, str | None], Decision]
+
+_IDLE_STATUSES = ("draft", "paused", "stopped", "archived")
+
+
+@dataclass(frozen=True, slots=True)
+class CompiledExperiment:
+    definition: Definition
+    decide: Decide
+    problem: str | None = None
+    """Why every decision is `unsupported`, if it is."""
+
+
+def compile_experiment(definition: Definition, config_version: int) -> CompiledExperiment:
+    """Never raises: a definition from a newer server must not break its neighbours."""
+    try:
+        return CompiledExperiment(definition, _compile(definition, config_version))
+    except (Invalid, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        refusal = Decision(definition["key"], None, None, Reason.UNSUPPORTED, config_version)
+        problem = str(error) if isinstance(error, Invalid) else f"unreadable definition: {error!r}"
+        return CompiledExperiment(definition, _always(refusal), problem)
+
+
+def _compile(definition: Definition, config_version: int) -> Decide:
+    if definition["hash_scheme"] != NATIVE_SCHEME:
+        raise Invalid(f"unknown hash scheme {definition['hash_scheme']!r}")
+    key, phase, salt_print = definition["key"], definition["phase"], fingerprint(definition["salt"])
+    payloads = {group["key"]: group["payload"] for group in definition["groups"]}
+
+    def outcome(reason: Reason, group: str | None) -> Decision:
+        payload = None if group is None else payloads[group]
+        return Decision(key, group, payload, reason, config_version, salt_print, phase)
+
+    status = definition["status"]
+    if status == "stopped" and definition["winner"] is not None:
+        return _always(outcome(Reason.WINNER, definition["winner"]))
+    if status in _IDLE_STATUSES:
+        return _always(outcome(Reason(status), None))
+    if status != "running":
+        raise Invalid(f"unknown status {status!r}")
+
+    # A step that the experiment does not use is left out of the chain, and costs nothing.
+    decide = _enrolment(definition, outcome)
+    if definition["holdout"]:
+        decide = _after_holdout(decide, definition, outcome)
+    if definition["overrides"]:
+        decide = _after_overrides(decide, definition, outcome)
+    if definition["start_at"] or definition["end_at"]:
+        decide = _within_schedule(decide, definition, outcome)
+    return decide
+
+
+def _always(decision: Decision) -> Decide:
+    return lambda user_id, attributes, now: decision
+
+
+def _seconds(time: str | None, default: float) -> float:
+    return default if time is None else parse_time(time).timestamp()
+
+
+def _within_schedule(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
+    start = _seconds(definition["start_at"], -math.inf)
+    end = _seconds(definition["end_at"], math.inf)
+    not_started, ended = outcome(Reason.NOT_STARTED, None), outcome(Reason.ENDED, None)
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        if now < start:
+            return not_started
+        return ended if now >= end else proceed(user_id, attributes, now)
+
+    return decide
+
+
+def _after_overrides(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
+    forced = {
+        group["key"]: outcome(Reason.OVERRIDE, group["key"]) for group in definition["groups"]
+    }
+    overrides = {
+        override["user_id"]: (forced[override["group"]], _seconds(override["expires_at"], math.inf))
+        for override in definition["overrides"]
+    }
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        override = overrides.get(user_id)
+        if override and now < override[1]:
+            return override[0]
+        return proceed(user_id, attributes, now)
+
+    return decide
+
+
+def _after_holdout(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
+    holdout = definition["holdout"]
+    assert holdout
+    prefix, held_buckets = f"{holdout['salt']}:".encode(), int(holdout["buckets"])
+    held_out = outcome(Reason.HOLDOUT, None)
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        if murmur(prefix + user_id.encode())[0] % BUCKETS < held_buckets:
+            return held_out
+        return proceed(user_id, attributes, now)
+
+    return decide
+
+
+def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
+    """Targeting, layer or traffic, and group. `hashing.buckets` is inlined to save a call."""
+    is_targeted = compile_targeting(definition["targeting"]) if definition["targeting"] else None
+    not_targeted = outcome(Reason.NOT_TARGETED, None)
+    prefix = f"{definition['salt']}:".encode()
+    ends, owners = _group_table(definition, outcome)
+
+    layer = definition["layer"]
+    layer_prefix = f"{layer['salt']}:".encode() if layer else None
+    layer_edges = [edge for pair in ranges.union(layer["ranges"]) for edge in pair] if layer else []
+    traffic = int(definition["traffic_buckets"])
+    is_ramping = traffic < BUCKETS
+    outside = outcome(Reason.OUTSIDE_LAYER if layer else Reason.OUTSIDE_TRAFFIC, None)
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        if is_targeted is not None and not is_targeted(attributes):
+            return not_targeted
+        low, high = murmur(prefix + user_id.encode())
+        if layer_prefix is not None:
+            bucket = murmur(layer_prefix + user_id.encode())[0] % BUCKETS
+            if not bisect_right(layer_edges, bucket) % 2:  # an odd count of edges means inside
+                return outside
+        elif is_ramping and low % BUCKETS >= traffic:
+            return outside
+        return owners[bisect_right(ends, high % BUCKETS)]
+
+    return decide
+
+
+def _group_table(definition: Definition, outcome: Outcome) -> tuple[list[int], list[Decision]]:
+    """The end of every range, ascending, and the decision for the buckets below that end."""
+    groups = definition["groups"]
+    owned = sorted((start, end, group["key"]) for group in groups for start, end in group["ranges"])
+    ends = [end for _, end, _ in owned]
+    if [start for start, _, _ in owned] + [BUCKETS] != [0, *ends]:
+        raise Invalid("the groups' ranges do not cover every bucket exactly once")
+    assigned = {group["key"]: outcome(Reason.ASSIGNED, group["key"]) for group in groups}
+    return ends, [assigned[key] for _, _, key in owned]

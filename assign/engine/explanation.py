@@ -1,0 +1,128 @@
+"""A decision, step by step.
+
+The outcome comes from the function that serves real traffic. This module only describes the steps
+up to the one that its reason names, so an explanation cannot disagree with an answer.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from assign.engine.decision import Decision, Reason
+from assign.engine.definition import Attributes, Definition
+from assign.engine.evaluation import CompiledExperiment
+from assign.engine.hashing import buckets
+from assign.engine.ranges import Ranges
+from assign.engine.targeting import compile_targeting
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    name: str
+    decided: bool
+    """True for the last step, which settled the outcome."""
+    detail: str
+    bucket: int | None = None
+
+
+def explain(
+    experiment: CompiledExperiment, user_id: str, attributes: Attributes, now: float
+) -> tuple[Decision, list[Step]]:
+    decision = experiment.decide(user_id, attributes, now)
+    if experiment.problem:
+        return decision, [Step("config", True, experiment.problem)]
+    steps = []
+    for step in _steps(experiment.definition, decision, user_id, attributes):
+        steps.append(step)
+        if step.decided:
+            break
+    return decision, steps
+
+
+def _steps(
+    definition: Definition, decision: Decision, user_id: str, attributes: Attributes
+) -> Iterator[Step]:
+    reason, status = decision.reason, definition["status"]
+    winner = f", and everyone gets the winner, {decision.group}" if reason is Reason.WINNER else ""
+    yield Step("status", status != "running", f"The status is {status}{winner}.")
+    yield _schedule_step(definition, reason)
+    yield _override_step(definition, reason, user_id)
+    yield _holdout_step(definition, reason, user_id)
+    yield _targeting_step(definition, reason, attributes)
+    yield _traffic_step(definition, reason, user_id)
+    bucket = buckets(definition["salt"], user_id)[1]
+    owned = next(g["ranges"] for g in definition["groups"] if g["key"] == decision.group)
+    detail = f"Group bucket {bucket:,} belongs to {decision.group}, which owns {_spans(owned)}."
+    yield Step("group", True, detail, bucket)
+
+
+def _schedule_step(definition: Definition, reason: Reason) -> Step:
+    if reason is Reason.NOT_STARTED:
+        return Step("schedule", True, f"It does not start until {definition['start_at']}.")
+    if reason is Reason.ENDED:
+        return Step("schedule", True, f"It ended at {definition['end_at']}.")
+    scheduled = definition["start_at"] or definition["end_at"]
+    return Step("schedule", False, "It is within its schedule." if scheduled else "No schedule.")
+
+
+def _override_step(definition: Definition, reason: Reason, user_id: str) -> Step:
+    override = next((o for o in definition["overrides"] if o["user_id"] == user_id), None)
+    if override is None:
+        return Step("override", False, "No override for this user.")
+    if reason is Reason.OVERRIDE:
+        return Step("override", True, f"An override puts this user in {override['group']}.")
+    return Step("override", False, f"This user's override expired at {override['expires_at']}.")
+
+
+def _holdout_step(definition: Definition, reason: Reason, user_id: str) -> Step:
+    holdout = definition["holdout"]
+    if not holdout:
+        return Step("holdout", False, "No holdout.")
+    bucket, held = buckets(holdout["salt"], user_id)[0], reason is Reason.HOLDOUT
+    detail = (
+        f"Bucket {bucket:,} is {'inside' if held else 'outside'} holdout {holdout['key']}, "
+        f"which keeps out {_spans([(0, holdout['buckets'])])}."
+    )
+    return Step("holdout", held, detail, bucket)
+
+
+def _targeting_step(definition: Definition, reason: Reason, attributes: Attributes) -> Step:
+    conditions = definition["targeting"]
+    if reason is not Reason.NOT_TARGETED:
+        return Step("targeting", False, "Every condition holds." if conditions else "No targeting.")
+    failed = (c for c in conditions if not compile_targeting([c])(attributes))
+    described = "; ".join(_describe(condition, attributes) for condition in failed)
+    return Step("targeting", True, f"Not met: {described}.")
+
+
+def _traffic_step(definition: Definition, reason: Reason, user_id: str) -> Step:
+    layer = definition["layer"]
+    bucket = buckets(layer["salt"] if layer else definition["salt"], user_id)[0]
+    outside = reason in (Reason.OUTSIDE_LAYER, Reason.OUTSIDE_TRAFFIC)
+    subject = f"In layer {layer['key']}, bucket" if layer else "Traffic bucket"
+    owned = layer["ranges"] if layer else [(0, definition["traffic_buckets"])]
+    detail = (
+        f"{subject} {bucket:,} is {'outside' if outside else 'inside'} the experiment, "
+        f"which takes {_spans(owned)}."
+    )
+    return Step("layer" if layer else "traffic", outside, detail, bucket)
+
+
+def _describe(condition: Mapping[str, Any], attributes: Attributes) -> str:
+    for key, word in (("all", " and "), ("any", " or ")):
+        if key in condition:
+            return f"({word.join(_describe(part, attributes) for part in condition[key])})"
+    name, wanted = condition["attribute"], condition.get("value")
+    actual = attributes.get(name)
+    rule = f"{name} {condition['op']}" + ("" if wanted is None else f" {_shown(wanted)}")
+    return f"{rule}, where {name} is {'absent' if actual is None else _shown(actual)}"
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _spans(owned: Ranges) -> str:
+    spans = [f"{start:,} to {end - 1:,}" for start, end in owned if start < end]
+    return " and ".join(spans) or "no buckets"

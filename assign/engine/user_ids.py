@@ -1,0 +1,32 @@
+"""What counts as a user id."""
+
+from assign.errors import Invalid
+
+MAX_ID_LENGTH = 256
+
+
+def user_id_text(value: object, field: str | None = "user_id") -> str:
+    """The text that is hashed. It is never trimmed, case-folded or normalised."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        if abs(value) >= 10**MAX_ID_LENGTH:
+            raise Invalid(f"must have at most {MAX_ID_LENGTH} digits", field=field)
+        value = f"{value:d}"
+    if not isinstance(value, str):
+        raise Invalid("must be a string or an integer", field=field)
+    if not 0 < len(value) <= MAX_ID_LENGTH:
+        raise Invalid(f"must have 1 to {MAX_ID_LENGTH} characters", field=field)
+    if problem := text_problem(value):
+        raise Invalid(problem, field=field)
+    return value
+
+
+def text_problem(text: str) -> str | None:
+    """Why this text cannot be hashed as UTF-8 or kept in every database, if it cannot."""
+    if "\0" in text:
+        return "must not contain a NUL character"
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return "must not contain a lone surrogate"
+    return None
