@@ -37,7 +37,8 @@ def unit_hashes(seed: str, keys: Sequence[str]) -> Floats:
             messages = [utf8(prefix + key) for key in chunk]
         digests.append(b"".join(map(mmh3_x64_128_digest, messages)))
     low = np.frombuffer(b"".join(digests), dtype="<u8")[::2]
-    return ((low >> 12).astype(np.float64) + 0.5) / 2**52
+    units: Floats = ((low >> 12).astype(np.float64) + 0.5) / 2**52
+    return units
 
 
 def contenders(
@@ -57,8 +58,9 @@ def contenders(
     rough = np.log(-np.log(unit_hashes(sampler.seed, keys))) - log_weights
     limit = cutoff()
     near = np.flatnonzero(rough < _widened(limit))
-    for index in near[np.argsort(rough[near], kind="stable")].tolist():
-        if rough[index] >= _widened(limit):
+    near = near[np.argsort(rough[near], kind="stable")]
+    for index, rough_rank in zip(near.tolist(), rough[near].tolist(), strict=True):
+        if rough_rank >= _widened(limit):
             return
         log_weight = sampler.log_weight(
             None if values is None else values[index], None if times is None else times[index]

@@ -33,12 +33,14 @@ def estimate_count(sample: Sample[T], where: Where[T] | None = None) -> Estimate
     """The number of distinct events."""
     ones = [1.0] * len(sample.events)
     found = tally(sample, _within(sample, ones, where))
+    if sample.received < len(sample.events):
+        raise Invalid("is less than the number of sampled events", field="received")
     if not sample.events:
         return Estimate(0.0, 0.0, 0.0 if sample.threshold is None else float(sample.received))
-    count = _gamma_estimate(found, missed_unit(sample, ones, found))
+    count = _gamma_estimate(found, missed_unit(sample, ones, counting=True))
     # The counter bounds the truth, but the estimate is left alone so that it stays unbiased.
     high = max(min(math.ceil(count.high), sample.received), count.value)
-    return Estimate(count.value, float(math.floor(count.low)), float(high))
+    return Estimate(count.value, float(min(math.floor(count.low), sample.received)), float(high))
 
 
 def estimate_total(
@@ -51,13 +53,13 @@ def estimate_total(
     amounts, scale = _scaled_amounts(sample, value)
     if not any(amounts) and (sample.threshold is not None or sample.capped_users):
         return None
-    sizes = [abs(amount) for amount in amounts]
+    missed = missed_unit(sample, [abs(amount) for amount in amounts], counting=False)
     chosen = _within(sample, amounts, where)
     gains = tally(sample, [max(amount, 0.0) for amount in chosen])
     losses = tally(sample, [max(-amount, 0.0) for amount in chosen])
-    total = _gamma_estimate(gains, missed_unit(sample, sizes, gains))
+    total = _gamma_estimate(gains, missed)
     if signed or losses.observed:
-        total = difference(total, _gamma_estimate(losses, missed_unit(sample, sizes, losses)))
+        total = difference(total, _gamma_estimate(losses, missed))
     return Estimate(total.value * scale, total.low * scale, total.high * scale)
 
 
@@ -84,8 +86,9 @@ def estimate_rate(
     ]
     others = [size - part for size, part in zip(chosen, hits, strict=True)]
     rate = tally(sample, hits).estimate / tally(sample, chosen).estimate
-    low = 1 - _upper_share(sample, others, chosen, sizes)
-    high = _upper_share(sample, hits, chosen, sizes)
+    missed = missed_unit(sample, sizes, counting=value is None)
+    low = 1 - _upper_share(sample, others, chosen, missed)
+    high = _upper_share(sample, hits, chosen, missed)
     return Estimate(rate, min(low, rate), max(high, rate))
 
 
@@ -151,15 +154,11 @@ def _gamma_bound(probability: float, mean: float, deviation: float) -> float:
     return gamma_quantile(probability, shape) * mean / shape if shape else 0.0
 
 
-def _upper_share(
-    sample: Sample[T], part: list[float], whole: list[float], sizes: list[float]
-) -> float:
+def _upper_share(sample: Sample[T], part: list[float], whole: list[float], missed: float) -> float:
     """A beta bound on Σ part / Σ whole after one more hit: Clopper-Pearson's at equal weights."""
-    found = tally(sample, part)
-    missed = missed_unit(sample, sizes, found)
     total = tally(sample, whole).estimate + missed
-    share = min((found.estimate + missed) / total, 1.0)
-    residuals = tally(sample, [one - share * all for one, all in zip(part, whole, strict=True)])
+    share = min((tally(sample, part).estimate + missed) / total, 1.0)
+    residuals = tally(sample, [hit - share * size for hit, size in zip(part, whole, strict=True)])
     variance = (math.hypot(residuals.deviation, missed * (1 - share)) / total) ** 2
     if variance < 1e-30 or not 0 < share < 1:
         return share

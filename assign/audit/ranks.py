@@ -36,6 +36,8 @@ def utf8(text: str) -> bytes:
 
 def unit_hash(seed: str, key: str) -> float:
     """The formula's u, strictly between 0 and 1."""
+    if not isinstance(key, str):
+        raise Invalid("must be text", field="id")
     low = mmh3_x64_128_utupledigest(utf8(seed + ":" + key))[0]
     return ((low >> 12) + 0.5) / 2**52
 

@@ -3,9 +3,9 @@
 What it holds depends only on the set of entries offered, never on their order or repetition.
 """
 
-from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
 from typing import Generic
 
 from assign.audit.base import T
@@ -32,15 +32,23 @@ class Entry(Generic[T]):
         return tie_break(self.item), self.log_weight
 
 
+class _Descending(str):
+    """Puts the largest id on top of the heap, among equal ranks."""
+
+    __slots__ = ()
+    __lt__ = str.__gt__
+
+
 class Slots(Generic[T]):
     def __init__(self, size: int) -> None:
         self.size = size
         self._entries: dict[str, Entry[T]] = {}
-        self._order: list[tuple[float, str]] = []
+        # (−rank, id), worst on top. A rank that an id has since bettered may linger, never on top.
+        self._heap: list[tuple[float, _Descending]] = []
 
     def __iter__(self) -> Iterator[Entry[T]]:
         """In rank order, the one that sets the threshold included."""
-        return (self._entries[id] for _, id in self._order)
+        return iter(sorted(self._entries.values(), key=lambda entry: (entry.rank, entry.id)))
 
     def get(self, id: str) -> Entry[T] | None:
         return self._entries.get(id)
@@ -49,18 +57,29 @@ class Slots(Generic[T]):
         return list(self)[: self.size]
 
     def threshold(self) -> float | None:
-        return self._order[-1][0] if len(self._order) > self.size else None
+        return -self._heap[0][0] if len(self._entries) > self.size else None
 
     def offer(self, entry: Entry[T]) -> None:
-        order, key = self._order, (entry.rank, entry.id)
-        rival = self._entries.get(entry.id)
-        if rival is not None:
-            if not entry.beats(rival):
-                return
-            del order[bisect_left(order, (rival.rank, rival.id))]
-        elif len(order) > self.size:
-            if key > order[-1]:
-                return
-            del self._entries[order.pop()[1]]
-        insort(order, key)
-        self._entries[entry.id] = entry
+        entries, heap = self._entries, self._heap
+        key = (-entry.rank, _Descending(entry.id))
+        rival = entries.get(entry.id)
+        if rival is None:
+            if len(entries) > self.size:
+                if key < heap[0]:
+                    return
+                del entries[heappop(heap)[1]]
+        elif not entry.beats(rival):
+            return
+        entries[entry.id] = entry
+        if rival is None or entry.rank < rival.rank:
+            heappush(heap, key)
+        if len(heap) > len(entries):
+            self._drop_bettered_ranks()
+
+    def _drop_bettered_ranks(self) -> None:
+        entries, heap = self._entries, self._heap
+        if len(heap) > 2 * len(entries):
+            heap[:] = [(-entry.rank, _Descending(id)) for id, entry in entries.items()]
+            heapify(heap)
+        while entries[heap[0][1]].rank != -heap[0][0]:
+            heappop(heap)

@@ -13,6 +13,7 @@ from assign.errors import Invalid
 
 CONCENTRATIONS = (100, 1_000, 10_000)
 ALARM_LEVEL = 0.001
+MAX_USERS = 10**12  # far above this, rounding in lgamma alone could raise an alarm
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ def log_bayes_factor(counts: Sequence[int], shares: Sequence[float], concentrati
         raise Invalid(f"got {len(counts)} for {len(shares)} shares", field="counts")
     if any(finite(count, "counts") < 0 for count in counts):
         raise Invalid("must not be negative", field="counts")
+    if sum(counts) > MAX_USERS:
+        raise Invalid(f"must add up to at most {MAX_USERS:,}", field="counts")
     if any(finite(share, "shares") < 0 for share in shares) or not any(shares):
         raise Invalid("must not be negative or all 0", field="shares")
     largest = max(shares)

@@ -40,26 +40,27 @@ def tally(sample: Sample[Any], amounts: Sequence[float]) -> Tally:
     )
 
 
-def missed_unit(sample: Sample[Any], amounts: Sequence[float], subset: Tally) -> float:
-    """What one more sampled unit of the subset could have added to its estimate.
+def missed_unit(sample: Sample[Any], sizes: Sequence[float], *, counting: bool) -> float:
+    """The most that one more sampled unit is likely to have added to an estimate.
 
-    Intervals allow for such a unit, which is what keeps them honest when few or none were found.
-    `amounts` are the absolute amounts of all the sampled events, in the subset or not.
+    Intervals allow for such a unit, which keeps them honest when a subset has few sampled events or
+    none. `sizes` are the absolute amounts of all sampled events, in the subset or not.
     """
-    spreads = tally(sample, amounts).spreads
-    # Weighting each spread by itself leans towards the tail without resting on one outlier.
-    typical = math.hypot(*spreads) ** 2 / sum(spreads) if any(spreads) else 0.0
-    candidates = [typical, *subset.spreads]
-    if sample.threshold is not None and sample.kind in ("weighted", "recent") and amounts:
-        # An event of small weight has p ≈ exp(threshold + ln w), even if all that were kept had 1.
+    candidates = [0.0, *tally(sample, sizes).spreads]
+    if sample.threshold is None or sample.kind == "uniform" or not sizes:
+        return max(candidates)
+    if sample.kind != "users":
+        # A light event has p ≈ exp(threshold + ln w), even if all that were kept had p near 1.
         light = sorted(
-            amount * math.exp(-sample.threshold - event.log_weight)
-            for event, amount in zip(sample.events, amounts, strict=True)
+            size * math.exp(-sample.threshold - event.log_weight)
+            for event, size in zip(sample.events, sizes, strict=True)
         )
         candidates.append(light[len(light) // 2])
-        # Very old or very small events are all but never sampled; only the counter shows them.
+    if counting or sample.kind != "weighted":
+        # Only the counter shows old events, tiny values and a few very busy users. An interval
+        # reaches about three missed units above its estimate, so a third is enough.
         unaccounted = sample.received - sum(1 / event.probability for event in sample.events)
-        scale = min(amounts) if sample.kind == "weighted" else sum(amounts) / len(amounts)
-        if sample.kind == "recent" or scale == max(amounts):
-            candidates.append(unaccounted * scale)
+        # Recent events say little about the amounts of old ones, so those get the largest.
+        size = max(sizes) if sample.kind == "recent" else sum(sizes) / len(sizes)
+        candidates.append(unaccounted / 3 * size)
     return max(candidates)
