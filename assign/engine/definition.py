@@ -5,7 +5,10 @@ can be decided, stored or sent to another process alone.
 """
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
+
+# The standard library's TypedDict cannot be described in OpenAPI before Python 3.12.
+from typing_extensions import TypedDict
 
 from assign.engine.ranges import Ranges
 

@@ -1,0 +1,76 @@
+"""From an experiment's entry in a config file to the record that the store should hold."""
+
+from datetime import datetime
+from typing import Any
+
+from assign.engine import ranges
+from assign.engine.hashing import BUCKETS, percent_to_buckets
+from assign.errors import Conflict, Invalid
+from assign.services import revisions
+from assign.services.experiment_settings import NewExperiment
+from assign.services.fields import validate
+from assign.services.records import Experiment
+from assign.services.sampler_settings import Sampler
+
+Entry = dict[str, Any]
+
+_STORE_MADE = Experiment.model_fields.keys() - NewExperiment.model_fields.keys()
+
+
+def planned_experiment(
+    entry: Entry, current: Experiment | None, now: datetime, confirmed: bool
+) -> Experiment:
+    """The entry's settings go through the same rules as any other change."""
+    settings = validate(NewExperiment, {k: v for k, v in entry.items() if k not in _STORE_MADE})
+    if "phases" in entry:
+        filed = _filed_record(entry, settings)
+        before = current or filed
+        start = _caught_up(current, filed) if current else filed
+        after = revisions.revised(start, settings.given(), now, filed.allocation)
+    elif current:
+        before, after = current, revisions.revised(current, settings.given(), now)
+    else:
+        return revisions.first_revision(settings, now)
+    revisions.require_confirmation(before, after, confirmed)
+    return after
+
+
+def _filed_record(entry: Entry, settings: NewExperiment) -> Experiment:
+    seeded = [dict(sampler) for sampler in settings.samplers if sampler.seed]
+    filed = validate(Experiment, entry | {"samplers": seeded})
+    for index, phase in enumerate(filed.phases):
+        owned = [pair for group in phase.allocation.values() for pair in group]
+        if not ranges.are_disjoint(owned) or ranges.size(owned) != BUCKETS:
+            raise Invalid("must give every bucket one owner", field=f"phases[{index}].allocation")
+        if phase.number != index + 1:
+            raise Invalid(f"must be {index + 1}", field=f"phases[{index}].number")
+    return filed
+
+
+def _caught_up(current: Experiment, filed: Experiment) -> Experiment:
+    """With the phases, samplers and layer buckets that the file's own store has added."""
+    phases = current.phases + filed.phases[current.phase :]
+    shared = min(current.phase, filed.phase)
+    if filed.salts()[:shared] != current.salts()[:shared] or filed.salt != phases[-1].salt:
+        raise Conflict(
+            f"the file's salt for {filed.key!r} is not this store's, and a salt is never edited; "
+            "export a fresh file, or take out `phases` to apply the settings alone",
+            field="phases",
+            code="salt_differs",
+        )
+    known = {sampler.key for sampler in current.samplers + current.retired_samplers}
+
+    def added(samplers: list[Sampler]) -> list[Sampler]:
+        return [sampler for sampler in samplers if sampler.key not in known]
+
+    # After a hand edit of `traffic`, the file's buckets are older news than the store's.
+    share = filed.layer_share
+    fits_traffic = share and ranges.size(share.ranges) == percent_to_buckets(filed.traffic)
+    return current.model_copy(
+        update={
+            "phases": phases,
+            "samplers": current.samplers + added(filed.samplers),
+            "retired_samplers": current.retired_samplers + added(filed.retired_samplers),
+            "layer_share": share if fits_traffic else current.layer_share,
+        }
+    )

@@ -1,0 +1,75 @@
+"""Reading the history of config changes."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from assign.services.fields import Line, Model, Time
+from assign.services.transaction import same_json
+from assign.store import history
+from assign.store.config import Document
+from assign.store.database import Database
+
+_BOOKKEEPING = {"revision", "created_at", "updated_at"}
+
+
+class Paging(Model):
+    before_id: Annotated[int, Field(ge=0, le=2**53)] | None = None
+    """Continues from the previous page's `next_before_id`."""
+    limit: Annotated[int, Field(ge=1, le=500)] = 100
+
+
+class HistoryQuery(Paging):
+    kind: Line | None = None
+    """`experiment`, `layer`, `holdout` or `token`."""
+    key: Line | None = None
+
+
+class Difference(Model):
+    field: str
+    before: Any
+    after: Any
+
+
+class Change(Model):
+    id: int
+    config_version: int
+    time: Time
+    actor: str
+    action: str
+    kind: str
+    key: str
+    reason: str
+    differences: list[Difference]
+
+
+class HistoryPage(Model):
+    changes: list[Change]
+    """Newest first."""
+    next_before_id: int | None
+
+
+def read_history(database: Database, query: HistoryQuery) -> HistoryPage:
+    with database.read() as connection:
+        rows = history.page(
+            connection,
+            kind=query.kind,
+            key=query.key,
+            before_id=query.before_id,
+            limit=query.limit + 1,
+        )
+    changes = []
+    for row in rows[: query.limit]:
+        changed = differences(row.pop("before"), row.pop("after"))
+        changes.append(Change(**row, differences=changed))
+    more = len(rows) > query.limit
+    return HistoryPage(changes=changes, next_before_id=changes[-1].id if more else None)
+
+
+def differences(before: Document | None, after: Document | None) -> list[Difference]:
+    before, after = before or {}, after or {}
+    return [
+        Difference(field=field, before=before.get(field), after=after.get(field))
+        for field in before | after
+        if field not in _BOOKKEEPING and not same_json(before.get(field), after.get(field))
+    ]

@@ -1,0 +1,144 @@
+"""The config as it is stored, exported and shown to staff."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, computed_field
+
+from assign.engine.allocation import Allocation
+from assign.engine.definition import NATIVE_SCHEME, Definition
+from assign.engine.hashing import fingerprint, percent_to_buckets
+from assign.engine.ranges import Ranges
+from assign.engine.times import format_time
+from assign.services.experiment_settings import CommonSettings
+from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
+from assign.services.sampler_settings import Sampler
+
+
+class Record(Model):
+    kind: ClassVar[str]
+
+    key: Key
+    revision: Count
+    """Rises by one with each change to this record."""
+    created_at: Time
+    updated_at: Time
+
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_computed_fields=True)
+
+    @abstractmethod
+    def salts(self) -> list[str]:
+        """Every salt it has had, oldest first."""
+
+
+class SaltedRecord(Record):
+    salt: Salt
+    description: Prose = ""
+
+    def salts(self) -> list[str]:
+        return [self.salt]
+
+
+class Layer(SaltedRecord):
+    kind = "layer"
+
+
+class Holdout(SaltedRecord):
+    kind = "holdout"
+
+    traffic: Percent
+    """The percentage of users who are kept out of every attached experiment."""
+
+
+class Phase(Model):
+    """A stretch of time in which every user keeps one group."""
+
+    number: Count
+    cause: Literal["created", "reallocated", "restarted"]
+    started_at: Time
+    salt: Salt
+    allocation: Allocation
+    """Each group's ranges of group buckets, as `[start, end)`."""
+
+
+class LayerShare(Model):
+    salt: Salt
+    ranges: Ranges
+
+
+class HoldoutShare(Model):
+    salt: Salt
+    traffic: Percent
+
+
+class Experiment(CommonSettings, Record):
+    """Copies what it needs from its layer and holdout, so one record settles a past decision."""
+
+    kind = "experiment"
+
+    phases: Annotated[list[Phase], Field(min_length=1)]
+    layer_share: LayerShare | None = None
+    holdout_share: HoldoutShare | None = None
+    samplers: list[Sampler] = Field(default_factory=list)
+    retired_samplers: list[Sampler] = Field(default_factory=list)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def salt(self) -> str:
+        return self.phases[-1].salt
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def salt_fingerprint(self) -> str:
+        return fingerprint(self.salt)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def phase(self) -> int:
+        return self.phases[-1].number
+
+    @property
+    def allocation(self) -> Allocation:
+        return self.phases[-1].allocation
+
+    def salts(self) -> list[str]:
+        return [phase.salt for phase in self.phases]
+
+    def definition(self) -> Definition:
+        """What the engine needs and no more: service tokens can read it, so it has no seeds."""
+        layer, holdout = self.layer_share, self.holdout_share
+        return {
+            "key": self.key,
+            "status": self.status,
+            "winner": self.winner,
+            "start_at": format_time(self.start_at) if self.start_at else None,
+            "end_at": format_time(self.end_at) if self.end_at else None,
+            "overrides": [
+                {
+                    "user_id": override.user_id,
+                    "group": override.group,
+                    "expires_at": format_time(override.expires_at) if override.expires_at else None,
+                }
+                for override in self.overrides
+            ],
+            "holdout": {
+                "key": self.holdout,
+                "salt": holdout.salt,
+                "buckets": percent_to_buckets(holdout.traffic),
+            }
+            if self.holdout and holdout
+            else None,
+            "targeting": [dict(condition) for condition in self.targeting],
+            "layer": {"key": self.layer, "salt": layer.salt, "ranges": layer.ranges}
+            if self.layer and layer
+            else None,
+            "traffic_buckets": percent_to_buckets(self.traffic),
+            "groups": [
+                {"key": group.key, "payload": group.payload, "ranges": self.allocation[group.key]}
+                for group in self.groups
+            ],
+            "hash_scheme": NATIVE_SCHEME,
+            "salt": self.salt,
+            "phase": self.phase,
+        }

@@ -1,0 +1,25 @@
+"""Who may do what."""
+
+from enum import Enum
+from typing import Literal, get_args
+
+Role = Literal["admin", "editor", "reviewer", "service"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+class Permission(Enum):
+    DECIDE = "ask for decisions and send exposures and events"
+    READ = "read experiments, history and samples"
+    REVIEW = "review samples"
+    EDIT = "change experiments"
+    ADMINISTER = "manage tokens and people"
+
+
+# A service never gets READ: with a sampler's seed it could choose ids that dodge review.
+PERMITTED_ROLES: dict[Permission, tuple[Role, ...]] = {
+    Permission.DECIDE: ("admin", "editor", "service"),
+    Permission.READ: ("admin", "editor", "reviewer"),
+    Permission.REVIEW: ("admin", "editor", "reviewer"),
+    Permission.EDIT: ("admin", "editor"),
+    Permission.ADMINISTER: ("admin",),
+}

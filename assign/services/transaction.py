@@ -1,0 +1,139 @@
+"""The one way to change config: a transaction that records who, when, what and why."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import structlog
+
+from assign.engine.hashing import fingerprint
+from assign.errors import Conflict
+from assign.services import catalog
+from assign.services.catalog import RecordT
+from assign.services.records import Experiment, Record
+from assign.store import config, history
+from assign.store.database import Connection, Database
+
+log = structlog.get_logger()
+
+
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
+class Transaction:
+    def __init__(self, connection: Connection, actor: str, reason: str) -> None:
+        last = config.state(connection, lock=True)
+        self.connection = connection
+        self.actor = actor
+        self.reason = reason
+        # Times must order changes as versions do, even where two servers' clocks differ.
+        self.time = max(datetime.now(UTC), last.changed_at + timedelta(microseconds=1))
+        # Drawn from the clock, so that a store restored from a backup never reuses a number.
+        self.config_version = max(last.config_version + 1, int(self.time.timestamp() * 1000))
+        self.changes: list[dict[str, Any]] = []
+        self.log_lines: list[tuple[str, dict[str, Any]]] = []
+
+    def stamps(self) -> dict[str, Any]:
+        """The fields that a new record starts with."""
+        return {"revision": 1, "created_at": self.time, "updated_at": self.time}
+
+    def at_revision(self, kind: type[RecordT], key: str, revision: int) -> RecordT:
+        record = catalog.get(self.connection, kind, key)
+        if record.revision != revision:
+            raise Conflict(
+                f"{kind.kind} {key!r} is now at revision {record.revision}, not {revision}; "
+                "read it again and redo the change",
+                field="revision",
+                code="stale_revision",
+            )
+        return record
+
+    def add(self, record: RecordT, action: str = "created") -> RecordT:
+        if config.get(self.connection, record.kind, record.key):
+            raise Conflict(f"{record.kind} {record.key!r} exists", field="key", code="exists")
+        self._put(action, None, record)
+        return record
+
+    def replace(self, before: RecordT, after: RecordT, action: str = "changed") -> RecordT:
+        """A change that changes nothing is not recorded."""
+        if same_json(before.document(), after.document()):
+            return before
+        if after.salts()[: len(before.salts())] != before.salts():
+            raise Conflict(
+                f"{before.kind} {before.key!r} has other salts in this store, and a salt is "
+                "never edited",
+                code="salt_differs",
+            )
+        after = after.model_copy(update={"revision": before.revision + 1, "updated_at": self.time})
+        self._put(action, before, after)
+        return after
+
+    def remove(self, record: Record) -> None:
+        config.remove(self.connection, record.kind, record.key)
+        self.record("deleted", record.kind, record.key, record.document(), None)
+
+    def record(
+        self,
+        action: str,
+        kind: str,
+        key: str,
+        before: config.Document | None,
+        after: config.Document | None,
+    ) -> None:
+        """Adds to the history. `add`, `replace` and `remove` do so by themselves."""
+        what = {"action": action, "kind": kind, "key": key, "reason": self.reason}
+        change = what | {"before": before, "after": after}
+        history.add(
+            self.connection,
+            config_version=self.config_version,
+            time=self.time,
+            actor=self.actor,
+            **change,
+        )
+        self.changes.append(change)
+        self.log_lines.append(("config_changed", what))
+
+    def _put(self, action: str, before: Record | None, after: Record) -> None:
+        document = after.document()
+        config.put(self.connection, after.kind, after.key, self.config_version, document)
+        self.record(action, after.kind, after.key, before.document() if before else None, document)
+        for salt in dict.fromkeys(after.salts()):
+            if not before or salt not in before.salts():
+                line = {after.kind: after.key, "salt": salt, "salt_fingerprint": fingerprint(salt)}
+                self.log_lines.append(("salt_created", line))
+        for seed, sampler in _seeds(after).items():
+            if seed not in _seeds(before):
+                line = {"experiment": after.key, "sampler": sampler, "seed": seed}
+                self.log_lines.append(("seed_created", line))
+
+
+@contextmanager
+def config_transaction(
+    database: Database, actor: str, reason: str = "", *, dry_run: bool = False
+) -> Iterator[Transaction]:
+    with database.write() as connection:
+        transaction = Transaction(connection, actor, reason)
+        yield transaction
+        if dry_run or not transaction.changes:
+            connection.rollback()
+            return
+        config.set_version(connection, transaction.config_version, transaction.time)
+    for event, fields in transaction.log_lines:
+        log.info(event, **fields, actor=actor, config_version=transaction.config_version)
+    for listener in database.config_listeners:
+        listener()
+
+
+def same_json(first: object, second: object) -> bool:
+    """Python's `==` would take a payload of `true` for one of `1`."""
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+def _seeds(record: Record | None) -> dict[str, str]:
+    if not isinstance(record, Experiment):
+        return {}
+    return {sampler.seed: sampler.key for sampler in record.samplers + record.retired_samplers}

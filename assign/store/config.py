@@ -1,0 +1,75 @@
+"""The current config: one JSON document for each experiment, layer and holdout."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Column, Connection, Integer, Table, Text, select
+
+from assign.store.schema import UtcTime, metadata
+
+Document = dict[str, Any]
+
+store_state = Table(
+    "store_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("store_id", Text, nullable=False),
+    Column("config_version", BigInteger, nullable=False),
+    Column("changed_at", UtcTime, nullable=False),
+)
+
+config_items = Table(
+    "config_items",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("config_version", BigInteger, nullable=False, index=True),
+    Column("document", JSON, nullable=False),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class StoreState:
+    store_id: str
+    config_version: int
+    changed_at: datetime
+
+
+def state(connection: Connection, *, lock: bool = False) -> StoreState:
+    """`lock` makes config writers take turns. On SQLite a write transaction already does."""
+    query = select(store_state.c.store_id, store_state.c.config_version, store_state.c.changed_at)
+    return StoreState(*connection.execute(query.with_for_update() if lock else query).one())
+
+
+def set_version(connection: Connection, config_version: int, time: datetime) -> None:
+    connection.execute(store_state.update().values(config_version=config_version, changed_at=time))
+
+
+def get(connection: Connection, kind: str, key: str) -> Document | None:
+    query = select(config_items.c.document).filter_by(kind=kind, key=key)
+    document: Document | None = connection.scalar(query)
+    return document
+
+
+def documents(
+    connection: Connection, kind: str, *, changed_after: int = 0, **fields: str
+) -> list[Document]:
+    """By key. `fields` keeps those whose top-level fields have the given values."""
+    query = select(config_items.c.document).where(
+        config_items.c.kind == kind,
+        config_items.c.config_version > changed_after,
+        *(config_items.c.document[name].as_string() == value for name, value in fields.items()),
+    )
+    return sorted(connection.scalars(query), key=lambda document: document["key"])
+
+
+def put(connection: Connection, kind: str, key: str, version: int, document: Document) -> None:
+    remove(connection, kind, key)
+    connection.execute(
+        config_items.insert().values(kind=kind, key=key, config_version=version, document=document)
+    )
+
+
+def remove(connection: Connection, kind: str, key: str) -> None:
+    connection.execute(config_items.delete().filter_by(kind=kind, key=key))

@@ -1,0 +1,7 @@
+"""Run by `assign.store.migrate`, which passes in a connection that holds the migration lock."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+with context.begin_transaction():
+    context.run_migrations()
