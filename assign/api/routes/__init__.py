@@ -1,1 +1,1 @@
-"""One module per resource. Each exposes a `blueprint`, which the app registers."""
+"""One module per resource. Each declares its endpoints with a `Router` named `route`."""

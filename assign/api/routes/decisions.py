@@ -1,0 +1,102 @@
+"""The calls that product services make. None of them touches the database."""
+
+import time
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+
+from assign.api.endpoints import JSON_HEADERS, MAX_BATCH_BODY_BYTES, Call, Reply, Router
+from assign.engine import CompiledExperiment, Decision
+from assign.errors import NotFound
+from assign.services.fields import Flag, Model, UserId, validate
+from assign.services.json_input import read_json
+from assign.services.roles import Permission
+
+MAX_BATCH_USERS = 10_000
+
+route = Router("Decisions")
+
+
+class User(Model):
+    user_id: UserId
+    attributes: dict[str, Any] | None = None
+
+
+class AssignRequest(User):
+    experiment: str
+    expose: Flag = True
+
+
+class BatchRequest(Model):
+    experiment: str
+    users: Annotated[list[User], Field(max_length=MAX_BATCH_USERS)]
+    expose: Flag = False
+
+
+class Assignment(Model):
+    experiment: str
+    group: str | None
+    """Null outside the experiment."""
+    payload: Any
+    reason: str
+    config_version: int
+    salt_fingerprint: str
+    phase: int
+
+
+class Assignments(Model):
+    assignments: list[Assignment]
+
+
+_decision_json = TypeAdapter(Decision).dump_json
+
+
+@route("POST /v1/assign", Permission.DECIDE, inline=True, body=AssignRequest, answer=Assignment)
+def assign(call: Call) -> Reply:
+    """Which group is this user in?"""
+    request = validate(AssignRequest, read_json(call.raw_body))
+    experiment = _experiment(call, request.experiment)
+    decision = experiment.decide(request.user_id, request.attributes or {}, time.time())
+    return 200, JSON_HEADERS, _decision_json(decision)
+
+
+@route(
+    "POST /v1/assign/batch",
+    Permission.DECIDE,
+    inline=True,
+    max_body_bytes=MAX_BATCH_BODY_BYTES,
+    body=BatchRequest,
+    answer=Assignments,
+)
+def assign_batch(call: Call) -> Reply:
+    """Many users in one experiment, in the order given."""
+    request = validate(BatchRequest, read_json(call.raw_body))
+    decide, now = _experiment(call, request.experiment).decide, time.time()
+    return _assignments([decide(u.user_id, u.attributes or {}, now) for u in request.users])
+
+
+@route("POST /v1/assign/all", Permission.DECIDE, inline=True, body=User, answer=Assignments)
+def assign_all(call: Call) -> Reply:
+    """One user in every experiment that is not archived.
+
+    This is never an exposure.
+    """
+    user = validate(User, read_json(call.raw_body))
+    snapshot, now = call.worker.config.current.snapshot, time.time()
+    keys = (key for key, found in snapshot.definitions.items() if found["status"] != "archived")
+    return _assignments(
+        [snapshot.decide(k, user.user_id, user.attributes or {}, now) for k in keys]
+    )
+
+
+def _experiment(call: Call, key: str) -> CompiledExperiment:
+    experiment = call.worker.config.current.snapshot.experiment(key)
+    if experiment is None:
+        raise NotFound(
+            f"no experiment {key[:200]!r}", field="experiment", code="unknown_experiment"
+        )
+    return experiment
+
+
+def _assignments(decisions: list[Decision]) -> Reply:
+    return 200, JSON_HEADERS, b'{"assignments":[%b]}' % b",".join(map(_decision_json, decisions))

@@ -1,0 +1,80 @@
+from assign.api.endpoints import Call, Router
+from assign.services import experiments, previews
+from assign.services.experiment_settings import ExperimentChange, NewExperiment, Restart, Status
+from assign.services.explanations import Explanation, explain_decision
+from assign.services.fields import Model, Time, UserId
+from assign.services.json_input import read_attributes
+from assign.services.previews import Preview, PreviewRequest
+from assign.services.records import Experiment
+from assign.services.roles import Permission
+
+route = Router("Experiments")
+
+
+class ExperimentFilter(Model):
+    status: Status | None = None
+
+
+class ExperimentList(Model):
+    experiments: list[Experiment]
+
+
+class ExplainQuery(Model):
+    user_id: UserId
+    at: Time | None = None
+    """Now, by default."""
+    attributes: str = "{}"
+    """A JSON object."""
+
+
+@route("GET /v1/experiments", Permission.READ)
+def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
+    """Every experiment, by key."""
+    found = experiments.list_experiments(call.database)
+    return ExperimentList(experiments=[e for e in found if query.status in (None, e.status)])
+
+
+@route("POST /v1/experiments", Permission.EDIT, status=201)
+def create_experiment(call: Call, body: NewExperiment) -> Experiment:
+    """Create an experiment.
+
+    The store makes its salt.
+    """
+    return experiments.create_experiment(call.database, call.actor, body)
+
+
+@route("GET /v1/experiments/{key}", Permission.READ)
+def get_experiment(call: Call, key: str) -> Experiment:
+    """One experiment."""
+    return experiments.get_experiment(call.database, key)
+
+
+@route("PATCH /v1/experiments/{key}", Permission.EDIT)
+def change_experiment(call: Call, key: str, body: ExperimentChange) -> Experiment:
+    """Change an experiment.
+
+    Answers 409 if the revision is stale, or if users would move and `confirm_moves` is not true.
+    """
+    return experiments.change_experiment(call.database, call.actor, key, body)
+
+
+@route("POST /v1/experiments/{key}/preview", Permission.READ)
+def preview_change(call: Call, key: str, body: PreviewRequest) -> Preview:
+    """How many users a change would bring in, put out or move.
+
+    Nothing is saved.
+    """
+    return previews.compare(*previews.propose(call.database, key, body))
+
+
+@route("POST /v1/experiments/{key}/restart", Permission.EDIT)
+def restart_experiment(call: Call, key: str, body: Restart) -> Experiment:
+    """Reshuffle every user, with a new salt and phase."""
+    return experiments.restart_experiment(call.database, call.actor, key, body)
+
+
+@route("GET /v1/experiments/{key}/explain", Permission.READ)
+def explain(call: Call, key: str, query: ExplainQuery) -> Explanation:
+    """Each step of a user's decision, now or at a past time."""
+    attributes = read_attributes(query.attributes)
+    return explain_decision(call.database, key, query.user_id, attributes, query.at)

@@ -1,0 +1,19 @@
+from assign.api.endpoints import Call, Router
+from assign.services.experiments import get_experiment
+from assign.services.history import HistoryPage, HistoryQuery, Paging, read_history
+from assign.services.roles import Permission
+
+route = Router("History")
+
+
+@route("GET /v1/history", Permission.READ)
+def list_changes(call: Call, query: HistoryQuery) -> HistoryPage:
+    """Who changed what, when and why."""
+    return read_history(call.database, query)
+
+
+@route("GET /v1/experiments/{key}/history", Permission.READ)
+def list_experiment_changes(call: Call, key: str, query: Paging) -> HistoryPage:
+    """One experiment's changes."""
+    experiment = get_experiment(call.database, key)
+    return read_history(call.database, HistoryQuery(kind=experiment.kind, key=key, **dict(query)))

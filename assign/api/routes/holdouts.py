@@ -1,0 +1,46 @@
+from assign.api.endpoints import Call, Router
+from assign.services import holdouts
+from assign.services.attachments import delete_unused
+from assign.services.fields import Model
+from assign.services.holdouts import HoldoutChange, HoldoutUse, NewHoldout
+from assign.services.records import Holdout
+from assign.services.roles import Permission
+
+route = Router("Holdouts")
+
+
+class HoldoutList(Model):
+    holdouts: list[HoldoutUse]
+
+
+@route("GET /v1/holdouts", Permission.READ)
+def list_holdouts(call: Call) -> HoldoutList:
+    """Every holdout, with its experiments."""
+    return HoldoutList(holdouts=holdouts.list_holdouts(call.database))
+
+
+@route("POST /v1/holdouts", Permission.EDIT, status=201)
+def create_holdout(call: Call, body: NewHoldout) -> HoldoutUse:
+    """Create a holdout."""
+    return holdouts.create_holdout(call.database, call.actor, body)
+
+
+@route("GET /v1/holdouts/{key}", Permission.READ)
+def get_holdout(call: Call, key: str) -> HoldoutUse:
+    """One holdout."""
+    return holdouts.get_holdout(call.database, key)
+
+
+@route("PATCH /v1/holdouts/{key}", Permission.EDIT)
+def change_holdout(call: Call, key: str, body: HoldoutChange) -> HoldoutUse:
+    """Change a holdout.
+
+    Growing it keeps out everyone whom it kept out before.
+    """
+    return holdouts.change_holdout(call.database, call.actor, key, body)
+
+
+@route("DELETE /v1/holdouts/{key}", Permission.EDIT, status=204)
+def delete_holdout(call: Call, key: str) -> None:
+    """Delete a holdout that no experiment uses."""
+    delete_unused(call.database, call.actor, Holdout, key)

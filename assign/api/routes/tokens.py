@@ -1,0 +1,32 @@
+from assign.api.endpoints import Call, Router
+from assign.services import tokens
+from assign.services.fields import Model
+from assign.services.roles import Permission
+from assign.services.tokens import IssuedToken, NewToken, Token
+
+route = Router("Tokens")
+
+
+class TokenList(Model):
+    tokens: list[Token]
+
+
+@route("GET /v1/tokens", Permission.ADMINISTER)
+def list_tokens(call: Call) -> TokenList:
+    """Every token, without its secret."""
+    return TokenList(tokens=tokens.list_tokens(call.database))
+
+
+@route("POST /v1/tokens", Permission.ADMINISTER, status=201)
+def create_token(call: Call, body: NewToken) -> IssuedToken:
+    """Create a token.
+
+    This answer is the only place where its secret appears.
+    """
+    return tokens.create_token(call.database, call.actor, body)
+
+
+@route("DELETE /v1/tokens/{token_id}", Permission.ADMINISTER)
+def revoke_token(call: Call, token_id: str) -> Token:
+    """Revoke a token, by its id or its name."""
+    return tokens.revoke_token(call.database, call.actor, token_id)

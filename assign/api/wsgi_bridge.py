@@ -1,0 +1,89 @@
+"""Runs the Flask app on a pool of threads, apart from the loop that serves decisions."""
+
+import asyncio
+import io
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from flask import Flask
+from granian.rsgi import HTTPProtocol, ProtocolClosed, ProtocolError, Scope
+from werkzeug.test import run_wsgi_app
+
+from assign.errors import Unavailable
+
+THREADS = 12
+MAX_PENDING = 256
+SEND_SECONDS = 60
+
+
+class WsgiBridge:
+    def __init__(self, app: Flask) -> None:
+        self._app = app
+        self._pool = ThreadPoolExecutor(THREADS, thread_name_prefix="request")
+        self._pending = 0
+
+    async def serve(self, scope: Scope, protocol: HTTPProtocol, body: bytes) -> None:
+        if self._pending >= MAX_PENDING:
+            raise Unavailable("the server has too many requests waiting")
+        loop = asyncio.get_running_loop()
+        self._pending += 1
+        try:
+            await loop.run_in_executor(self._pool, self._run, _environ(scope, body), protocol, loop)
+        finally:
+            self._pending -= 1
+
+    def _run(
+        self, environ: dict[str, Any], protocol: HTTPProtocol, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        chunks, status_line, headers = run_wsgi_app(self._app, environ)
+        status = int(status_line[:3])
+        try:
+            if "content-length" in headers or status in (204, 304):
+                protocol.response_bytes(status, headers.to_wsgi_list(), b"".join(chunks))
+                return
+            stream = protocol.response_stream(status, headers.to_wsgi_list())
+            with suppress(ProtocolClosed, ProtocolError, TimeoutError):  # The client has left.
+                for chunk in chunks:
+                    sending = _send(stream.send_bytes, chunk)
+                    asyncio.run_coroutine_threadsafe(sending, loop).result(SEND_SECONDS)
+        finally:
+            getattr(chunks, "close", lambda: None)()
+
+
+async def _send(send: Callable[[bytes], Any], chunk: bytes) -> None:
+    await send(chunk)
+
+
+def _environ(scope: Scope, body: bytes) -> dict[str, Any]:
+    host, _, port = scope.server.rpartition(":")
+    environ: dict[str, Any] = {}
+    for name, value in scope.headers.items():
+        if "_" not in name:  # It would pass for the header with a hyphen, which a proxy may vet.
+            key = "HTTP_" + name.upper().replace("-", "_")
+            separator = "; " if name == "cookie" else ", "
+            environ[key] = environ[key] + separator + value if key in environ else value
+    environ.pop("HTTP_TRANSFER_ENCODING", None)
+    if scope.authority:
+        environ.setdefault("HTTP_HOST", scope.authority)
+    return environ | {
+        "REQUEST_METHOD": scope.method,
+        "SCRIPT_NAME": "",
+        "PATH_INFO": scope.path.encode().decode("latin-1"),
+        "QUERY_STRING": scope.query_string.encode().decode("latin-1"),
+        "CONTENT_TYPE": environ.get("HTTP_CONTENT_TYPE", ""),
+        "CONTENT_LENGTH": str(len(body)),
+        "SERVER_NAME": host,
+        "SERVER_PORT": port,
+        "SERVER_PROTOCOL": f"HTTP/{scope.http_version}",
+        "REMOTE_ADDR": scope.client.rpartition(":")[0].strip("[]"),
+        "wsgi.version": (1, 0),
+        "wsgi.url_scheme": scope.scheme,
+        "wsgi.input": io.BytesIO(body),
+        "wsgi.errors": sys.stderr,
+        "wsgi.multithread": True,
+        "wsgi.multiprocess": True,
+        "wsgi.run_once": False,
+    }

@@ -1,0 +1,22 @@
+"""Puts one server process together."""
+
+from flask import Flask
+
+from assign.api.endpoints import every_endpoint
+from assign.api.gateway import Gateway
+from assign.api.openapi import mount_docs
+from assign.api.views import mount_api
+from assign.logs import configure_logging
+from assign.services.worker import Worker
+from assign.settings import load_settings
+
+
+def create_app() -> Gateway:
+    """Granian calls this in each worker process."""
+    configure_logging()
+    worker = Worker(load_settings())
+    endpoints = every_endpoint()
+    app = Flask("assign", static_folder=None)
+    mount_api(app, worker, endpoints)
+    mount_docs(app, endpoints)
+    return Gateway(worker, endpoints, app)

@@ -1,0 +1,46 @@
+import click
+
+from assign.cli.context import actor, open_database, print_table, reason_option
+from assign.services import tokens
+from assign.services.fields import validate
+from assign.services.roles import ROLES
+
+
+@click.group()
+def command() -> None:
+    """Create, list and revoke API tokens."""
+
+
+@command.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(ROLES), required=True)
+@reason_option
+def create(name: str, role: str, reason: str) -> None:
+    """Print a new token. It cannot be shown again."""
+    new = validate(tokens.NewToken, {"name": name, "role": role, "reason": reason})
+    click.echo(tokens.create_token(open_database(), actor(), new).token)
+
+
+@command.command("list")
+def list_() -> None:
+    """List the tokens, without their secrets."""
+    rows = [
+        [
+            token.id,
+            token.name,
+            token.role,
+            f"{token.created_at:%Y-%m-%d %H:%M} UTC",
+            f"{token.revoked_at:%Y-%m-%d %H:%M} UTC" if token.revoked_at else "",
+        ]
+        for token in tokens.list_tokens(open_database())
+    ]
+    print_table(["id", "name", "role", "created", "revoked"], rows)
+
+
+@command.command()
+@click.argument("id_or_name")
+@reason_option
+def revoke(id_or_name: str, reason: str) -> None:
+    """Stop a token from working, on every server."""
+    token = tokens.revoke_token(open_database(), actor(), id_or_name, reason)
+    click.echo(f"Revoked {token.name} ({token.id}).", err=True)

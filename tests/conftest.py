@@ -1,0 +1,89 @@
+import shutil
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from assign.services.installation import open_store
+from assign.settings import Settings
+from tests.support.postgres import Postgres, postgres_bin
+from tests.support.requirements import missing
+from tests.support.servers import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+BACKENDS = ["sqlite", "postgresql"]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_bin():
+        missing("PostgreSQL")
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+def new_database_url(request):
+    """`None` is SQLite in the data folder."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").create_database()
+    return None
+
+
+@pytest.fixture(params=BACKENDS)
+def database_url(request):
+    return new_database_url(request)
+
+
+@pytest.fixture
+def database(database_url, tmp_path):
+    """A new, migrated store on each backend in turn."""
+    with closing(open_store(Settings(data_dir=tmp_path, database_url=database_url))) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def _servers(tmp_path_factory):
+    started = {}
+
+    def on(backend, new_url):
+        if backend not in started:
+            started[backend] = Server(tmp_path_factory.mktemp(backend), new_url()).start()
+        return started[backend]
+
+    yield on
+    for server in started.values():
+        server.close()
+
+
+@pytest.fixture(params=BACKENDS)
+def server(request, _servers):
+    """A one-worker server on each backend in turn. Tests share it, so use keys of your own."""
+    return _servers(request.param, lambda: new_database_url(request))
+
+
+@pytest.fixture(scope="session")
+def sqlite_server(_servers):
+    """The shared SQLite server alone, for tests in which the database plays no part."""
+    return _servers("sqlite", lambda: None)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        missing("Chromium")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium)
+        yield launched
+        launched.close()

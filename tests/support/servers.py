@@ -1,0 +1,171 @@
+"""A real `assign serve` process, and the command line on the same store."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from contextlib import closing, suppress
+from functools import cached_property
+from pathlib import Path
+
+import httpx
+
+from assign.services.installation import open_store
+from assign.services.tokens import NewToken, create_token
+from assign.settings import Settings
+from assign.store.config import state
+from tests.support.ports import free_port
+from tests.support.waiting import eventually
+
+ASSIGN = str(Path(sys.executable).with_name("assign"))
+HALVES = [{"key": "control", "weight": 50}, {"key": "treatment", "weight": 50}]
+
+
+def unique(prefix="test"):
+    """A key that no other test on a shared server has."""
+    return f"{prefix}-{secrets.token_hex(4)}"
+
+
+def answer(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+class Server:
+    def __init__(self, folder, database_url=None, workers=1, env=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data_dir = self.folder / "data"
+        self.database_url = database_url
+        self.workers = workers
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("ASSIGN_")}
+        store = {"ASSIGN_DATA_DIR": str(self.data_dir), "ASSIGN_DATABASE_URL": database_url or ""}
+        self.env = inherited | store | (env or {})
+        self.process = None
+        self._clients = []
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.close()
+
+    def start(self):
+        command = [ASSIGN, "serve", "--port", str(self.port), "--workers", str(self.workers)]
+        with open(self.folder / "out", "a") as out, open(self.folder / "log", "a") as log:
+            self.process = subprocess.Popen(
+                command, env=self.env, stdout=out, stderr=log, start_new_session=True
+            )
+        try:
+            eventually(self._is_ready, 60)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(30)
+
+    def kill(self):
+        """`kill -9` of the server and all its workers."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        eventually(self._is_gone)
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        if self.process:
+            self.kill()
+
+    def database(self):
+        """The server's store, for use in a `with` block."""
+        return closing(open_store(Settings(data_dir=self.data_dir, database_url=self.database_url)))
+
+    def token(self, role, name=None):
+        with self.database() as database:
+            return create_token(database, "test", NewToken(name=name or role, role=role)).token
+
+    def client(self, role, name=None):
+        """An HTTP client whose new token the server already knows. It is in `.token`."""
+        token = self.token(role, name)
+        headers = {"Authorization": f"Bearer {token}"}
+        client = httpx.Client(base_url=self.url, headers=headers, timeout=30, verify=False)
+        client.token = token
+        self._clients.append(client)
+        self.settle()
+        return client
+
+    @cached_property
+    def admin(self):
+        return self.client("admin")
+
+    @cached_property
+    def service(self):
+        return self.client("service")
+
+    def settle(self):
+        """Waits until the workers serve the store's latest config."""
+        with self.database() as database, database.read() as connection:
+            version = state(connection).config_version
+        # Each new connection reaches some worker, so ask often enough to have met them all.
+        asks = range(1 if self.workers == 1 else 8 * self.workers)
+        eventually(lambda: all(self._probe().json()["config_version"] >= version for _ in asks))
+
+    def create(self, **settings):
+        """A running 50/50 experiment with a key of its own, unless `settings` say otherwise."""
+        body = {"key": unique(), "status": "running", "groups": HALVES} | settings
+        experiment = answer(self.admin.post("/v1/experiments", json=body), 201)
+        if self.workers > 1:
+            self.settle()
+        return experiment
+
+    def change(self, key, **changes):
+        path = f"/v1/experiments/{key}"
+        revision = answer(self.admin.get(path))["revision"]
+        experiment = answer(self.admin.patch(path, json={"revision": revision} | changes))
+        if self.workers > 1:
+            self.settle()
+        return experiment
+
+    def groups(self, key, user_ids):
+        """Each user's group over HTTP, with no exposure."""
+        found = []
+        for start in range(0, len(user_ids), 10_000):
+            users = [{"user_id": user_id} for user_id in user_ids[start : start + 10_000]]
+            reply = self.service.post("/v1/assign/batch", json={"experiment": key, "users": users})
+            found += [assignment["group"] for assignment in answer(reply)["assignments"]]
+        return found
+
+    def cli(self, *arguments, check=True, input=None):
+        command = [ASSIGN, *map(str, arguments)]
+        done = subprocess.run(command, env=self.env, input=input, text=True, capture_output=True)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def output(self):
+        return (self.folder / "out").read_text()
+
+    def log(self, event=None):
+        lines = map(json.loads, (self.folder / "log").read_text().splitlines())
+        return [line for line in lines if event in (None, line["event"])]
+
+    def _probe(self):
+        return httpx.get(f"{self.url}/readyz", verify=False)
+
+    def _is_ready(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with suppress(httpx.TransportError):
+            return self._probe().status_code == 200
+
+    def _is_gone(self):
+        try:
+            self._probe()
+        except httpx.TransportError as error:
+            return isinstance(error, httpx.ConnectError)
