@@ -1,0 +1,105 @@
+import difflib
+from collections import Counter
+
+import click
+
+from assign.cli.context import open_database
+from assign.cli.file_options import input_files, output_option, reads_files
+from assign.cli.file_progress import showing_progress
+from assign.engine import Definition
+from assign.engine.hashing import fingerprint
+from assign.errors import NotFound
+from assign.files.bulk import BulkReport, assign_files
+from assign.files.executors import Workers
+from assign.files.options import ReadOptions
+from assign.services.snapshots import load_config
+
+
+def _pairs(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not (name and equals) or name in pairs:
+            raise click.BadParameter(f"write {parameter.metavar}, once for each name")
+        pairs[name] = value
+    return pairs
+
+
+@click.command()
+@click.argument("experiment")
+@input_files
+@click.option("--id", "id_column", required=True, metavar="COLUMN", help="The users' ids.")
+@output_option("Write here instead of to stdout: .csv, .tsv, .jsonl or .parquet, and .gz.")
+@click.option("--column", default="group", show_default=True, help="The new column's name.")
+@click.option(
+    "--attribute",
+    "attribute_columns",
+    multiple=True,
+    metavar="NAME=COLUMN",
+    callback=_pairs,
+    help="Read a targeting attribute from a column of another name.",
+)
+@click.option(
+    "--set",
+    "attribute_values",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_pairs,
+    help="Give every row this attribute; with no VALUE, no row has it.",
+)
+@reads_files
+def command(
+    experiment: str,
+    files: tuple[str, ...],
+    id_column: str,
+    output: str | None,
+    column: str,
+    attribute_columns: dict[str, str],
+    attribute_values: dict[str, str],
+    options: ReadOptions,
+    workers: Workers,
+) -> None:
+    """Add each user's group to the rows of CSV, TSV, JSON Lines or Parquet files.
+
+    The group is the one that the API gives now, with the other columns as the user's attributes.
+    No exposure is recorded.
+    """
+    config = load_config(open_database())
+    definition = _find(experiment, {each["key"]: each for each in config["experiments"]})
+    report = assign_files(
+        definition,
+        files,
+        id_column,
+        output,
+        column=column,
+        attribute_columns=attribute_columns,
+        attribute_values=attribute_values,
+        options=options,
+        workers=workers,
+        progress=lambda: showing_progress("Assigning"),
+    )
+    salt = fingerprint(definition["salt"])
+    source = f"config version {config['config_version']}, salt fingerprint {salt}"
+    click.echo("\n".join([*report.notes, *_summary(report, source)]), err=True)
+
+
+def _find(key: str, definitions: dict[str, Definition]) -> Definition:
+    if key in definitions:
+        return definitions[key]
+    close = difflib.get_close_matches(key, definitions, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else "See `assign experiment list`."
+    if not definitions:
+        hint = "The store is empty: set ASSIGN_DATA_DIR or ASSIGN_DATABASE_URL as for the server."
+    raise NotFound(f"there is no experiment {key!r}. {hint}")
+
+
+def _summary(report: BulkReport, source: str) -> list[str]:
+    ungrouped = Counter({f"no group ({why})": rows for why, rows in report.ungrouped.items()})
+    counts = [*sorted(report.groups.items()), *ungrouped.most_common()]
+    width = max((len(label) for label, _ in counts), default=0)
+    return [
+        f"{report.rows:,} rows, by {source}",
+        *(f"  {label:{width}} {rows:>13,} {rows / report.rows:7.1%}" for label, rows in counts),
+    ]

@@ -1,0 +1,97 @@
+"""Options that every command which reads files shares."""
+
+import functools
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, get_args
+
+import click
+
+from assign.files.executors import Workers
+from assign.files.options import Format, IdPolicy, ReadOptions
+
+_OPTIONS = (
+    click.option(
+        "--format",
+        type=click.Choice(get_args(Format)),
+        help="The input's format, where its name does not tell.",
+    ),
+    click.option("--encoding", default="utf-8", show_default=True, help="The input's encoding."),
+    click.option(
+        "--separator", metavar="CHAR", help="Between cells; \\t for a tab. [default: found]"
+    ),
+    click.option(
+        "--header-line",
+        type=click.IntRange(0),
+        metavar="N",
+        help="The line of column names; 0 for none, and columns called 1, 2... [default: found]",
+    ),
+    click.option("--no-quotes", is_flag=True, help="Quotes in CSV or TSV are plain text."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in numbers."),
+    click.option(
+        "--ids",
+        type=click.Choice(get_args(IdPolicy)),
+        default="check",
+        show_default=True,
+        help="For ids like 17850.0: stop, read them as 17850, or hash them as written.",
+    ),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Processes for a large input. [default: one per core]",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
+)
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options, and passes them on as `options: ReadOptions` and `workers: Workers`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        separator = given.pop("separator")
+        options = ReadOptions(
+            separator="\t" if separator == "\\t" else separator,
+            quotes=not given.pop("no_quotes"),
+            **{
+                name: given.pop(name)
+                for name in ("format", "encoding", "header_line", "decimal", "ids")
+            },
+        )
+        workers = Workers(given.pop("jobs"), given.pop("scheduler"))
+        # Leaving by an exception removes the unfinished output and stops the workers.
+        previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        try:
+            command(options=options, workers=workers, **given)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), run)
+
+
+def output_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True),
+        callback=lambda context, parameter, path: None if path == "-" else path,
+        help=help,
+    )
+
+
+input_files = click.argument(
+    "files",
+    nargs=-1,
+    metavar="FILE...",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    callback=lambda context, parameter, names: names or _piped_input(),
+)
+
+
+def _piped_input() -> tuple[str]:
+    if sys.stdin.isatty():
+        raise click.UsageError("Name a file to read, or pipe one in.")
+    return ("-",)

@@ -1,0 +1,47 @@
+"""Small steps on Arrow arrays that the readers and writers share."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+def offsets_of(texts: pa.Array) -> NDArray[np.int32]:
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
+def joined_bytes(texts: pa.Array) -> bytes:
+    """The values end to end. Searching this is far quicker than testing each value."""
+    if not len(texts) or texts.buffers()[2] is None:
+        return b""
+    offsets = offsets_of(texts)
+    return bytes(memoryview(texts.buffers()[2])[offsets[0] : offsets[-1]])
+
+
+def holds_any(texts: pa.Array, characters: bytes) -> bool:
+    """False proves that no value holds one of these bytes."""
+    data = joined_bytes(texts)
+    return any(character in data for character in characters)
+
+
+def first_true(mask: pa.Array) -> int | None:
+    row: int = pc.index(mask, True).as_py()
+    return None if row < 0 else row
+
+
+def empty_as_null(texts: pa.Array) -> pa.Array:
+    is_empty = pc.equal(pc.binary_length(texts), 0)
+    return pc.if_else(is_empty, None, texts) if is_empty.true_count else texts
+
+
+def to_ipc(table: pa.Table) -> bytes:
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def from_ipc(data: bytes) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()

@@ -1,0 +1,144 @@
+"""A bulk job from start to end."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from assign.engine import CompiledExperiment, Definition, compile_experiment
+from assign.errors import Invalid
+from assign.files.batch import Batch
+from assign.files.bulk.attributes import AttributeReader
+from assign.files.bulk.deciding import decide_column
+from assign.files.bulk.layout import Layout, Piece
+from assign.files.bulk.writing import writing
+from assign.files.cells import Coded
+from assign.files.columns import MissingColumn
+from assign.files.executors import THIS_PROCESS, Workers
+from assign.files.ids import read_ids
+from assign.files.inputs import Inputs, KeysSeen, PathName, Progress, no_progress
+from assign.files.options import DEFAULT_OPTIONS, ReadOptions, format_of_name
+from assign.files.output import check_not_an_input, whole_output
+from assign.files.partitions import Partition
+from assign.files.reading import read_batches
+
+NO_ID = "no_id"
+
+
+@dataclass
+class BulkReport:
+    groups: Counter[str] = field(default_factory=Counter)
+    ungrouped: Counter[str] = field(default_factory=Counter)
+    """Rows with no group, by the decision's reason, or under `no_id`."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return self.groups.total() + self.ungrouped.total()
+
+
+@dataclass(frozen=True)
+class _Task:
+    definition: Definition
+    id_column: str
+    attributes: AttributeReader
+    layout: Layout
+    now: float
+
+    def __call__(self, partition: Partition) -> tuple[list[Piece], BulkReport, list[str]]:
+        # A decision's config version is not written out, so any will do.
+        experiment = compile_experiment(self.definition, 0)
+        pieces, report, keys = [], BulkReport(), []
+        for batch in filter(len, read_batches(partition)):
+            pieces.append(self.layout.piece(batch, self._groups(experiment, batch, report)))
+            keys = batch.keys([self.id_column, *self.attributes.name_of_column])
+        return pieces, report, keys
+
+    def _groups(self, experiment: CompiledExperiment, batch: Batch, report: BulkReport) -> pa.Array:
+        ids, attributes = read_ids(batch, self.id_column), self.attributes.read(batch)
+        has_id = ids.is_valid().to_numpy(zero_copy_only=False)
+        attributes = Coded(attributes.values, attributes.codes[has_id])
+        decisions, codes = decide_column(experiment, ids.drop_null(), attributes, self.now)
+        for decision, rows in zip(decisions, np.bincount(codes).tolist(), strict=True):
+            if decision.group is None:
+                report.ungrouped[str(decision.reason)] += rows
+            else:
+                report.groups[decision.group] += rows
+        report.ungrouped += {NO_ID: ids.null_count}
+        every_code = np.full(len(batch), len(decisions))
+        every_code[has_id] = codes
+        return pa.array([*(each.group for each in decisions), None], pa.string()).take(every_code)
+
+
+def assign_files(
+    definition: Definition,
+    paths: Sequence[PathName],
+    id_column: str,
+    output: PathName | None,
+    *,
+    column: str = "group",
+    attribute_columns: Mapping[str, str] | None = None,
+    attribute_values: Mapping[str, str] | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    workers: Workers = THIS_PROCESS,
+    progress: Progress = no_progress,
+    now: float | None = None,
+) -> BulkReport:
+    """Write every row with its group to `output`, or as CSV to standard output for None."""
+    if problem := compile_experiment(definition, 0).problem:
+        raise Invalid(f"this release cannot decide {definition['key']}: {problem}")
+    if not column.strip():
+        raise Invalid("must not be empty", field="column")
+    attributes = AttributeReader(definition, attribute_columns or {}, attribute_values or {})
+    wanted = [id_column, *attributes.name_of_column]
+    target = None if output is None else os.fspath(output)
+    try:
+        with closing(Inputs(paths, options, wanted)) as inputs:
+            check_not_an_input(target, inputs.names)
+            layout = Layout(inputs.first, format_of_name(target or "") or "csv", column)
+            task = _Task(definition, id_column, attributes, layout, now or time.time())
+            return _run(task, inputs, KeysSeen(inputs, wanted), target, workers, progress)
+    except MissingColumn as error:
+        if error.column == id_column:
+            raise
+        name = attributes.name_of_column[error.column]
+        raise Invalid(
+            f"{error}. {definition['key']} targets on {name!r}: name its column with --attribute "
+            f"{name}=COLUMN, give every row one value with --set {name}=VALUE, or say that no "
+            f"user has it with --set {name}="
+        ) from None
+
+
+def _run(
+    task: _Task,
+    inputs: Inputs,
+    keys_seen: KeysSeen,
+    output: str | None,
+    workers: Workers,
+    progress: Progress,
+) -> BulkReport:
+    report, column = BulkReport(notes=inputs.notes), task.layout.column
+    had_column = column.casefold() in map(str.casefold, inputs.first.columns or ())
+    with (
+        whole_output(output) as file,
+        writing(file, task.layout) as write,
+        closing(workers.map(task, inputs.partitions())) as results,
+        progress() as advance,
+    ):
+        for partition, (pieces, part, keys) in results:
+            while pieces:
+                write(pieces.pop(0))
+            report.groups += part.groups
+            report.ungrouped += part.ungrouped
+            keys_seen.add(keys)
+            had_column |= column in keys
+            advance(report.rows, partition.bytes_done, inputs.total_bytes)
+        keys_seen.check()
+    if had_column:
+        report.notes.append(f"the input's own {column!r} column is kept as 'previous_{column}'")
+    return report

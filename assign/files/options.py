@@ -1,0 +1,59 @@
+"""What a user can say about how files are to be read."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+from assign.errors import Invalid
+
+Format = Literal["lines", "csv", "tsv", "jsonl", "parquet"]
+IdPolicy = Literal["check", "repair", "exact"]
+
+_FORMAT_OF_SUFFIX: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """`None` leaves a choice to the file's name and first rows."""
+
+    format: Format | None = None
+    encoding: str = "utf-8"
+    separator: str | None = None
+    header_line: int | None = None
+    """Counted from 1. With 0 there is no header, and the columns are named 1, 2, 3..."""
+    quotes: bool = True
+    decimal: Literal[".", ","] | None = None
+    ids: IdPolicy = "check"
+    partition_bytes: int = 4 << 20
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise Invalid(f"{self.encoding!r} is not a text encoding", field="encoding") from None
+        separator = self.separator
+        if separator is not None and (
+            len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'
+        ):
+            raise Invalid("must be one ASCII character, such as ; or |", field="separator")
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+
+DEFAULT_OPTIONS = ReadOptions()
+
+
+def format_of_name(name: str) -> Format | None:
+    return _FORMAT_OF_SUFFIX.get(PurePath(name.lower().removesuffix(".gz")).suffix)

@@ -1,0 +1,27 @@
+"""Collecting results in order while keeping a bounded number of tasks under way."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from assign.files.partitions import Partition
+
+Result = TypeVar("Result")
+
+
+def in_order(
+    start: Callable[[Partition], Callable[[], Result]],
+    partitions: Iterator[Partition],
+    capacity: Callable[[], int],
+) -> Iterator[tuple[Partition, Result]]:
+    """`start` begins a task, and returns a function that waits for its result."""
+    pending: deque[tuple[Partition, Callable[[], Result]]] = deque()
+    for partition in partitions:
+        pending.append((partition, start(partition)))
+        # Twice the capacity keeps each worker busy while its last result is collected.
+        while len(pending) > 2 * capacity():
+            done, wait = pending.popleft()
+            yield done, wait()
+    while pending:
+        done, wait = pending.popleft()
+        yield done, wait()

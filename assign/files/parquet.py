@@ -1,0 +1,153 @@
+"""Parquet. Workers read whole row groups by themselves wherever they can."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from assign.errors import Malformed
+from assign.files.arrays import first_true, from_ipc, to_ipc
+from assign.files.batch import Batch
+from assign.files.columns import find_column, matching_columns
+from assign.files.options import ReadOptions
+from assign.files.partitions import Cut, RowGroups, Source
+from assign.files.streams import Stream
+
+_BATCH_ROWS = 32_768
+_BYTES_PER_CELL = 8
+# A larger row group is read here and handed out in pieces, so that no result is large.
+_MOST_PARTITIONS_IN_A_TASK = 16
+
+
+class ParquetBatch(Batch):
+    def __init__(self, source: Source, rows: pa.RecordBatch, first_row: int) -> None:
+        self.source = source
+        self._rows = rows
+        self._first_row = first_row
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def place(self, row: int) -> str:
+        return f"{self.source.name}, row {self._first_row + row}"
+
+    def column(self, name: str) -> pa.Array:
+        index, path = _resolve(name, self._rows.schema, self.source.name)
+        column = self._rows.column(index)
+        return pc.struct_field(column, path) if path else column
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_batches([self._rows])
+
+    def originals(self) -> pa.Table:
+        return self.table()
+
+    def first_non_id(self, name: str) -> int | None:
+        column = self.column(name)
+        kind = column.type
+        if pa.types.is_boolean(kind) or pa.types.is_nested(kind) or pa.types.is_temporal(kind):
+            return first_true(column.is_valid())
+        return None
+
+
+@contextmanager
+def open_parquet(
+    stream: Stream, options: ReadOptions, wanted: Sequence[str]
+) -> Iterator[tuple[Source, Iterator[Cut]]]:
+    with ExitStack() as stack:
+        location: Any = stream.path
+        if location is None:  # The index is at the end of the file, and a pipe cannot seek.
+            location = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream.content, location)
+        with _explaining_errors(stream.name):
+            file = stack.enter_context(_open(location))
+            schema = file.schema_arrow
+        for name in wanted:
+            _resolve(name, schema, stream.name)
+        source = Source(stream.name, "parquet", options, tuple(schema.names), schema=schema)
+        yield source, _cut(file, stream, options.partition_bytes)
+
+
+def read_parquet(source: Source, content: RowGroups | bytes, first_row: int) -> Iterator[Batch]:
+    with _explaining_errors(source.name), ExitStack() as stack:
+        if isinstance(content, RowGroups):
+            batches = _batches(stack.enter_context(_open(content.path)), content.numbers)
+        else:
+            batches = from_ipc(content).to_batches()
+        for rows in batches:
+            yield ParquetBatch(source, rows, first_row)
+            first_row += len(rows)
+
+
+def _open(location: Any) -> pq.ParquetFile:
+    return pq.ParquetFile(location, buffer_size=1 << 20, pre_buffer=False)
+
+
+def _batches(file: pq.ParquetFile, numbers: list[int]) -> Iterator[pa.RecordBatch]:
+    for number in numbers:
+        yield from file.iter_batches(_BATCH_ROWS, [number], use_threads=False)
+
+
+def _cut(file: pq.ParquetFile, stream: Stream, target: int) -> Iterator[Cut]:
+    row, total_rows = 1, max(file.metadata.num_rows, 1)
+
+    def cut(content: RowGroups | bytes, rows: int, size: int) -> Cut:
+        nonlocal row
+        row += rows
+        return Cut(content, row - rows, size, stream.size * (row - 1) // total_rows)
+
+    with _explaining_errors(stream.name):
+        for numbers, rows, size in _runs_of_row_groups(file.metadata, target):
+            if size > target * _MOST_PARTITIONS_IN_A_TASK:
+                for batch in _batches(file, numbers):
+                    yield cut(to_ipc(pa.Table.from_batches([batch])), len(batch), batch.nbytes)
+            elif stream.path:
+                yield cut(RowGroups(stream.path, numbers), rows, size)
+            else:
+                yield cut(to_ipc(pa.Table.from_batches(_batches(file, numbers))), rows, size)
+
+
+def _runs_of_row_groups(metadata: Any, target: int) -> Iterator[tuple[list[int], int, int]]:
+    numbers: list[int] = []
+    rows = size = 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        if group.num_rows:
+            numbers.append(number)
+            rows += group.num_rows
+            # Dictionary encoding can make the stated size a small part of the size in memory.
+            size += max(group.total_byte_size, group.num_rows * group.num_columns * _BYTES_PER_CELL)
+        if size >= target:
+            yield numbers, rows, size
+            numbers, rows, size = [], 0, 0
+    if numbers:
+        yield numbers, rows, size
+
+
+def _resolve(name: str, schema: pa.Schema, source: str) -> tuple[int, list[str]]:
+    """A column, and for a name like `user.id` the fields to follow inside it."""
+    top, *path = name.split(".")
+    if path and not matching_columns(name, schema.names) and top in schema.names:
+        kind = schema.field(top).type
+        for field in path:
+            if not pa.types.is_struct(kind) or kind.get_field_index(field) < 0:
+                break
+            kind = kind.field(field).type
+        else:
+            return schema.names.index(top), path
+    return find_column(name, schema.names, source), []
+
+
+@contextmanager
+def _explaining_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise Malformed(f"{name}: not a readable Parquet file: {error}") from error

@@ -1,0 +1,46 @@
+"""Writing Parquet."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from assign.errors import Invalid
+
+_ROW_GROUP_BYTES = 16 << 20
+
+
+@contextmanager
+def writing_parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    """Small tables are gathered, because readers are slow on many small row groups."""
+    waiting: list[pa.Table] = []
+    with pq.ParquetWriter(file, schema) as writer:
+
+        def flush() -> None:
+            if waiting:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting.clear()
+
+        def write(table: pa.Table) -> None:
+            waiting.append(table.cast(schema))
+            if sum(each.nbytes for each in waiting) >= _ROW_GROUP_BYTES:
+                flush()
+
+        yield write
+        flush()
+
+
+def check_same_types(types: list[pa.DataType], name: str, first: pa.Schema) -> None:
+    """One Parquet file has one type for each column, and converting could lose digits."""
+    for theirs, field in zip(types, first, strict=True):
+        if _stored(theirs) != _stored(field.type) and not pa.types.is_null(theirs):
+            raise Invalid(
+                f"{name}: column {field.name!r} is {theirs}, but in the first it is {field.type}"
+            )
+
+
+def _stored(kind: pa.DataType) -> pa.DataType:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind

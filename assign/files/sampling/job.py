@@ -1,0 +1,61 @@
+"""Sampling files from start to end."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+from assign.audit import AlgorithmR
+from assign.files.executors import THIS_PROCESS, Workers
+from assign.files.inputs import Advance, Inputs, KeysSeen, PathName, Progress, no_progress
+from assign.files.options import DEFAULT_OPTIONS, ReadOptions
+from assign.files.sampling.lines import sample_lines
+from assign.files.sampling.plan import Plan
+from assign.files.sampling.result import FileSample
+from assign.files.sampling.shape import Shape, alike_partitions
+
+
+def sample_files(
+    paths: Sequence[PathName],
+    plan: Plan,
+    *,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    workers: Workers = THIS_PROCESS,
+    progress: Progress = no_progress,
+) -> FileSample:
+    """Reads the files once. The result does not depend on `workers`."""
+    with closing(Inputs(paths, options, list(plan.columns.values()))) as inputs:
+        reservoir = plan.reservoir(plan.seed)
+        sample = FileSample(reservoir, Shape.of(inputs.first), plan.columns, notes=inputs.notes)
+        with progress() as advance:
+            # Counting line ends is quicker than handing the lines to another process.
+            if inputs.first.format in ("lines", "jsonl") and isinstance(reservoir, AlgorithmR):
+                sample_lines(inputs, reservoir, advance)
+            else:
+                _sample_partitions(inputs, plan, sample, workers, advance)
+    return sample
+
+
+def _sample_partitions(
+    inputs: Inputs, plan: Plan, sample: FileSample, workers: Workers, advance: Advance
+) -> None:
+    from assign.files.sampling.task import SampleTask
+
+    task = SampleTask(plan, sample.shape)
+    keys_seen = KeysSeen(inputs, list(plan.columns.values()))
+    rows, left_out = 0, Counter[str]()
+    with closing(workers.map(task, alike_partitions(inputs))) as results:
+        for partition, part in results:
+            sample.reservoir.absorb(part.reservoir, rows)
+            if plan.is_keyed:
+                task.thresholds = dict(_thresholds(sample.groups))
+            rows += part.rows
+            left_out += part.left_out
+            keys_seen.add(part.keys)
+            advance(rows, partition.bytes_done, inputs.total_bytes)
+    keys_seen.check()
+    sample.left_out = dict(left_out)
+
+
+def _thresholds(groups: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    return ((key, each.threshold) for key, each in groups.items() if each.threshold is not None)

@@ -1,0 +1,68 @@
+"""Sampling lines by position. Most blocks are only counted, never split into lines."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from assign.audit import AlgorithmL, AlgorithmR
+from assign.files.inputs import Advance, Inputs
+
+# Small enough to stay in the processor's cache, and for the allocator to reuse the memory.
+_BLOCK_BYTES = 96 << 10
+_BLOCKS_BETWEEN_REPORTS = 64
+_NEWLINE, _SPACE = ord("\n"), ord(" ")
+_BLANK = b" \t\r\n"
+
+
+def sample_lines(inputs: Inputs, reservoir: AlgorithmR[str], advance: Advance) -> None:
+    """Lines that hold only white space are not items."""
+    bytes_before = blocks = 0
+    for file in inputs.files():
+        stream = file.stream
+        with stream.explaining_errors():
+            while block := stream.read_lines(_BLOCK_BYTES):
+                _add_block(reservoir, block if block.endswith(b"\n") else block + b"\n")
+                blocks += 1
+                if not blocks % _BLOCKS_BETWEEN_REPORTS:
+                    advance(reservoir.seen, bytes_before + stream.position(), inputs.total_bytes)
+        bytes_before += stream.size
+
+
+def _add_block(reservoir: AlgorithmR[str], block: bytes) -> None:
+    if not isinstance(reservoir, AlgorithmL):
+        reservoir.extend(map(_item, _filled_lines(block)))
+        return
+    codes = np.frombuffer(block, np.uint8)
+    is_end = codes == _NEWLINE
+    may_start_blank = codes[1:] <= _SPACE
+    may_start_blank &= is_end[:-1]
+    if block[0] <= _SPACE or may_start_blank.any():
+        lines = _filled_lines(block)
+        for index in kept_indexes(reservoir, len(lines)):
+            reservoir.add(_item(lines[index]))
+    elif (count := int(np.count_nonzero(is_end))) <= reservoir.gap:
+        reservoir.skip(count)
+    else:
+        end_of = is_end.nonzero()[0].item
+        for index in kept_indexes(reservoir, count):
+            reservoir.add(_item(block[end_of(index - 1) + 1 if index else 0 : end_of(index)]))
+
+
+def kept_indexes(reservoir: AlgorithmL[Any], count: int) -> Iterator[int]:
+    """Of `count` more items, those that the caller must now add. The others are skipped."""
+    done = 0
+    while (wanted := done + reservoir.gap) < count:
+        reservoir.skip(reservoir.gap)
+        yield wanted
+        done = wanted + 1
+    reservoir.skip(count - done)
+
+
+def _filled_lines(block: bytes) -> list[bytes]:
+    return [line for line in block.split(b"\n") if line.strip(_BLANK)]
+
+
+def _item(line: bytes) -> str:
+    """A log may hold stray bytes, and they come out again as they were."""
+    return line.decode(errors="surrogateescape") + "\n"

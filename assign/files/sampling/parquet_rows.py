@@ -1,0 +1,65 @@
+"""A Parquet row as a reservoir's item: Arrow's own encoding, which keeps every type exactly."""
+
+import base64
+import sys
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from assign.errors import Malformed
+from assign.files.encoding import encode_header, encode_rows
+from assign.files.output import whole_output
+from assign.files.parquet_output import writing_parquet
+from assign.files.sampling.shape import Shape
+
+
+def as_stored(table: pa.Table, shape: Shape) -> pa.Table:
+    """With the first file's names, and no column that shares data between its rows."""
+    return table.rename_columns(shape.columns).cast(_stored_schema(shape))
+
+
+def row_item(rows: pa.RecordBatch, row: int) -> str:
+    # Unlike a slice, a copy holds no bit of its neighbours, so equal rows give equal items.
+    return base64.b64encode(rows.take([row]).serialize()).decode()
+
+
+def table_of(items: Sequence[str], shape: Shape) -> pa.Table:
+    schema = _stored_schema(shape)
+    try:
+        rows = [pa.ipc.read_record_batch(base64.b64decode(item), schema) for item in items]
+        table = pa.Table.from_batches(rows, schema)
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise Malformed(f"a saved Parquet row is corrupt: {error}") from None
+    return table.combine_chunks().cast(shape.arrow_schema())
+
+
+def write_tables(tables: Iterable[pa.Table], shape: Shape, path: str | None) -> None:
+    """A terminal cannot show Parquet, and gets CSV."""
+    with whole_output(path) as file:
+        if path is None and sys.stdout.isatty():
+            file.write(encode_header(shape.columns, "csv", defuse=False))
+            file.writelines(encode_rows(table, "csv", defuse=False) for table in tables)
+            return
+        with writing_parquet(file, shape.arrow_schema()) as write:
+            for table in tables:
+                write(table)
+
+
+def _stored_schema(shape: Shape) -> pa.Schema:
+    return pa.schema(map(_self_contained, shape.arrow_schema()))
+
+
+def _self_contained(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    if kind in (pa.large_string(), pa.string_view()):
+        kind = pa.string()
+    elif kind == pa.binary_view():
+        kind = pa.binary()
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_self_contained, kind))
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        kind = pa.list_(_self_contained(kind.value_field))
+    return field.with_type(kind).with_nullable(True)

@@ -1,0 +1,79 @@
+"""Saving a sample of files, and merging saved ones."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from assign.audit import from_state, merge, to_state
+from assign.errors import Invalid, Malformed
+from assign.files.columns import fold
+from assign.files.inputs import PathName
+from assign.files.options import DEFAULT_OPTIONS
+from assign.files.output import whole_output
+from assign.files.sampling.result import FileSample
+from assign.files.sampling.shape import Shape
+from assign.files.streams import open_stream
+
+FORMAT = "assign-file-sample"
+VERSION = 1
+
+
+def save_sample(sample: FileSample, path: PathName) -> None:
+    """The file holds the seed and the sampled rows."""
+    state = {
+        "format": FORMAT,
+        "version": VERSION,
+        "shape": asdict(sample.shape),
+        "columns": sample.columns,
+        "left_out": sample.left_out,
+        "reservoir": to_state(sample.reservoir),
+    }
+    with whole_output(os.fspath(path)) as file:
+        file.write(json.dumps(state).encode() + b"\n")
+
+
+def load_sample(path: PathName) -> FileSample:
+    name = os.fspath(path)
+    try:
+        with open_stream(name, DEFAULT_OPTIONS) as stream:
+            # A large log given by mistake is refused without being read.
+            state = json.load(stream.content) if FORMAT.encode() in stream.head[:200] else None
+        return _from_state(state)
+    except Malformed as error:
+        raise Malformed(f"{name}: {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise Malformed(f"{name}: the state is corrupt or cut short: {error}") from None
+
+
+def _from_state(state: Any) -> FileSample:
+    if not isinstance(state, dict) or state.get("format") != FORMAT:
+        raise Malformed("this is not a state that `assign sample --save-state` wrote")
+    if state["version"] != VERSION:
+        raise Malformed(
+            f"the state has format version {state['version']!r}, and this release reads {VERSION}"
+        )
+    shape = Shape(**state["shape"])
+    columns = {role: str(column) for role, column in state["columns"].items()}
+    left_out = {lack: int(rows) for lack, rows in state["left_out"].items()}
+    return FileSample(from_state(state["reservoir"]), shape, columns, left_out)
+
+
+def merge_samples(samples: Sequence[FileSample]) -> FileSample:
+    """As fair as one sample of all the inputs. Keyed samples merge by rank, others by count."""
+    reservoir = merge([sample.reservoir for sample in samples])
+    first, left_out = samples[0], Counter[str]()
+    for number, sample in enumerate(samples, 1):
+        first.shape.check_like(sample.shape, f"sample {number}")
+        for role in sorted({*first.columns, *sample.columns}):
+            ours, theirs = first.columns.get(role), sample.columns.get(role)
+            if fold(ours or "") != fold(theirs or ""):
+                raise Invalid(
+                    f"cannot merge samples that differ in --{role.replace('_', '-')}: "
+                    f"{ours!r} and {theirs!r}",
+                    code="unlike_states",
+                )
+        left_out.update(sample.left_out)
+    return FileSample(reservoir, first.shape, first.columns, dict(left_out))
