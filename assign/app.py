@@ -1,5 +1,7 @@
 """Puts one server process together."""
 
+import gc
+
 from flask import Flask
 
 from assign.api.endpoints import every_endpoint
@@ -19,4 +21,5 @@ def create_app() -> Gateway:
     app = Flask("assign", static_folder=None)
     mount_api(app, worker, endpoints)
     mount_docs(app, endpoints)
+    gc.freeze()  # Collections need not walk the libraries again, which would stall decisions.
     return Gateway(worker, endpoints, app)

@@ -25,9 +25,12 @@ class Reason(StrEnum):
     ASSIGNED = "assigned"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Decision:
-    """Holds nothing about the user, so each possible outcome is built once and shared."""
+    """Holds nothing about the user, so each possible outcome is built once and shared.
+
+    Decisions compare and hash by identity, which is cheap and works for any payload.
+    """
 
     experiment: str
     group: str | None

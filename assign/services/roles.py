@@ -1,13 +1,13 @@
 """Who may do what."""
 
-from enum import Enum
+from enum import StrEnum
 from typing import Literal, get_args
 
 Role = Literal["admin", "editor", "reviewer", "service"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
-class Permission(Enum):
+class Permission(StrEnum):
     DECIDE = "ask for decisions and send exposures and events"
     READ = "read experiments, history and samples"
     REVIEW = "review samples"

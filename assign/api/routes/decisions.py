@@ -1,9 +1,10 @@
 """The calls that product services make. None of them touches the database."""
 
 import time
+from functools import lru_cache
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from assign.api.endpoints import JSON_HEADERS, MAX_BATCH_BODY_BYTES, Call, Reply, Router
 from assign.engine import CompiledExperiment, Decision
@@ -27,6 +28,14 @@ class AssignRequest(User):
     expose: Flag = True
 
 
+class _FlatAssignRequest(AssignRequest):
+    """Nearly every request is this simple, and one pass of pydantic's parser checks all of it."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    attributes: dict[str, str | bool | int | float | None] | None = None
+
+
 class BatchRequest(Model):
     experiment: str
     users: Annotated[list[User], Field(max_length=MAX_BATCH_USERS)]
@@ -48,13 +57,15 @@ class Assignments(Model):
     assignments: list[Assignment]
 
 
-_decision_json = TypeAdapter(Decision).dump_json
+_read_flat = _FlatAssignRequest.__pydantic_validator__.validate_json
+# Decisions are shared objects, so each is written as JSON once.
+_decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 
 
 @route("POST /v1/assign", Permission.DECIDE, inline=True, body=AssignRequest, answer=Assignment)
 def assign(call: Call) -> Reply:
     """Which group is this user in?"""
-    request = validate(AssignRequest, read_json(call.raw_body))
+    request = _read_request(call.raw_body)
     experiment = _experiment(call, request.experiment)
     decision = experiment.decide(request.user_id, request.attributes or {}, time.time())
     return 200, JSON_HEADERS, _decision_json(decision)
@@ -87,6 +98,16 @@ def assign_all(call: Call) -> Reply:
     return _assignments(
         [snapshot.decide(k, user.user_id, user.attributes or {}, now) for k in keys]
     )
+
+
+def _read_request(body: bytes) -> AssignRequest:
+    if b"\\u0000" not in body:
+        try:
+            request: AssignRequest = _read_flat(body)
+            return request
+        except ValidationError:
+            pass
+    return validate(AssignRequest, read_json(body))
 
 
 def _experiment(call: Call, key: str) -> CompiledExperiment:

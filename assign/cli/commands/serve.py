@@ -3,7 +3,7 @@ import socket
 
 import click
 from granian import Granian
-from granian.constants import HTTPModes, Interfaces, Loops
+from granian.constants import HTTPModes, Interfaces, Loops, RuntimeModes
 from granian.http import HTTP1Settings
 
 from assign.cli.context import open_database
@@ -37,6 +37,7 @@ def command(host: str, port: int, workers: int) -> None:
         workers=workers,
         interface=Interfaces.RSGI,
         loop=Loops.uvloop,
+        runtime_mode=RuntimeModes.mt,
         http=HTTPModes.http1,
         http1_settings=HTTP1Settings(header_read_timeout=HEADER_SECONDS * 1000),
         websockets=False,
