@@ -42,6 +42,11 @@ class Batch(ABC):
         """The first row whose value the file types as neither text nor a number."""
         return None
 
+    def floats(self, name: str) -> pa.Array | None:
+        """The values that the file types as floating-point, with null elsewhere; or None."""
+        column = self.column(name)
+        return column if pa.types.is_floating(column.type) else None
+
     def keys(self, wanted: Sequence[str]) -> list[str]:
         """The column names found here; in JSON, also those of `wanted` that are nested."""
         return list(self.source.columns or ())

@@ -69,9 +69,9 @@ def read_ids(batch: Batch, name: str) -> pa.Array:
     column = batch.column(name)
     if pa.types.is_integer(column.type):
         return as_texts(column)
-    if pa.types.is_floating(column.type):
-        column = _whole_floats(batch, name, column)
     ids = as_texts(column)
+    if (floats := batch.floats(name)) is not None:
+        ids = pc.if_else(floats.is_valid(), as_texts(_whole_floats(batch, name, floats)), ids)
     if batch.source.options.ids != "exact":
         for damage in _DAMAGES:
             ids = _without_damage(batch, name, ids, damage)
@@ -111,7 +111,7 @@ def _without_damage(batch: Batch, name: str, ids: pa.Array, damage: _Damage) -> 
 
 
 def _whole_floats(batch: Batch, name: str, column: pa.Array) -> pa.Array:
-    """The API takes no float as an id, so such a column is only of use once repaired."""
+    """The API takes no float as an id, so one is only of use once repaired."""
     exact_below = 2.0 ** {16: 11, 32: 24, 64: 53}[column.type.bit_width]
     numbers = column.cast(pa.float64())
     numbers = pc.if_else(pc.is_nan(numbers), None, numbers)

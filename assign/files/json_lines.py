@@ -52,9 +52,14 @@ class JsonBatch(TextBatch):
         return Coded([_with_floats(value) for value in self._found(name)], np.arange(len(self)))
 
     def first_non_id(self, name: str) -> int | None:
-        kinds = (str, int, Decimal, type(None))
-        found = enumerate(self._found(name))
-        return next((row for row, value in found if type(value) not in kinds), None)
+        kinds = list(map(type, self._found(name)))
+        return min((kinds.index(kind) for kind in {bool, list, dict} & set(kinds)), default=None)
+
+    def floats(self, name: str) -> pa.Array | None:
+        found, kinds = self._found(name), (Decimal, float)
+        if set(map(type, found)).isdisjoint(kinds):
+            return None
+        return pa.array([float(value) if type(value) in kinds else None for value in found])
 
     def keys(self, wanted: Sequence[str]) -> list[str]:
         keys = dict.fromkeys(chain.from_iterable(self.objects))

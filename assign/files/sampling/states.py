@@ -1,5 +1,6 @@
 """Saving a sample of files, and merging saved ones."""
 
+import hashlib
 import json
 import os
 from collections import Counter
@@ -32,7 +33,7 @@ def save_sample(sample: FileSample, path: PathName) -> None:
         "reservoir": to_state(sample.reservoir),
     }
     with whole_output(os.fspath(path)) as file:
-        file.write(json.dumps(state).encode() + b"\n")
+        file.write(json.dumps(state | {"checksum": _checksum(state)}).encode() + b"\n")
 
 
 def load_sample(path: PathName) -> FileSample:
@@ -55,10 +56,16 @@ def _from_state(state: Any) -> FileSample:
         raise Malformed(
             f"the state has format version {state['version']!r}, and this release reads {VERSION}"
         )
-    shape = Shape(**state["shape"])
-    columns = {role: str(column) for role, column in state["columns"].items()}
-    left_out = {lack: int(rows) for lack, rows in state["left_out"].items()}
-    return FileSample(from_state(state["reservoir"]), shape, columns, left_out)
+    if state["checksum"] != _checksum(state):
+        raise Malformed("the state is corrupt: it does not match its checksum")
+    reservoir = from_state(state["reservoir"])
+    return FileSample(reservoir, Shape(**state["shape"]), state["columns"], state["left_out"])
+
+
+def _checksum(state: dict[str, Any]) -> str:
+    """The reservoir has a checksum of its own, which stands for it here."""
+    parts = [state["shape"], state["columns"], state["left_out"], state["reservoir"]["checksum"]]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def merge_samples(samples: Sequence[FileSample]) -> FileSample:
