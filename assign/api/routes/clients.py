@@ -1,0 +1,32 @@
+"""What an SDK asks and tells, besides config, exposures and events."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from assign.api.endpoints import Call, Router
+from assign.services.client_reports import ClientReport
+from assign.services.clients import KnownVersion, known_version
+from assign.services.fields import Model
+from assign.services.roles import Permission
+
+route = Router("Decisions")
+
+
+class VersionQuery(Model):
+    config_version: Annotated[int, Field(ge=0, le=2**53)]
+
+
+@route("POST /v1/clients", Permission.DECIDE, status=204)
+def report_client(call: Call, body: ClientReport) -> None:
+    """Tell the health pages which config a process holds, and what it had to drop."""
+    call.worker.clients.note(body)
+
+
+@route("GET /v1/config/known", Permission.DECIDE)
+def is_version_known(call: Call, query: VersionQuery) -> KnownVersion:
+    """Did this store ever have this config version?
+
+    The database answers, so a client can tell a replica that lags from a store that was restored.
+    """
+    return known_version(call.database, query.config_version)
