@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import closing
 
@@ -20,6 +21,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 BACKENDS = ["sqlite", "postgresql"]
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which CI does not allow.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")

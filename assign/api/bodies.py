@@ -32,6 +32,7 @@ class BodyReader:
     async def read(self, protocol: HTTPProtocol, length: int | None, limit: int) -> bytes:
         """Pass the result to `release` when done. `length` is `None` for a chunked body."""
         if length is not None and length > limit:
+            await discard(protocol)
             raise _too_large(limit)
         task = asyncio.current_task()
         assert task
@@ -61,12 +62,12 @@ class BodyReader:
 
     async def _read_chunks(self, protocol: HTTPProtocol, limit: int) -> bytes:
         chunks, size = [], 0
-        stream = aiter(protocol)
         try:
-            async for chunk in stream:
+            async for chunk in protocol:
                 size += len(chunk)
                 self._buffered += len(chunk)
                 if size > limit:
+                    await _drain(protocol)
                     raise _too_large(limit)
                 if size > SMALL_BODY_BYTES and self._buffered > MAX_BUFFERED_BYTES:
                     raise Unavailable("the server is receiving too many large requests at once")
@@ -79,10 +80,14 @@ class BodyReader:
 
 async def discard(protocol: HTTPProtocol) -> None:
     """Many clients read no answer until they have sent everything, and would see only a reset."""
-    with suppress(TimeoutError, ProtocolClosed, ProtocolError):
+    await _drain(aiter(protocol))
+
+
+async def _drain(chunks: Any) -> None:
+    with suppress(StopAsyncIteration, TimeoutError, ProtocolClosed, ProtocolError):
         async with asyncio.timeout(0.5):
-            async for _ in protocol:
-                pass
+            while True:
+                await anext(chunks)
 
 
 def _too_large(limit: int) -> TooLarge:

@@ -13,7 +13,6 @@ from assign.api.bodies import SMALL_BODY_BYTES, BodyReader, discard
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
 from assign.api.replies import error_reply
 from assign.api.wsgi_bridge import WsgiBridge
-from assign.errors import Forbidden, TooLarge, Unauthenticated
 from assign.services.worker import Worker
 
 
@@ -43,6 +42,7 @@ class Gateway:
         endpoint = self._by_path.get((method, path)) or self._by_parent.get(
             (method, path.rpartition("/")[0])
         )
+        token = None
         try:
             # Before the body, so that nobody without a token gets to send a large one.
             token = authorise(self._worker, headers, endpoint.permission if endpoint else None)
@@ -59,7 +59,7 @@ class Gateway:
             else:  # A batch takes milliseconds, and single decisions should not wait for it.
                 reply = await asyncio.to_thread(endpoint.handler, call)
         except Exception as error:
-            if isinstance(error, Unauthenticated | Forbidden | TooLarge):
+            if token is None:
                 await discard(protocol)
             reply = error_reply(error)
         finally:

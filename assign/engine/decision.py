@@ -8,6 +8,8 @@ from typing import Any
 class Reason(StrEnum):
     """Why the user has this group, or none. Listed in the order in which they are checked."""
 
+    NO_CONFIG = "no_config"
+    INVALID_INPUT = "invalid_input"
     UNKNOWN_EXPERIMENT = "unknown_experiment"
     UNSUPPORTED = "unsupported"
     DRAFT = "draft"

@@ -1,10 +1,6 @@
-import os
-
 import pytest
 
 
 def missing(what):
-    """Skips the test, except in CI, where nothing may be skipped."""
-    if os.environ.get("CI"):
-        pytest.fail(f"{what} is missing, and CI must not skip its tests")
+    """Skips the test with a visible reason. In CI, any skip fails the run."""
     pytest.skip(f"{what} is not installed")

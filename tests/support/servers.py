@@ -34,12 +34,13 @@ def answer(response, status=200):
 
 
 class Server:
-    def __init__(self, folder, database_url=None, workers=1, env=None):
+    def __init__(self, folder, database_url=None, workers=1, env=None, program=ASSIGN):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
         self.database_url = database_url
         self.workers = workers
+        self.program = program
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("ASSIGN_")}
@@ -55,10 +56,15 @@ class Server:
         self.close()
 
     def start(self):
-        command = [ASSIGN, "serve", "--port", str(self.port), "--workers", str(self.workers)]
+        command = [self.program, "serve", "--port", str(self.port), "--workers", str(self.workers)]
         with open(self.folder / "out", "a") as out, open(self.folder / "log", "a") as log:
             self.process = subprocess.Popen(
-                command, env=self.env, stdout=out, stderr=log, start_new_session=True
+                command,
+                env=self.env,
+                cwd=self.folder,
+                stdout=out,
+                stderr=log,
+                start_new_session=True,
             )
         try:
             eventually(self._is_ready, 60)
@@ -144,7 +150,7 @@ class Server:
         return found
 
     def cli(self, *arguments, check=True, input=None):
-        command = [ASSIGN, *map(str, arguments)]
+        command = [self.program, *map(str, arguments)]
         done = subprocess.run(command, env=self.env, input=input, text=True, capture_output=True)
         assert not check or done.returncode == 0, done.stderr
         return done

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.servers import Server, answer
+
+CHECKS = (
+    "not_a_server_error,status_code_conformance,content_type_conformance,"
+    "response_schema_conformance"
+)
+# Most requests name things that exist, so that they get past the 404.
+CONFIG = """
+[dictionaries.keys]
+values = ["fuzzed"]
+[dictionaries.samplers]
+values = ["uniform", "weighted"]
+[parameters]
+"path.key" = { dictionary = "keys", probability = 0.7 }
+"path.sampler" = { dictionary = "samplers", probability = 0.7 }
+"body.experiment" = { dictionary = "keys", probability = 0.7 }
+"""
+
+
+def fuzz(server, *selection):
+    run = subprocess.run(
+        [
+            Path(sys.executable).with_name("schemathesis"),
+            *("run", f"{server.url}/openapi.json", "--checks", CHECKS, *selection),
+            *("--header", f"Authorization: Bearer {server.admin.token}"),
+            *("--seed", "1", "--max-examples", "25", "--no-shrink"),
+            *("--suppress-health-check", "all", "--generation-database", "none"),
+        ],
+        cwd=server.folder,
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_no_generated_request_gives_a_500_or_an_undocumented_answer(database_url, tmp_path):
+    with Server(tmp_path, database_url) as server:
+        answer(server.admin.post("/v1/layers", json={"key": "fuzzed"}), 201)
+        answer(server.admin.post("/v1/holdouts", json={"key": "fuzzed", "traffic": 5}), 201)
+        server.create(key="fuzzed", layer="fuzzed", holdout="fuzzed")
+        (tmp_path / "schemathesis.toml").write_text(CONFIG)
+        # The coverage phase walks every boundary of every field; one backend is enough for that.
+        phases = "fuzzing" if database_url else "coverage,fuzzing"
+        # Revoking comes last, because the fuzzer finds its own token and revokes it.
+        fuzz(server, "--phases", phases, "--exclude-operation-id", "revoke_token")
+        fuzz(server, "--phases", phases, "--include-operation-id", "revoke_token")
+        assert server.log("request_failed") == []
+
+
+def test_the_docs_page_loads_nothing_from_another_host(sqlite_server, browser):
+    with browser.new_context() as context:
+        page, requested = context.new_page(), []
+
+        def only_local(route):
+            requested.append(route.request.url)
+            if route.request.url.startswith(sqlite_server.url):
+                route.continue_()
+            else:
+                route.abort()
+
+        page.route("**/*", only_local)
+        page.goto(f"{sqlite_server.url}/docs")
+        page.get_by_text("Which group is this user in?").click()
+        page.get_by_text("Try it out").wait_for()
+        assert [url for url in requested if not url.startswith(sqlite_server.url)] == []
