@@ -11,6 +11,7 @@ from assign.api.views import mount_api
 from assign.logs import configure_logging
 from assign.services.worker import Worker
 from assign.settings import load_settings
+from assign_admin.app import mount_admin
 
 
 def create_app() -> Gateway:
@@ -21,5 +22,6 @@ def create_app() -> Gateway:
     app = Flask("assign", static_folder=None)
     mount_api(app, worker, endpoints)
     mount_docs(app, endpoints)
+    mount_admin(app, worker)
     gc.freeze()  # Collections need not walk the libraries again, which would stall decisions.
     return Gateway(worker, endpoints, app)

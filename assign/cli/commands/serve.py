@@ -8,6 +8,7 @@ from granian.http import HTTP1Settings
 
 from assign.cli.context import open_database
 from assign.errors import Conflict
+from assign.services.invitations import setup_link
 from assign.services.tokens import create_first_token
 
 HEADER_SECONDS = 75
@@ -24,9 +25,15 @@ def command(host: str, port: int, workers: int) -> None:
     address = _free_address(host, port)
     database = open_database()
     first = create_first_token(database)
+    link = setup_link(database)
     database.close()  # Workers are forked, and must not inherit a connection.
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    url = _url(host, port)
     click.echo(f"Serving {database.description} at {url}, with API docs at {url}/docs/")
+    if link:
+        click.echo(
+            "\nCreate the first admin at this link. It works once, until "
+            f"{link.expires_at:%Y-%m-%d %H:%M} UTC:\n\n{link.url(url)}"
+        )
     if first:
         click.echo(_welcome(url, first.token))
     Granian(
@@ -46,6 +53,12 @@ def command(host: str, port: int, workers: int) -> None:
         workers_kill_timeout=20,
         log_dictconfig=_GRANIAN_LOG,
     ).serve()
+
+
+def _url(host: str, port: int) -> str:
+    if host in ("0.0.0.0", "::"):  # It means every address, and browsers refuse to open it.
+        host = "localhost"
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _free_address(host: str, port: int) -> str:

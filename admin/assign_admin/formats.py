@@ -1,0 +1,81 @@
+"""Numbers, times and text as people read them. `FILTERS` are the templates' filters."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from assign.engine.times import format_time
+
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+
+
+def number(value: float, decimals: int = 0) -> str:
+    """With separators, and up to `decimals` places."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def percent(value: float, decimals: int = 1) -> str:
+    """Of a number from 0 to 100. Nearly none and nearly all are never rounded to none and all."""
+    step = 10**-decimals
+    if 0 < value < step / 2:
+        return f"<{step:.{decimals}f}%"
+    if 100 - step / 2 <= value < 100:
+        return f">{100 - step:.{decimals}f}%"
+    return f"{number(float(value), decimals)}%"
+
+
+def count(value: int, noun: str, plural: str = "") -> str:
+    return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
+
+
+def day(moment: date) -> str:
+    return f"{moment.day} {moment:%b} {moment.year}"
+
+
+def time_text(moment: datetime, seconds: bool = False) -> str:
+    moment = moment.astimezone(UTC)
+    return f"{day(moment)}, {moment:{'%H:%M:%S' if seconds else '%H:%M'}} UTC"
+
+
+def time(moment: datetime, seconds: bool = False) -> Markup:
+    tag = Markup('<time datetime="{}">{}</time>')
+    return tag.format(format_time(moment), time_text(moment, seconds))
+
+
+def ago(moment: datetime) -> Markup:
+    elapsed = (datetime.now(UTC) - moment).total_seconds()
+    if not -60 < elapsed < 30 * 86_400:
+        return time(moment)
+    text = "just now" if elapsed < 60 else f"{duration(elapsed)} ago"
+    tag = Markup('<time datetime="{}" title="{}">{}</time>')
+    return tag.format(format_time(moment), time_text(moment, seconds=True), text)
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that fits, rounded down."""
+    unit, length = next((pair for pair in _UNITS if seconds >= pair[1]), _UNITS[-1])
+    return count(int(seconds // length), unit)
+
+
+def sentence(text: str) -> str:
+    """An error's message as a sentence. A leading address or path keeps its case."""
+    if re.match(r"[a-z]+[ ,;]", text):
+        text = text[0].upper() + text[1:]
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (number, percent, count, day, time, ago, duration, sentence, json_text)
+}

@@ -1,0 +1,55 @@
+import click
+
+from assign.cli.context import actor, open_database, print_table
+from assign.services import accounts, invitations
+from assign.services.fields import validate
+
+url_option = click.option(
+    "--url",
+    default="http://127.0.0.1:8000",
+    show_default=True,
+    help="The server's address, as a browser reaches it.",
+)
+
+
+@click.group()
+def command() -> None:
+    """Invite people to the admin UI and reset their passwords."""
+
+
+@command.command()
+@click.argument("email")
+@click.option("--role", type=click.Choice(accounts.STAFF_ROLES), required=True)
+@url_option
+def invite(email: str, role: str, url: str) -> None:
+    """Print a one-time link with which a new person chooses a password."""
+    invitation = validate(invitations.Invitation, {"email": email, "role": role})
+    _print(invitations.invite(open_database(), actor(), invitation), url)
+
+
+@command.command("reset-password")
+@click.argument("email")
+@url_option
+def reset_password(email: str, url: str) -> None:
+    """End a person's password and sessions, and print a one-time link to choose a new one."""
+    _print(invitations.reset_password(open_database(), actor(), email), url)
+
+
+@command.command("list")
+def list_() -> None:
+    """List the accounts."""
+    rows = [
+        [
+            account.email,
+            account.name,
+            account.role,
+            "disabled" if account.disabled_at else "active" if account.joined_at else "invited",
+        ]
+        for account in accounts.list_accounts(open_database())
+    ]
+    print_table(["email", "name", "role", "status"], rows)
+
+
+def _print(link: invitations.Link, url: str) -> None:
+    click.echo(f"This link works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC:", err=True)
+    click.echo(link.url(url))

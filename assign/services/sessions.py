@@ -1,0 +1,138 @@
+"""Signing in. Sessions and attempts are in the store, so every worker and replica shares them."""
+
+import hmac
+import secrets
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, NamedTuple
+
+import structlog
+from pydantic import Field
+
+from assign.errors import AssignError, Invalid
+from assign.services.accounts import Account, Email, get_account, shut_out
+from assign.services.fields import Model
+from assign.services.passwords import Password, hash_password, is_password
+from assign.services.tokens import token_hash
+from assign.store import accounts, config, sessions
+from assign.store.database import Connection, Database
+
+SESSION_LIFE = timedelta(days=14)
+ATTEMPT_WINDOW = timedelta(minutes=15)
+ATTEMPTS_PER_ACCOUNT = 10
+ATTEMPTS_PER_ADDRESS = 100
+
+log = structlog.get_logger()
+
+
+class TooManyAttempts(AssignError):
+    code = "too_many_attempts"
+    status = 429
+
+
+class Credentials(Model):
+    email: Email
+    password: Annotated[str, Field(max_length=1_000, repr=False)]
+
+
+class PasswordChange(Model):
+    current_password: Annotated[str, Field(max_length=1_000, repr=False)]
+    password: Password
+
+
+class Browser(NamedTuple):
+    address: str
+    device: str = ""
+    """What an earlier sign-in left in this browser, if anything."""
+
+
+class SignedIn(NamedTuple):
+    account: Account
+    secret: str
+    device: str
+
+
+def sign_in(database: Database, credentials: Credentials, browser: Browser) -> SignedIn:
+    stored = _check_password(database, credentials, browser)
+    with database.write() as connection:
+        config.state(connection, lock=True)
+        # A reset or a disabling may have come while the password was being checked.
+        if stored is None or stored != accounts.password_hash(connection, credentials.email):
+            raise Invalid("the email or the password is wrong", code="wrong_password")
+        log.info("signed_in", email=credentials.email, address=browser.address)
+        return open_session(connection, get_account(connection, credentials.email), stored)
+
+
+def change_password(
+    database: Database, account: Account, change: PasswordChange, browser: Browser
+) -> SignedIn:
+    """Signs every other browser out."""
+    credentials = Credentials(email=account.email, password=change.current_password)
+    stored = _check_password(database, credentials, browser)
+    password_hash = hash_password(change.password)
+    with database.write() as connection:
+        config.state(connection, lock=True)
+        if stored is None or stored != accounts.password_hash(connection, account.email):
+            raise Invalid("is not your password", field="current_password")
+        shut_out(connection, account)
+        accounts.update(connection, account.id, password_hash=password_hash)
+        log.info("password_changed", email=account.email, address=browser.address)
+        return open_session(connection, account, password_hash)
+
+
+def open_session(connection: Connection, account: Account, password_hash: str) -> SignedIn:
+    now, secret = datetime.now(UTC), secrets.token_hex(32)
+    sessions.add(
+        connection,
+        now,
+        sha256=token_hash(secret),
+        account_id=account.id,
+        expires_at=now + SESSION_LIFE,
+    )
+    return SignedIn(account, secret, _device(password_hash, secrets.token_hex(8)))
+
+
+def session_account(database: Database, secret: str) -> Account | None:
+    with database.read() as connection:
+        row = sessions.account(connection, token_hash(secret), datetime.now(UTC))
+    return Account(**row) if row else None
+
+
+def sign_out(database: Database, secret: str) -> None:
+    with database.write() as connection:
+        sessions.remove(connection, sha256=token_hash(secret))
+
+
+def _check_password(database: Database, credentials: Credentials, browser: Browser) -> str | None:
+    """The stored hash, if the password is right.
+
+    The attempt is counted before it is checked, so guesses made at once cannot pass the limit. A
+    browser that has signed in before has a count of its own, so a stranger cannot lock it out.
+    """
+    now = datetime.now(UTC)
+    with database.write() as connection:
+        config.state(connection, lock=True)
+        stored = accounts.password_hash(connection, credentials.email)
+        known = stored is not None and hmac.compare_digest(
+            browser.device.encode(), _device(stored, browser.device.partition(".")[0]).encode()
+        )
+        subject = token_hash(browser.device if known else credentials.email)
+        sessions.remove_attempts_before(connection, now - ATTEMPT_WINDOW)
+        from_address = 0 if known else sessions.count_attempts(connection, address=browser.address)
+        if (
+            from_address >= ATTEMPTS_PER_ADDRESS
+            or sessions.count_attempts(connection, subject=subject) >= ATTEMPTS_PER_ACCOUNT
+        ):
+            minutes = ATTEMPT_WINDOW // timedelta(minutes=1)
+            raise TooManyAttempts(f"too many wrong passwords; try again in {minutes} minutes")
+        sessions.add_attempt(connection, subject=subject, address=browser.address, time=now)
+    if not is_password(credentials.password, stored):
+        log.warning("sign_in_failed", email=credentials.email, address=browser.address)
+        return None
+    with database.write() as connection:
+        config.state(connection, lock=True)
+        sessions.remove_attempts(connection, subject)
+    return stored
+
+
+def _device(password_hash: str, nonce: str) -> str:
+    return f"{nonce}.{hmac.digest(password_hash.encode(), nonce.encode(), 'sha256').hex()}"

@@ -1,0 +1,87 @@
+"""Walks the admin's URL map, so a new page is covered as soon as it exists."""
+
+import re
+
+import pytest
+
+from assign.services.worker import Worker
+from assign.settings import Settings
+from assign_admin.app import create_admin
+from tests.support.admin import Visitor, fields
+
+# Written out here, apart from the views, so that a wrong permission on a view fails a test.
+# An endpoint that is not listed must be refused to reviewers.
+PUBLIC = ("static", "sign_in.sign_in", "sign_in.join")
+ADMINS_ONLY = ("people.*", "tokens.*")
+OPEN_TO_REVIEWERS = (
+    "calculator.index",
+    "experiment.*",
+    "health.index",
+    "history.*",
+    "holdouts.index",
+    "layers.index",
+    "listing.index",
+    "lookup.index",
+    "qa.index",
+    "sign_in.*",
+)
+# Modules whose every page is open to whoever may review.
+REVIEWING = ("samples.*", "reviews.*", "draws.*", "workbench.*", "reports.*")
+
+
+def among(endpoint, names):
+    return endpoint in names or f"{endpoint.partition('.')[0]}.*" in names
+
+
+def may(role, endpoint):
+    if among(endpoint, ADMINS_ONLY):
+        return role == "admin"
+    return role != "reviewer" or among(endpoint, OPEN_TO_REVIEWERS + REVIEWING)
+
+
+@pytest.fixture(scope="module")
+def routes(sqlite_server):
+    """Each endpoint, method and path. Paths name things that do not exist, so nothing changes."""
+    worker = Worker(Settings(data_dir=sqlite_server.data_dir, database_url=None))
+    rules = create_admin(worker).url_map.iter_rules()
+    worker.database.close()
+    found = [
+        (rule.endpoint, method, re.sub(r"<[^>]+>", "987654321", rule.rule))
+        for rule in rules
+        for method in rule.methods - {"HEAD", "OPTIONS"}
+        if rule.endpoint not in PUBLIC
+    ]
+    assert found
+    return found
+
+
+def test_a_stranger_is_sent_to_sign_in_from_everywhere(sqlite_server, routes):
+    with Visitor(sqlite_server, headers=sqlite_server.admin.headers) as stranger:
+        csrf = fields(stranger.get("/sign-in"))["csrf"]
+        for endpoint, method, path in routes:
+            response = stranger.request(method, path, data={"csrf": csrf})
+            assert response.status_code == 303, endpoint
+            assert response.headers["location"].startswith("/admin/sign-in"), endpoint
+
+
+@pytest.mark.parametrize("role", ["admin", "editor", "reviewer"])
+def test_a_role_is_refused_exactly_what_is_outside_it(staff, routes, role):
+    csrf = fields(staff(role).get("/account"))["csrf"]
+    for endpoint, method, path in routes:
+        if endpoint != "sign_in.sign_out":
+            status = staff(role).request(method, path, data={"csrf": csrf}).status_code
+            assert status < 500, endpoint
+            assert (status != 403) == may(role, endpoint), (method, endpoint, status)
+
+
+def test_every_action_needs_this_sessions_csrf_token(staff, routes):
+    own, other = (fields(staff(role).get("/account"))["csrf"] for role in ("admin", "editor"))
+    actions = [path for _, method, path in routes if method != "GET"]
+    for path in [*actions, "/sign-in", "/join"]:
+        for data, site in [
+            ({}, "same-origin"),
+            ({"csrf": other}, "same-origin"),
+            ({"csrf": own}, "same-site"),
+        ]:
+            response = staff("admin").post(path, data=data, headers={"Sec-Fetch-Site": site})
+            assert response.status_code == 403, path
