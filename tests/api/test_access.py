@@ -7,7 +7,7 @@ from assign.api.endpoints import every_endpoint
 from tests.support.servers import answer
 
 PUBLIC = {"/healthz", "/readyz"}
-FOR_SERVICES = r"/v1/(assign.*|config|events|exposures|clients)|/ofrep/.*"
+FOR_SERVICES = r"/v1/(assign.*|config.*|events|exposures|clients)|/ofrep/.*"
 # Beyond reading: what a reviewer may send.
 FOR_REVIEWERS = r".*/(preview|draws.*)"
 
@@ -15,7 +15,7 @@ FOR_REVIEWERS = r".*/(preview|draws.*)"
 def is_allowed(role, endpoint):
     """The policy, stated apart from the permissions that the endpoints declare."""
     is_service_call = re.fullmatch(FOR_SERVICES, endpoint.path) and (
-        endpoint.method == "POST" or endpoint.path == "/v1/config"
+        endpoint.method == "POST" or endpoint.path.startswith("/v1/config")
     )
     if role == "service":
         return bool(is_service_call)
