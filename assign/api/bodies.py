@@ -18,10 +18,12 @@ class BodyReader:
     def __init__(self) -> None:
         self._buffered = 0
         self._second = 0
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._waiting: dict[asyncio.Task[Any], int] = {}
 
     def watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """One sweep a second ends overdue reads. A timer for each would slow every decision."""
+        self._loop = loop
         self._second += 1
         for task, since in list(self._waiting.items()):
             if self._second - since > BODY_SECONDS:
@@ -34,7 +36,7 @@ class BodyReader:
         if length is not None and length > limit:
             await discard(protocol)
             raise _too_large(limit)
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)  # Looking the loop up costs a system call.
         assert task
         self._waiting[task] = self._second
         try:
