@@ -1,5 +1,8 @@
 """What one server process holds while it runs."""
 
+from assign.services.audit.spool import ExposureSpool
+from assign.services.audit.timelines import Timelines
+from assign.services.client_reports import ClientRegister
 from assign.services.installation import connect
 from assign.services.snapshots import LiveConfig
 from assign.settings import Settings
@@ -12,10 +15,17 @@ class Worker:
         self.settings = settings
         self.database = connect(settings)
         self.config = LiveConfig(self.database)
+        self.timelines = Timelines(self.database)
+        self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
+        self.clients = ClientRegister(self.database, self.config)
 
     def start(self) -> None:
         self.config.start()
+        self.exposures.start()
+        self.clients.start()
 
     def stop(self) -> None:
+        self.clients.stop()
+        self.exposures.stop()
         self.config.stop()
         self.database.close()

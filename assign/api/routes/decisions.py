@@ -66,8 +66,10 @@ _decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 def assign(call: Call) -> Reply:
     """Which group is this user in?"""
     request = _read_request(call.raw_body)
-    experiment = _experiment(call, request.experiment)
-    decision = experiment.decide(request.user_id, request.attributes or {}, time.time())
+    experiment, now = _experiment(call, request.experiment), time.time()
+    decision = experiment.decide(request.user_id, request.attributes or {}, now)
+    if request.expose:
+        call.worker.exposures.record(decision, request.user_id, now)
     return 200, JSON_HEADERS, _decision_json(decision)
 
 
@@ -83,7 +85,11 @@ def assign_batch(call: Call) -> Reply:
     """Many users in one experiment, in the order given."""
     request = validate(BatchRequest, read_json(call.raw_body))
     decide, now = _experiment(call, request.experiment).decide, time.time()
-    return _assignments([decide(u.user_id, u.attributes or {}, now) for u in request.users])
+    decisions = [decide(user.user_id, user.attributes or {}, now) for user in request.users]
+    if request.expose:
+        user_ids = (user.user_id for user in request.users)
+        call.worker.exposures.record_many(zip(decisions, user_ids, strict=True), now)
+    return _assignments(decisions)
 
 
 @route("POST /v1/assign/all", Permission.DECIDE, inline=True, body=User, answer=Assignments)

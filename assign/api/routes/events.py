@@ -1,0 +1,71 @@
+"""What product services report. Both calls answer only after the commit."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from assign.api.endpoints import MAX_BATCH_BODY_BYTES, Call, Router
+from assign.api.store_check import refuse_other_store
+from assign.audit.events import MAX_BATCH
+from assign.services.audit.batches import Receipt, batch_items
+from assign.services.audit.exposures import report_exposures
+from assign.services.audit.ingest import ingest_events
+from assign.services.fields import Count, Line, Model, Time, UserId
+from assign.services.roles import Permission
+
+route = Router("Events and exposures")
+
+
+# These models are for the OpenAPI document. Items are read one by one, by `read_event`.
+class NewEvent(Model):
+    id: UserId
+    """Unique to this event, and the same on every retry."""
+    user_id: UserId
+    time: Time
+    name: Line | None = None
+    value: float | None = None
+    experiment: Line | None = None
+    """Without it, the event goes to every experiment that enrols the user."""
+    group: Line | None = None
+    """What the user saw. Without it, the config in force at `time` decides."""
+    config_version: Count | None = None
+    attributes: dict[str, Any] | None = None
+    payload: Any = None
+
+
+class EventBatch(Model):
+    events: Annotated[list[NewEvent], Field(max_length=MAX_BATCH)]
+
+
+class NewExposure(Model):
+    experiment: Line
+    user_id: UserId
+    group: Line
+    time: Time
+    config_version: Count | None = None
+
+
+class ExposureBatch(Model):
+    exposures: Annotated[list[NewExposure], Field(max_length=MAX_BATCH)]
+
+
+@route("POST /v1/events", Permission.DECIDE, max_body_bytes=MAX_BATCH_BODY_BYTES, body=EventBatch)
+def send_events(call: Call) -> Receipt:
+    """Send events to be sampled.
+
+    A bad event is rejected by its index, and the others are kept. Sending a batch again is safe.
+    """
+    refuse_other_store(call)
+    return ingest_events(call.worker, call.token, batch_items(call.raw_body, "events"))
+
+
+@route(
+    "POST /v1/exposures", Permission.DECIDE, max_body_bytes=MAX_BATCH_BODY_BYTES, body=ExposureBatch
+)
+def send_exposures(call: Call) -> Receipt:
+    """Report which groups users were served.
+
+    Each is checked against the central salt. Sending one again is safe.
+    """
+    refuse_other_store(call)
+    return report_exposures(call.worker, call.token, batch_items(call.raw_body, "exposures"))

@@ -1,0 +1,86 @@
+from flask import Response
+
+from assign.api.downloads import DOWNLOAD, FormatQuery, download
+from assign.api.endpoints import Call, Router
+from assign.audit.manifest import Manifest
+from assign.services.audit import draws
+from assign.services.audit.estimates import EstimateQuery, Estimates, estimate_groups
+from assign.services.audit.exports import sample_lines
+from assign.services.audit.samples import DayRange, SamplesAnswer, read_samples
+from assign.services.fields import Model
+from assign.services.roles import Permission
+
+route = Router("Samples and draws")
+
+_SAMPLE = "/v1/experiments/{key}/samples/{sampler}"
+
+
+class SampleEstimateQuery(EstimateQuery, DayRange):
+    pass
+
+
+class SampleExportQuery(FormatQuery, DayRange):
+    pass
+
+
+class DrawList(Model):
+    draws: list[draws.DrawSummary]
+
+
+@route(f"GET {_SAMPLE}", Permission.READ)
+def get_sample(call: Call, key: str, sampler: str, query: DayRange) -> SamplesAnswer:
+    """Each group's sample of a range of days, as it stands now."""
+    return read_samples(call.database, key, sampler, query).answer()
+
+
+@route(f"GET {_SAMPLE}/estimates", Permission.READ)
+def estimate_sample(call: Call, key: str, sampler: str, query: SampleEstimateQuery) -> Estimates:
+    """Counts, totals and percentiles of all events or a subset."""
+    return estimate_groups(read_samples(call.database, key, sampler, query), query)
+
+
+@route(f"GET {_SAMPLE}/export", Permission.READ, responses=DOWNLOAD)
+def export_sample(call: Call, key: str, sampler: str, query: SampleExportQuery) -> Response:
+    """The sample as CSV or JSON Lines."""
+    lines = sample_lines(read_samples(call.database, key, sampler, query), query.format)
+    return download(f"{key}-{sampler}", query.format, lines)
+
+
+@route("POST /v1/experiments/{key}/draws", Permission.REVIEW, status=201)
+def create_draw(call: Call, key: str, body: draws.NewDraw) -> Manifest:
+    """Freeze a sample.
+
+    The answer is the manifest that `assign replay` reads.
+    """
+    return draws.create_draw(call.database, call.actor, key, body)
+
+
+@route("GET /v1/experiments/{key}/draws", Permission.READ)
+def list_draws(call: Call, key: str) -> DrawList:
+    """The experiment's draws, newest first."""
+    return DrawList(draws=draws.list_draws(call.database, key))
+
+
+@route("GET /v1/draws/{draw_id}", Permission.READ)
+def get_manifest(call: Call, draw_id: str) -> Manifest:
+    """A draw's manifest."""
+    return draws.get_manifest(call.database, draw_id)
+
+
+@route("GET /v1/draws/{draw_id}/events", Permission.READ)
+def get_draw_events(call: Call, draw_id: str) -> SamplesAnswer:
+    """A draw's events."""
+    return draws.draw_samples(call.database, draw_id).answer()
+
+
+@route("GET /v1/draws/{draw_id}/estimates", Permission.READ)
+def estimate_draw(call: Call, draw_id: str, query: EstimateQuery) -> Estimates:
+    """Counts, totals and percentiles from a draw."""
+    return estimate_groups(draws.draw_samples(call.database, draw_id), query)
+
+
+@route("GET /v1/draws/{draw_id}/export", Permission.READ, responses=DOWNLOAD)
+def export_draw(call: Call, draw_id: str, query: FormatQuery) -> Response:
+    """A draw as CSV or JSON Lines."""
+    lines = sample_lines(draws.draw_samples(call.database, draw_id), query.format)
+    return download(f"draw-{draw_id}", query.format, lines)

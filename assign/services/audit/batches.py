@@ -1,0 +1,77 @@
+"""What batches of events and of exposures share: a bad item is rejected, and the rest go on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from assign.audit.events import MAX_BATCH, Event, future_time
+from assign.errors import AssignError, Invalid, TooLarge
+from assign.services.audit.timelines import Audited
+from assign.services.fields import Model
+from assign.services.json_input import parse_json
+
+T = TypeVar("T")
+
+
+class Rejection(Model):
+    index: int
+    code: str
+    message: str
+
+
+class Receipt(Model):
+    """It never tells whether an event was sampled."""
+
+    accepted: int
+    rejected: list[Rejection]
+
+    @classmethod
+    def of(cls, count: int, errors: Mapping[int, AssignError]) -> "Receipt":
+        rejected = [
+            Rejection(index=index, code=error.code, message=str(error))
+            for index, error in sorted(errors.items())
+        ]
+        return cls(accepted=count - len(rejected), rejected=rejected)
+
+
+def batch_items(body: bytes, field: str) -> list[object]:
+    document = parse_json(body)
+    if not isinstance(document, dict) or not isinstance(items := document.get(field), list):
+        raise Invalid(f'send an object like {{"{field}": [...]}}', field=field)
+    if unknown := document.keys() - {field}:
+        raise Invalid(f"unknown field {min(unknown)[:60]!r}")
+    return items
+
+
+def read_each(
+    items: Sequence[object], read: Callable[[object], T]
+) -> tuple[dict[int, T], dict[int, AssignError]]:
+    """The good items and the errors, by index."""
+    if len(items) > MAX_BATCH:
+        raise TooLarge(f"a batch may have at most {MAX_BATCH:,} items, not {len(items):,}")
+    good: dict[int, T] = {}
+    errors: dict[int, AssignError] = {}
+    for index, item in enumerate(items):
+        try:
+            good[index] = read(item)
+        except Invalid as error:
+            errors[index] = error
+    return good, errors
+
+
+def refusals(
+    events: Mapping[int, Event], audited: Mapping[str, Audited], latest: float
+) -> dict[int, AssignError]:
+    """The reasons that depend on the clock or the config, and so may pass."""
+    errors: dict[int, AssignError] = {}
+    for index, (_, _, time, _, _, key, group, _, _, _) in events.items():
+        if time > latest:
+            errors[index] = future_time()
+        elif key is None:
+            continue
+        elif key not in audited:
+            problem = f"no experiment {key!r}"
+            errors[index] = Invalid(problem, field="experiment", code="unknown_experiment")
+        elif group is not None and group not in audited[key].timeline.groups:
+            problem = f"{key!r} has never had a group {group!r}"
+            errors[index] = Invalid(problem, field="group", code="unknown_group")
+    return errors

@@ -1,0 +1,128 @@
+"""Stores first exposures and mismatches, and keeps the counters of health in step with them."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from assign.audit.events import DAY_SECONDS, Event
+from assign.services.tokens import Token
+from assign.store.audit import exposures, health
+from assign.store.database import Connection
+
+MICROSECONDS = 1_000_000
+EXAMPLES_PER_SENDER = 20
+
+_DAY = DAY_SECONDS * MICROSECONDS
+
+# For each group and config version, each user's earliest time in microseconds.
+Sightings = dict[tuple[str, int | None], dict[str, int]]
+
+
+class Mismatch(NamedTuple):
+    event: Event
+    expected: str | None
+
+
+class Findings:
+    """What one transaction adds to health, by experiment and phase."""
+
+    def __init__(self) -> None:
+        self.sightings: dict[tuple[str, int], Sightings] = defaultdict(lambda: defaultdict(dict))
+        self.mismatches: dict[tuple[str, int], list[Mismatch]] = defaultdict(list)
+
+    def expose(
+        self, experiment: str, phase: int, group: str, version: int | None, user: str, time: int
+    ) -> None:
+        times = self.sightings[experiment, phase][group, version]
+        if time <= times.get(user, time):
+            times[user] = time
+
+    def save(self, connection: Connection, sender: Token | None = None) -> None:
+        """Saving the same exposures again changes nothing."""
+        for key in sorted(self.sightings.keys() | self.mismatches.keys()):
+            before = health.lock(connection, *key)
+            new_users, several = _save_exposures(connection, *key, self.sightings[key])
+            mismatches = 0
+            if sender and self.mismatches[key]:
+                mismatches = _save_mismatches(connection, *key, self.mismatches[key], sender)
+            if new_users or mismatches:
+                health.update(
+                    connection,
+                    *key,
+                    users=dict(Counter(before.users) + new_users),
+                    users_in_several_groups=before.users_in_several_groups + several,
+                    mismatches=before.mismatches + mismatches,
+                )
+
+
+def _save_exposures(
+    connection: Connection, experiment: str, phase: int, sightings: Sightings
+) -> tuple[Counter[str], int]:
+    """The number of new users in each group, and of users who are newly in several."""
+    new_users: Counter[str] = Counter()
+    if not sightings:
+        return new_users, 0
+    known = exposures.known(connection, experiment, phase, set().union(*sightings.values()))
+    several_before = _in_several(known)
+    days: Counter[tuple[str, int]] = Counter()
+    for (group, version), times in sightings.items():
+        stored = known.setdefault(group, {})
+        firsts = {user: time for user, time in times.items() if time < stored.get(user, time + 1)}
+        if firsts:
+            # An earlier exposure can arrive later, and moves its user to the earlier day.
+            bettered = [stored[user] // _DAY for user in firsts.keys() & stored.keys()]
+            days.subtract((group, day) for day in bettered)
+            for day, count in Counter([time // _DAY for time in firsts.values()]).items():
+                days[group, day] += count
+            new_users[group] += len(firsts) - len(bettered)
+            stored |= firsts
+            exposures.put(connection, experiment, phase, group, version, firsts)
+    if days:
+        health.add_days(connection, experiment, phase, days)
+    return new_users, _in_several(known) - several_before
+
+
+def _in_several(users_by_group: dict[str, dict[str, int]]) -> int:
+    seen: set[str] = set()
+    again: set[str] = set()
+    for users in users_by_group.values():
+        again |= seen.intersection(users)
+        seen.update(users)
+    return len(again)
+
+
+def _save_mismatches(
+    connection: Connection, experiment: str, phase: int, found: list[Mismatch], sender: Token
+) -> int:
+    """How many are new. An exposure, which has no id, counts once for its user and group."""
+    unnamed = {(m.event.user_id, m.event.group or ""): m for m in found if not m.event.id}
+    new = [mismatch for mismatch in found if mismatch.event.id]
+    if unnamed:
+        added = health.add_mismatched_users(connection, experiment, phase, unnamed)
+        new += [mismatch for pair, mismatch in unnamed.items() if pair in added]
+    if not new:
+        return 0
+    source = {
+        "experiment": experiment,
+        "phase": phase,
+        "token_id": sender.id,
+        "token_name": sender.name,
+    }
+    total = health.add_to_sender(
+        connection, **source, mismatches=len(new), last_at=datetime.now(UTC)
+    )
+    room = max(EXAMPLES_PER_SENDER - (total - len(new)), 0)
+    health.add_examples(connection, [source | _example(mismatch) for mismatch in new[:room]])
+    return len(new)
+
+
+def _example(mismatch: Mismatch) -> dict[str, object]:
+    event = mismatch.event
+    return {
+        "user_id": event.user_id,
+        "served": event.group,
+        "expected": mismatch.expected,
+        "time": datetime.fromtimestamp(event.time, UTC),
+        "config_version": event.config_version,
+        "event_id": event.id or None,
+    }

@@ -1,0 +1,153 @@
+"""Takes in a batch of events: one transaction files, counts and samples it."""
+
+import hashlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from assign.audit import tie_break
+from assign.audit.events import MAX_SECONDS_AHEAD, Event, read_event
+from assign.audit.filing import Cell
+from assign.errors import AssignError, Unavailable
+from assign.services.audit import sampling
+from assign.services.audit.batches import Receipt, read_each, refusals
+from assign.services.audit.counting import Findings, Mismatch
+from assign.services.audit.timelines import Audited
+from assign.services.snapshots import LoadedConfig
+from assign.services.tokens import Token
+from assign.services.worker import Worker
+from assign.store.audit import batches, streams
+from assign.store.database import Connection
+
+_ATTEMPTS = 10
+
+
+@dataclass(frozen=True)
+class _Filed:
+    """Accepted events, sorted out under one config before any lock is taken."""
+
+    events: list[Event]
+    addressed: dict[str | None, list[Event]]
+    cells: dict[str, dict[Cell, list[Event]]]
+    findings: Findings
+
+
+def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
+    """Returns once the batch is committed."""
+    events, malformed = read_each(items, read_event)
+    digest = _batch_digest(events.values())
+    keys = {event.experiment for event in events.values()}
+    for _ in range(_ATTEMPTS):
+        config = worker.config.current
+        named = [key for key in keys if key is not None]
+        audited = worker.timelines.get(config, config.experiments if None in keys else named)
+        refused = refusals(events, audited, time.time() + MAX_SECONDS_AHEAD)
+        filed = _file([event for index, event in events.items() if index not in refused], audited)
+        with worker.database.write() as connection:
+            if streams.hold_config(connection) == config.identity:
+                _save(connection, config, audited, filed, digest, sender, events, refused)
+                return Receipt.of(len(items), malformed | refused)
+        worker.config.refresh()
+    raise Unavailable("the config keeps changing")
+
+
+def _save(
+    connection: Connection,
+    config: LoadedConfig,
+    audited: Mapping[str, Audited],
+    filed: _Filed,
+    digest: int,
+    sender: Token,
+    events: Mapping[int, Event],
+    refused: Mapping[int, AssignError],
+) -> None:
+    number = batches.add(connection, digest)
+    if number is None:
+        counted = _file(_no_longer_refused(connection, digest, filed.events), audited)
+    else:
+        counted = filed
+    streams.advance(connection, _progress(config, audited, filed, counted))
+    # A repeat is still offered, as its content may differ.
+    sampling.sample(connection, audited, filed.cells, counted.cells)
+    counted.findings.save(connection, sender)
+    if number is not None:
+        rows = [_refusal(digest, events[index], error) for index, error in refused.items()]
+        batches.add_refusals(connection, rows)
+        batches.forget_old(connection, number)
+
+
+def _batch_digest(events: Collection[Event]) -> int:
+    """The same for the same set of events, however they are ordered or spelt."""
+    lines = sorted({_identity(event) for event in events})
+    hashed = hashlib.blake2b("\0".join(lines).encode(), digest_size=8)
+    return int.from_bytes(hashed.digest(), signed=True)
+
+
+def _identity(event: Event) -> str:
+    id, user_id, seconds, name, _, experiment, group, _, _, _ = event
+    return f"{id}\0{user_id}\0{int(seconds)}\0{name}\0{experiment}\0{group}"
+
+
+def _no_longer_refused(connection: Connection, digest: int, accepted: list[Event]) -> list[Event]:
+    """All that is new in a batch that has come before."""
+    earlier = batches.lock_refusals(connection, digest)
+    if not earlier:
+        return []
+    by_identity = {_identity(event): event for event in accepted}
+    found = {id: by_identity.get(_identity(read_event(raw))) for id, raw in earlier.items()}
+    batches.remove_refusals(connection, [id for id, event in found.items() if event])
+    return [event for event in found.values() if event]
+
+
+def _file(events: list[Event], audited: Mapping[str, Audited]) -> _Filed:
+    addressed: dict[str | None, list[Event]] = defaultdict(list)
+    for event in events:
+        addressed[event.experiment].append(event)
+    unaddressed = addressed.get(None, [])
+    oldest = min([event.time for event in unaddressed], default=math.inf)
+    cells, findings = {}, Findings()
+    for key, experiment in audited.items():
+        timeline, own = experiment.timeline, addressed.get(key, [])
+        cells[key] = timeline.file(own + unaddressed if timeline.runs_after(oldest) else own)
+        mismatched = {}
+        for event in own:
+            if event.group is not None:
+                check = timeline.check(event.user_id, event.group, event.time, event.config_version)
+                if check.is_mismatch:
+                    mismatched[event.id, event.group] = check.phase, Mismatch(event, check.expected)
+        for phase, mismatch in mismatched.values():
+            findings.mismatches[key, phase].append(mismatch)
+    return _Filed(events, addressed, cells, findings)
+
+
+def _progress(
+    config: LoadedConfig, audited: Mapping[str, Audited], filed: _Filed, counted: _Filed
+) -> list[dict[str, object]]:
+    rows: list[dict[str, object]] = []
+
+    def add(key: str, version: int, parts: list[list[Event]], unfiled: int) -> None:
+        if times := [max([event.time for event in part]) for part in parts if part]:
+            row = {"config_version": version, "newest": max(times), "unfiled": unfiled}
+            rows.append({"experiment": key, **row})
+
+    add(streams.UNADDRESSED, config.identity[1], [filed.addressed.get(None, [])], 0)
+    for key, cells in filed.cells.items():
+        placed = sum(
+            [event.experiment for event in cell].count(key) for cell in counted.cells[key].values()
+        )
+        unfiled = len(counted.addressed.get(key, ())) - placed
+        parts = [filed.addressed.get(key, []), *cells.values()]
+        add(key, audited[key].config_version, parts, unfiled)
+    return rows
+
+
+def _refusal(digest: int, event: Event, error: AssignError) -> dict[str, object]:
+    return {
+        "batch": digest,
+        "experiment": event.experiment,
+        "user_id": event.user_id,
+        "code": error.code,
+        "event": tie_break(event.content()),
+    }

@@ -1,0 +1,190 @@
+"""Exposures of the decisions that this process answers.
+
+Each is appended to a local file before the answer, and a background thread moves them to the
+database. Storing one twice changes nothing, so any process may read any file at any time.
+"""
+
+import json
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from json.encoder import encode_basestring_ascii as json_string
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from assign.engine import Decision, Reason
+from assign.errors import Unavailable
+from assign.services.audit import spool_files
+from assign.services.audit.counting import MICROSECONDS, Findings
+from assign.services.snapshots import LiveConfig
+from assign.store import config
+from assign.store.database import Database
+
+DRAIN_SECONDS = 1
+FLUSH_WAIT_SECONDS = 5
+MAX_HELD_BYTES = 8 << 20
+
+_ASSIGNED = Reason.ASSIGNED
+
+log = structlog.get_logger()
+
+
+class ExposureSpool:
+    def __init__(self, database: Database, live: LiveConfig, data_dir: Path) -> None:
+        self.dropped = 0
+        """Exposures that neither the disk nor the database had room for."""
+        self._database = database
+        self._live = live
+        self._root = data_dir.resolve() / "spool"
+        self._writing = threading.Lock()
+        self._file: int | None = None
+        self._file_store = ""
+        self._disk_failed = False
+        # What the disk refused, with the store that it is for.
+        self._held: deque[tuple[str, bytes]] = deque()
+        self._held_bytes = 0
+        self._draining = threading.Lock()
+        self._offsets: dict[Path, int] = {}
+        self._stopping = threading.Event()
+        self._drainer = threading.Thread(target=self._keep_draining, name="spool", daemon=True)
+
+    def start(self) -> None:
+        self._drainer.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._drainer.join(timeout=FLUSH_WAIT_SECONDS)
+
+    def record(self, decision: Decision, user_id: str, now: float) -> None:
+        """Never raises or waits on the database. Only what the salt assigned is an exposure."""
+        if decision.reason is _ASSIGNED:
+            self._append(f"{_head(decision)}{json_string(user_id)},{int(now * MICROSECONDS)}]\n")
+
+    def record_many(self, decisions: Iterable[tuple[Decision, str]], now: float) -> None:
+        end = f",{int(now * MICROSECONDS)}]\n"
+        lines = [
+            _head(d) + json_string(user) + end for d, user in decisions if d.reason is _ASSIGNED
+        ]
+        if lines:
+            self._append("".join(lines))
+
+    def flush(self) -> None:
+        """Stores what any worker on this host has answered, if the database takes writes."""
+        if self._draining.acquire(timeout=FLUSH_WAIT_SECONDS):
+            try:
+                with suppress(Unavailable):
+                    self._drain(unfinished_too=True)
+            finally:
+                self._draining.release()
+
+    @property
+    def backlog_bytes(self) -> int:
+        """Of all this host's workers on disk, and of this one in memory."""
+        total = self._held_bytes
+        for path in spool_files.files_in(self._root / self._live.current.identity[0]):
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
+    def _append(self, lines: str) -> None:
+        data, store_id = lines.encode(), self._live.current.snapshot.document["store_id"]
+        with self._writing:
+            if not self._disk_failed:
+                try:
+                    if self._file is None or self._file_store != store_id:
+                        self._finish_file()
+                        self._file = spool_files.create(self._root / store_id)
+                        self._file_store = store_id
+                    if os.write(self._file, data) == len(data):
+                        return
+                except OSError:
+                    pass
+                self._finish_file()  # Nothing may follow a torn line.
+                self._disk_failed = True
+            if self._held_bytes + len(data) > MAX_HELD_BYTES:
+                self.dropped += data.count(b"\n")
+            else:
+                self._held.append((store_id, data))
+                self._held_bytes += len(data)
+
+    def _finish_file(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            with suppress(OSError):
+                os.close(file)
+
+    def _keep_draining(self) -> None:
+        stopping = failing = False
+        while not stopping:
+            stopping = self._stopping.wait(DRAIN_SECONDS)
+            with self._writing:
+                if stopping or not failing:  # An outage fills one file, not one a second.
+                    self._finish_file()
+                disk_failed, self._disk_failed = self._disk_failed, False
+            if disk_failed:
+                log.error("spool_not_writable", folder=str(self._root), dropped=self.dropped)
+            try:
+                with self._draining:
+                    self._drain(unfinished_too=False)
+            except Exception as error:
+                if not failing:
+                    log.error("spool_drain_failed", error=str(error))
+                failing = True
+            else:
+                if failing:
+                    log.info("spool_drain_recovered")
+                failing = False
+
+    def _drain(self, *, unfinished_too: bool) -> None:
+        store_id = self._live.current.identity[0]
+        with self._writing:
+            held = list(self._held)
+        if held:
+            self._save(store_id, b"".join(data for store, data in held if store == store_id))
+            with self._writing:
+                self._held_bytes -= sum(len(self._held.popleft()[1]) for _ in held)
+        paths = spool_files.files_in(self._root / store_id)
+        self._offsets = {path: self._offsets.get(path, 0) for path in paths}
+        for path in paths:
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                is_finished = spool_files.try_lock(file.fileno())
+                if is_finished or unfinished_too:
+                    for chunk in spool_files.whole_lines(file, self._offsets[path]):
+                        self._save(store_id, chunk)
+                        self._offsets[path] += len(chunk)
+                if is_finished:
+                    path.unlink()
+
+    def _save(self, store_id: str, lines: bytes) -> None:
+        findings = Findings()
+        for exposure in _parse(lines):
+            findings.expose(*exposure)
+        with self._database.write() as connection:
+            if config.state(connection).store_id != store_id:
+                raise Unavailable("the database now holds another store")
+            findings.save(connection)
+
+
+@lru_cache(maxsize=4_096)
+def _head(decision: Decision) -> str:
+    """A line is `[experiment, phase, group, config version, user id, microseconds]`."""
+    shared = [decision.experiment, decision.phase, decision.group, decision.config_version]
+    return json.dumps(shared, separators=(",", ":"))[:-1] + ","
+
+
+def _parse(lines: bytes) -> list[Any]:
+    with suppress(ValueError):
+        exposures: list[Any] = json.loads(b"[%b]" % lines.rstrip().replace(b"\n", b","))
+        return exposures
+    # A power cut can leave a run of zeros in the middle of a file.
+    exposures = []
+    for line in lines.splitlines():
+        with suppress(ValueError):
+            exposures.append(json.loads(line))
+    log.error("spool_lines_damaged", lines=lines.count(b"\n") - len(exposures))
+    return [each for each in exposures if isinstance(each, list) and len(each) == 6]

@@ -1,0 +1,55 @@
+"""The spool on disk: one folder per store, and in it files that one process each appends to.
+
+A writer holds a lock on its file. So a file that can be locked is finished, whether its writer
+moved on or was killed, and may be deleted once it has been read to its end.
+"""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+# The format's version is in the name.
+SUFFIX = ".v1.jsonl"
+CHUNK_BYTES = 1 << 20
+
+
+def create(folder: Path) -> int:
+    """The descriptor of a new, locked file."""
+    for path in (folder.parent.parent, folder.parent, folder):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    while True:
+        name = folder / f"{secrets.token_hex(8)}{SUFFIX}"
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        # Until it is locked, a reader may take it for a finished, empty file.
+        if try_lock(descriptor) and os.fstat(descriptor).st_nlink:
+            return descriptor
+        os.close(descriptor)
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def files_in(folder: Path) -> list[Path]:
+    return list(folder.glob(f"*{SUFFIX}"))
+
+
+def whole_lines(file: BinaryIO, offset: int) -> Iterator[bytes]:
+    """Chunks up to the file's present end. A last line with no end is torn or being written."""
+    end = os.fstat(file.fileno()).st_size
+    while offset < end:
+        file.seek(offset)
+        chunk = file.read(min(CHUNK_BYTES, end - offset))
+        length = chunk.rfind(b"\n") + 1
+        if not length and len(chunk) < CHUNK_BYTES:
+            return
+        chunk = chunk[: length or None]  # No line is that long, so this one is damage.
+        yield chunk
+        offset += len(chunk)

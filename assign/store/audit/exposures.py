@@ -1,0 +1,101 @@
+"""Each user's first exposure to each group of a phase. Times are microseconds since 1970.
+
+Users go in and out as one JSON value. With a row for each, SQLite's driver would hand Python's
+lock back and forth per user, and slow the decisions that the same process is serving.
+"""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, tuple_
+
+from assign.store.audit.dialects import is_sqlite
+from assign.store.schema import metadata
+
+exposures = Table(
+    "exposures",
+    metadata,
+    Column("experiment", Text, primary_key=True),
+    Column("phase", Integer, primary_key=True),
+    Column("user_id", Text, primary_key=True),
+    Column("group_key", Text, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("config_version", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+_KNOWN = """
+    SELECT group_key, CAST({object}(user_id, time) AS TEXT) FROM exposures
+    WHERE experiment = :experiment AND phase = :phase AND user_id {among} GROUP BY group_key
+"""
+_PUT = """
+    INSERT INTO exposures (experiment, phase, user_id, group_key, time, config_version)
+    SELECT :experiment, :phase, key, :group, CAST(value AS BIGINT), CAST(:version AS BIGINT)
+    FROM {pairs} WHERE true
+    ON CONFLICT (experiment, phase, user_id, group_key)
+    DO UPDATE SET time = excluded.time, config_version = excluded.config_version
+"""
+_SQLITE_KNOWN = text(
+    _KNOWN.format(object="json_group_object", among="IN (SELECT value FROM json_each(:users))")
+)
+_POSTGRESQL_KNOWN = text(
+    _KNOWN.format(
+        object="json_object_agg",
+        among="= ANY(ARRAY(SELECT json_array_elements_text(CAST(:users AS JSON))))",
+    )
+)
+_SQLITE_PUT = text(_PUT.format(pairs="json_each(:times)"))
+_POSTGRESQL_PUT = text(_PUT.format(pairs="json_each_text(CAST(:times AS JSON))"))
+
+
+def known(
+    connection: Connection, experiment: str, phase: int, users: Collection[str]
+) -> dict[str, dict[str, int]]:
+    """For each group, those of the users who have an exposure there, with its time."""
+    rows = connection.execute(
+        _SQLITE_KNOWN if is_sqlite(connection) else _POSTGRESQL_KNOWN,
+        {"experiment": experiment, "phase": phase, "users": _json(list(users))},
+    )
+    return {group: json.loads(times) for group, times in rows}
+
+
+def put(
+    connection: Connection,
+    experiment: str,
+    phase: int,
+    group: str,
+    config_version: int | None,
+    times: dict[str, int],
+) -> None:
+    where = {"experiment": experiment, "phase": phase, "group": group}
+    connection.execute(
+        _SQLITE_PUT if is_sqlite(connection) else _POSTGRESQL_PUT,
+        where | {"version": config_version, "times": _json(times)},
+    )
+
+
+def page(
+    connection: Connection, experiment: str, after: tuple[int, str, str], limit: int
+) -> list[Any]:
+    """Continues after a phase, user and group."""
+    key = exposures.c["experiment", "phase", "user_id", "group_key"]
+    query = select(exposures).filter_by(experiment=experiment)
+    query = query.where(tuple_(*key) > tuple_(experiment, *after)).order_by(*key).limit(limit)
+    return list(connection.execute(query))
+
+
+def of_user(
+    connection: Connection, experiments: Collection[str], last_phase: int, user_id: str
+) -> list[Any]:
+    """Naming every phase lets the primary key find the user."""
+    query = select(exposures).where(
+        exposures.c.experiment.in_(experiments),
+        exposures.c.phase.in_(range(1, last_phase + 1)),
+        exposures.c.user_id == user_id,
+    )
+    return sorted(connection.execute(query), key=lambda row: row.time)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
