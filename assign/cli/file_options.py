@@ -1,6 +1,7 @@
 """Options that every command which reads files shares."""
 
 import functools
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -62,6 +63,8 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
             },
         )
         workers = Workers(given.pop("jobs"), given.pop("scheduler"))
+        # Arrow reads this when it is imported. Its own allocator keeps 40 MB more in each process.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         # Leaving by an exception removes the unfinished output and stops the workers.
         previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         try:

@@ -1,6 +1,7 @@
 """Small steps on Arrow arrays that the readers and writers share."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,19 @@ def first_true(mask: pa.Array) -> int | None:
 def empty_as_null(texts: pa.Array) -> pa.Array:
     is_empty = pc.equal(pc.binary_length(texts), 0)
     return pc.if_else(is_empty, None, texts) if is_empty.true_count else texts
+
+
+def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with `change` applied to every plain type inside it, and no dictionaries."""
+    if pa.types.is_dictionary(kind):
+        return retyped(kind.value_type, change)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(retyped(field.type, change)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(retyped(kind.key_type, change), retyped(kind.item_type, change))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(retyped(kind.value_type, change))
+    return change(kind)
 
 
 def to_ipc(table: pa.Table) -> bytes:

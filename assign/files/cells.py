@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from assign.files.arrays import retyped
+
 _types = pa.types
 
 
@@ -27,6 +29,8 @@ class Coded(NamedTuple):
 def coded_values(column: pa.Array) -> Coded:
     if _types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if _types.is_decimal(column.type) and column.type.scale > 0:
+        column = column.cast(pa.string()).cast(pa.float64())  # the nearest float, as JSON gives
     try:
         encoded = column.dictionary_encode(null_encoding="encode")
     except pa.ArrowNotImplementedError:  # lists and structures
@@ -49,8 +53,8 @@ def as_texts(column: pa.Array) -> pa.Array:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             pass  # nested values, or bytes that are not text
         else:
-            return pc.replace_substring(texts, " ", "T") if _types.is_timestamp(kind) else texts
-    values = map(_plain, column.to_pylist())
+            return _as_rfc_3339(texts, kind.tz) if _types.is_timestamp(kind) else texts
+    values = _plain_values(column)
     return pa.array(
         [each if type(each) is str else json_text(each) for each in values], pa.string()
     )
@@ -62,7 +66,7 @@ def json_values(column: pa.Array) -> list[Any]:
         # Widening would turn a 32-bit 0.1 into 0.10000000149.
         is_float = _types.is_float32(column.type)
         return [text and _plain(float(text)) for text in texts] if is_float else texts
-    return [_plain(value) for value in column.to_pylist()]
+    return _plain_values(column)
 
 
 def json_text(value: Any) -> str | None:
@@ -73,17 +77,32 @@ def json_text(value: Any) -> str | None:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=float)
 
 
+def _as_rfc_3339(texts: pa.Array, zone: str | None) -> pa.Array:
+    texts = pc.replace_substring(texts, " ", "T", max_replacements=1)
+    if zone in (None, "UTC"):
+        return texts
+    return pc.replace_substring_regex(texts, r"([+-]\d\d)(\d\d)$", r"\1:\2")
+
+
+def _plain_values(column: pa.Array) -> list[Any]:
+    if not _types.is_nested(column.type):
+        return [_plain(value) for value in column.to_pylist()]
+    # Python's times have no nanoseconds.
+    kind = retyped(column.type, lambda inner: pa.string() if _types.is_temporal(inner) else inner)
+    return [_plain(value) for value in column.cast(kind).to_pylist(maps_as_pydicts="lossy")]
+
+
 def _plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
         return int(value)
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+    return str(value)

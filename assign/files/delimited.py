@@ -20,10 +20,12 @@ class DelimitedBatch(TextBatch):
         super().__init__(source, data, first_line)
         assert source.header
         self._header = source.header
-        # Exports that were joined with `cat` repeat their header.
-        if self._header.text and len(self._header.columns) > 1:
-            is_header = pc.equal(self.records, self._header.text)
-            self._drop(pc.indices_nonzero(is_header).to_pylist())
+        # Exports that were joined with `cat` repeat their header, and pasted ones end in a fence.
+        not_data = [self._header.text] if len(self._header.columns) > 1 else []
+        if self._header.above.startswith(b"```"):
+            not_data += [b"```\n", b"```\r\n"]
+        for record in not_data:
+            self._drop(pc.indices_nonzero(pc.equal(self.records, record)).to_pylist())
 
     def column(self, name: str) -> pa.Array:
         return self._cells[find_column(name, self._header.columns, self.source.name)]

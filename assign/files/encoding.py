@@ -38,8 +38,11 @@ def _delimited(columns: list[pa.Array], format: Format, defuse: bool) -> bytes:
     return joined_bytes(_joined(*cells, separator))
 
 
-def _joined(*parts_and_separator: object) -> pa.Array:
-    return pc.binary_join_element_wise(*parts_and_separator, null_handling="replace")
+def _joined(*parts_and_separator: str | pa.Array) -> pa.Array:
+    typed = [
+        pa.scalar(each, pa.string()) if type(each) is str else each for each in parts_and_separator
+    ]
+    return pc.binary_join_element_wise(*typed, null_handling="replace")
 
 
 def _quoted(texts: pa.Array, separator: str) -> pa.Array:

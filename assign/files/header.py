@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 from assign.errors import Malformed
@@ -44,6 +44,11 @@ class _Row:
     @property
     def width(self) -> int:
         return max((index + 1 for index, cell in enumerate(self.cells) if cell), default=0)
+
+    def continues(self, above: "_Row") -> bool:
+        """Whether it follows straight on from a row that is as full."""
+        is_as_full = sum(map(bool, above.cells)) >= sum(map(bool, self.cells)) > 1
+        return is_as_full and above.end_line == self.first_line
 
     def count_named(self, names: Sequence[str]) -> int:
         return sum(bool(matching_columns(name, self.cells)) for name in names)
@@ -111,14 +116,17 @@ def _likeliest_header(rows: list[_Row], wanted: Sequence[str]) -> _Row:
     candidates = rows[:_MOST_TITLE_ROWS]
     widths = Counter(row.width for row in rows)
     usual_width = max(widths, key=lambda width: (widths[width], width))
-    if any(row.count_named(wanted) for row in candidates):
-        return max(candidates, key=lambda row: (row.count_named(wanted), row.width >= usual_width))
-    for row in candidates:
+    # A cell of data can happen to spell a column's name, as in "7,user".
+    openers = [rows[0], *(row for above, row in pairwise(candidates) if not row.continues(above))]
+    if any(row.count_named(wanted) for row in openers):
+        return max(openers, key=lambda row: (row.count_named(wanted), row.width >= usual_width))
+    for above, row in pairwise([rows[0], *candidates]):
         # Tables saved with their index leave one name out; a row of group titles leaves more.
         names = sum(map(bool, row.cells))
         if row.width >= usual_width and (names >= row.width - 1 or 2 * names > row.width):
             # Numbers mean that this is data already, under a header that is too short.
-            return rows[0] if any(map(_NUMBER.fullmatch, row.cells)) else row
+            is_data = row.first_line == above.end_line and any(map(_NUMBER.fullmatch, row.cells))
+            return rows[0] if is_data else row
     return rows[0]
 
 

@@ -25,7 +25,11 @@ _SPELLINGS = {
 }
 
 
-class AmbiguousNumber(Exception):
+class UnclearNumber(Exception):
+    """The message names the cause and the cure."""
+
+
+class AmbiguousNumber(UnclearNumber):
     def __init__(self, text: str) -> None:
         super().__init__(
             f"the {text[-4]!r} in {text!r} could mark decimals or thousands. "

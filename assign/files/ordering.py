@@ -19,7 +19,7 @@ def in_order(
     for partition in partitions:
         pending.append((partition, start(partition)))
         # Twice the capacity keeps each worker busy while its last result is collected.
-        while len(pending) > 2 * capacity():
+        while len(pending) >= 2 * capacity():
             done, wait = pending.popleft()
             yield done, wait()
     while pending:

@@ -1,5 +1,6 @@
 """Parquet. Workers read whole row groups by themselves wherever they can."""
 
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -19,9 +20,13 @@ from assign.files.partitions import Cut, RowGroups, Source
 from assign.files.streams import Stream
 
 _BATCH_ROWS = 32_768
+_BATCH_BYTES = 4 << 20
 _BYTES_PER_CELL = 8
-# A larger row group is read here and handed out in pieces, so that no result is large.
-_MOST_PARTITIONS_IN_A_TASK = 16
+# A result must stay small, so a large row group is shared out, in shares of up to this many times
+# the partition size. A worker has to decode the rows before its share too. Past a few shares that
+# costs too much, and the row group is decoded once, here, and sent out in batches.
+_LARGEST_SHARE = 2
+_MOST_SHARES = 8
 
 
 class ParquetBatch(Batch):
@@ -76,7 +81,9 @@ def open_parquet(
 def read_parquet(source: Source, content: RowGroups | bytes, first_row: int) -> Iterator[Batch]:
     with _explaining_errors(source.name), ExitStack() as stack:
         if isinstance(content, RowGroups):
-            batches = _batches(stack.enter_context(_open(content.path)), content.numbers)
+            batches = _batches(
+                stack.enter_context(_open(content.path)), content.numbers, content.rows
+            )
         else:
             batches = from_ipc(content).to_batches()
         for rows in batches:
@@ -88,9 +95,17 @@ def _open(location: Any) -> pq.ParquetFile:
     return pq.ParquetFile(location, buffer_size=1 << 20, pre_buffer=False)
 
 
-def _batches(file: pq.ParquetFile, numbers: list[int]) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile, numbers: list[int], rows: range) -> Iterator[pa.RecordBatch]:
+    start = 0
     for number in numbers:
-        yield from file.iter_batches(_BATCH_ROWS, [number], use_threads=False)
+        group = file.metadata.row_group(number)
+        fitting = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
+        for batch in file.iter_batches(min(fitting + 1, _BATCH_ROWS), [number], use_threads=False):
+            if start + len(batch) > rows.start:
+                yield batch[max(rows.start - start, 0) : rows.stop - start]
+            start += len(batch)
+            if start >= rows.stop:
+                return
 
 
 def _cut(file: pq.ParquetFile, stream: Stream, target: int) -> Iterator[Cut]:
@@ -103,13 +118,20 @@ def _cut(file: pq.ParquetFile, stream: Stream, target: int) -> Iterator[Cut]:
 
     with _explaining_errors(stream.name):
         for numbers, rows, size in _runs_of_row_groups(file.metadata, target):
-            if size > target * _MOST_PARTITIONS_IN_A_TASK:
-                for batch in _batches(file, numbers):
+            shares = math.ceil(size / (target * _LARGEST_SHARE))
+            if shares > _MOST_SHARES:
+                for batch in _batches(file, numbers, range(rows)):
                     yield cut(to_ipc(pa.Table.from_batches([batch])), len(batch), batch.nbytes)
-            elif stream.path:
-                yield cut(RowGroups(stream.path, numbers), rows, size)
-            else:
-                yield cut(to_ipc(pa.Table.from_batches(_batches(file, numbers))), rows, size)
+                continue
+            step = math.ceil(rows / shares)
+            for start in range(0, rows, step):
+                share = range(start, min(start + step, rows))
+                content = (
+                    RowGroups(stream.path, numbers, share)
+                    if stream.path
+                    else to_ipc(pa.Table.from_batches(_batches(file, numbers, share)))
+                )
+                yield cut(content, len(share), size // shares)
 
 
 def _runs_of_row_groups(metadata: Any, target: int) -> Iterator[tuple[list[int], int, int]]:

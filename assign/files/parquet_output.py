@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from assign.errors import Invalid
+from assign.files.arrays import retyped
 
-_ROW_GROUP_BYTES = 16 << 20
+_ROW_GROUP_BYTES = 4 << 20
 
 
 @contextmanager
@@ -35,12 +36,15 @@ def writing_parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.
 def check_same_types(types: list[pa.DataType], name: str, first: pa.Schema) -> None:
     """One Parquet file has one type for each column, and converting could lose digits."""
     for theirs, field in zip(types, first, strict=True):
-        if _stored(theirs) != _stored(field.type) and not pa.types.is_null(theirs):
+        is_same = retyped(theirs, simplest_type) == retyped(field.type, simplest_type)
+        if not is_same and not pa.types.is_null(theirs):
             raise Invalid(
                 f"{name}: column {field.name!r} is {theirs}, but in the first it is {field.type}"
             )
 
 
-def _stored(kind: pa.DataType) -> pa.DataType:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+def simplest_type(kind: pa.DataType) -> pa.DataType:
+    """Arrow has several types for text and for bytes, which are one type in the file."""
+    if kind in (pa.large_string(), pa.string_view()):
+        return pa.string()
+    return pa.binary() if kind in (pa.large_binary(), pa.binary_view()) else kind

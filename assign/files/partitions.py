@@ -54,6 +54,8 @@ class ByteRange:
 class RowGroups:
     path: str
     numbers: list[int]
+    rows: range
+    """Counted from the start of the first of them."""
 
 
 @dataclass(frozen=True)

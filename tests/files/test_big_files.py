@@ -104,7 +104,7 @@ def test_a_local_worker_that_dies_fails_the_job_cleanly(files, job, tmp_path):
 def test_without_dask_the_extra_is_named(files, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "assign.files.cluster")
-    message = refusal("sample", *files["csv"], "-k", 1, "--scheduler", "tcp://127.0.0.1:8786")
+    message = refusal("sample", *files["parquet"], "-k", 1, "--scheduler", "tcp://127.0.0.1:8786")
     assert "dask extra" in message
 
 
@@ -112,7 +112,7 @@ def test_an_absent_scheduler_is_named(files, monkeypatch):
     monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
     address = f"tcp://127.0.0.1:{free_port()}"
     assert "no Dask scheduler answers" in refusal(
-        "sample", *files["csv"], "-k", 1, "--scheduler", address
+        "sample", *files["parquet"], "-k", 1, "--scheduler", address
     )
 
 

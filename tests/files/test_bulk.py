@@ -130,12 +130,26 @@ def test_parquet_types_survive(bulk, tmp_path):
     assert list(as_json.values()) == [row["user"], *texts[1:4], 2.0, True, ["a"], "/w==", group]
 
 
+def test_times_and_maps_in_parquet_become_exact_text(bulk, tmp_path):
+    columns = {
+        "id": ["a"],
+        "local": pa.array([1], pa.timestamp("ns", "+01:00")),
+        "map": pa.array([[("at", 1)]], pa.map_(pa.string(), pa.timestamp("ns"))),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    (row,) = parse_rows(bulk(tmp_path / "a.parquet"))
+    assert row["local"] == "1970-01-01T01:00:00.000000001+01:00"
+    assert row["map"] == '{"at":"1970-01-01 00:00:00.000000001"}'
+
+
 def test_a_huge_row_group_and_gzipped_parquet(bulk, tmp_path):
     pq.write_table(pa.table({"id": range(70_000)}), path := tmp_path / "a.parquet")
     packed = put(tmp_path / "a.parquet.gz", gzip.compress(path.read_bytes(), 1))
     whole = bulk(path)
     assert whole.count(b"\n") == 70_001
-    assert bulk(path, options=SMALL_PARTITIONS) == bulk(packed) == whole
+    assert bulk(path, options=SMALL_PARTITIONS) == whole
+    in_shares = ReadOptions(partition_bytes=120_000)
+    assert bulk(path, options=in_shares) == bulk(packed, options=in_shares) == whole
 
 
 def test_damaged_parquet_is_refused(bulk, tmp_path):

@@ -1,9 +1,11 @@
 """A column of decisions equals the engine's, one user at a time."""
 
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -113,9 +115,19 @@ def test_cells_as_attributes(enrolled, tmp_path, op, value, matching, other):
     assert enrolled(path, op, value) == [True] * len(matching) + [False] * len(other)
 
 
-def test_an_ambiguous_number_in_an_attribute_is_refused(enrolled, tmp_path):
-    with pytest.raises(AssignError, match=r"line 3, column 'x'.*--decimal"):
-        enrolled(put(tmp_path / "a.csv", 'id,x\n1,2\n2,"1,200"\n'), "gt", 5)
+@pytest.mark.parametrize(
+    "values",
+    [pa.array([Decimal("0.10"), Decimal("0.11")]), pa.array([0.1, 0.11], pa.float32())],
+)
+def test_parquet_numbers_match_as_they_would_in_json(enrolled, tmp_path, values):
+    pq.write_table(pa.table({"id": [1, 2], "x": values}), path := tmp_path / "a.parquet")
+    assert enrolled(path, "in", [0.1]) == enrolled(path, "lte", 0.1) == [True, False]
+
+
+@pytest.mark.parametrize(("cell", "cure"), [("1,200", "--decimal"), ("$9.50", "no unit")])
+def test_an_unclear_number_in_an_attribute_is_refused(enrolled, tmp_path, cell, cure):
+    with pytest.raises(AssignError, match=f"line 3, column 'x'.*{cure}"):
+        enrolled(put(tmp_path / "a.csv", f'id,x\n1,2\n2,"{cell}"\n'), "gt", 5)
 
 
 @pytest.mark.parametrize("format", FORMATS)

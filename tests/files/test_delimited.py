@@ -45,6 +45,7 @@ SAVED_AS = {
     "header case": CLEAN.replace("user_id", "User ID "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on rows only": CLEAN.replace("\n", ",\n").replace("amount,", "amount"),
+    "pasted with its fence": "```csv\n" + CLEAN + "```\n",
     "short row": CLEAN.replace("Oslo,", "Oslo"),
     "repeated header": CLEAN.replace("12.5\n", "12.5\nuser_id,city,amount\n"),
 }
@@ -118,6 +119,11 @@ def test_a_missing_or_doubled_column_is_named(tmp_path):
     with pytest.raises(AssignError, match="could be any of columns 1 and 2"):
         cells(path, ["user_id"])
     assert batches(path, ["user-id"])[0].column("user-id").to_pylist() == ["2"]
+
+
+def test_a_cell_that_spells_the_wanted_name_is_not_the_header(tmp_path):
+    with pytest.raises(AssignError, match="no column is named 'user'"):
+        cells(put(tmp_path / "a.csv", "uid,role\n7,admin\n8,user\n9,admin\n"), ["user"])
 
 
 def test_an_endless_line_or_cell_is_refused_at_the_limit(tmp_path, monkeypatch):

@@ -88,9 +88,11 @@ def fit(draw, expected, runs=250):
 @pytest.fixture
 def uneven(tmp_path):
     """Ten rows in two files, each with its weight: eight in the first and two in the second."""
-    weights = {f"r{n},{n % 4 + 1}\n": n % 4 + 1 for n in range(10)}
+    weights = {f"r{n},{n % 4 + 1},x\n": n % 4 + 1 for n in range(10)}
     parts = list(weights)[:8], list(weights)[8:]
-    paths = [put(tmp_path / f"{n}.csv", "id,w\n" + "".join(part)) for n, part in enumerate(parts)]
+    paths = [
+        put(tmp_path / f"{n}.csv", "id,w,all\n" + "".join(part)) for n, part in enumerate(parts)
+    ]
     return paths, weights
 
 
@@ -98,13 +100,13 @@ def test_partitions_and_states_merge_fairly(uneven):
     paths, weights = uneven
     options, even = ReadOptions(partition_bytes=25), dict.fromkeys(weights, 1)
 
-    def partitioned(seed, size=2, **columns):
+    def partitioned(seed, size, **columns):
         return sample_files(paths, Plan(size, seed, **columns), options=options).records()
 
     def merged(seed):
         return merge_samples([sample_files([p], Plan(2, seed + p.name)) for p in paths]).records()
 
-    assert fit(partitioned, even) > ALARM
+    assert fit(lambda seed: partitioned(seed, 1, group_by="all"), even) > ALARM
     assert fit(merged, even) > ALARM
     assert fit(lambda seed: partitioned(seed, 1, weight="w"), weights) > ALARM
     assert fit(lambda seed: partitioned(seed, 1, weight="w"), even) < ALARM

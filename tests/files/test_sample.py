@@ -139,6 +139,9 @@ def test_counting_blocks_picks_what_reading_each_line_would(tmp_path, algorithm,
         expected.extend(lines)
         sample = sample_files([first, second], Plan(size, SEED, algorithm=algorithm))
         assert (sample.records(), sample.reservoir.seen) == (expected.items(), 60_000)
+    as_table = ReadOptions("csv", header_line=0, partition_bytes=50_000)
+    sample = sample_files([first, second], Plan(500, SEED, algorithm=algorithm), options=as_table)
+    assert sample.records() == expected.items()
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])

@@ -1,5 +1,6 @@
 import difflib
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,10 +10,12 @@ from assign.cli.file_progress import showing_progress
 from assign.engine import Definition
 from assign.engine.hashing import fingerprint
 from assign.errors import NotFound
-from assign.files.bulk import BulkReport, assign_files
 from assign.files.executors import Workers
 from assign.files.options import ReadOptions
 from assign.services.snapshots import load_config
+
+if TYPE_CHECKING:
+    from assign.files.bulk import BulkReport
 
 
 def _pairs(
@@ -66,6 +69,8 @@ def command(
     The group is the one that the API gives now, with the other columns as the user's attributes.
     No exposure is recorded.
     """
+    from assign.files.bulk import assign_files  # after `reads_files` has chosen Arrow's allocator
+
     config = load_config(open_database())
     definition = _find(experiment, {each["key"]: each for each in config["experiments"]})
     report = assign_files(
@@ -95,7 +100,7 @@ def _find(key: str, definitions: dict[str, Definition]) -> Definition:
     raise NotFound(f"there is no experiment {key!r}. {hint}")
 
 
-def _summary(report: BulkReport, source: str) -> list[str]:
+def _summary(report: "BulkReport", source: str) -> list[str]:
     ungrouped = Counter({f"no group ({why})": rows for why, rows in report.ungrouped.items()})
     counts = [*sorted(report.groups.items()), *ungrouped.most_common()]
     width = max((len(label) for label, _ in counts), default=0)

@@ -13,12 +13,13 @@ from assign.errors import Invalid
 from assign.files.batch import Batch
 from assign.files.cells import Coded
 from assign.files.columns import list_names
-from assign.files.numbers import AmbiguousNumber, plain_number
+from assign.files.numbers import UnclearNumber, plain_number
 from assign.files.partitions import Source
 
 Condition = Mapping[str, Any]
 
 _NUMBER_OPERATORS = {"eq", "ne", "lt", "lte", "gt", "gte"}
+_WITH_UNIT = re.compile(r"\D{0,4}\d[\d., ]{0,30}\D{0,8}")
 _WHOLE_WITH_FRACTION = re.compile(r"(-?\d+)[.,]00?")
 
 
@@ -37,7 +38,7 @@ class _Attribute:
         for code, cell in enumerate(coded.values):
             try:
                 values.append(self._meaning(cell.strip(), batch.source) or None)
-            except AmbiguousNumber as error:
+            except UnclearNumber as error:
                 raise batch.bad_cell(coded.first_row(code), self.column, str(error)) from None
         return Coded(values, coded.codes)
 
@@ -50,6 +51,10 @@ class _Attribute:
         if self.is_number and (plain := plain_number(cell, source)) is not None:
             shortest = as_text(as_number(plain)) if "." in plain else None
             return shortest or plain
+        if self.is_number and not self.members and _WITH_UNIT.fullmatch(cell):
+            raise UnclearNumber(
+                f"{cell!r} is compared as a number, so it must have no unit or symbol"
+            )
         return cell
 
 

@@ -15,7 +15,7 @@ from assign.errors import Invalid
 from assign.files.batch import Batch
 from assign.files.bulk.attributes import AttributeReader
 from assign.files.bulk.deciding import decide_column
-from assign.files.bulk.layout import Layout, Piece
+from assign.files.bulk.layout import Layout
 from assign.files.bulk.writing import writing
 from assign.files.cells import Coded
 from assign.files.columns import MissingColumn
@@ -50,7 +50,7 @@ class _Task:
     layout: Layout
     now: float
 
-    def __call__(self, partition: Partition) -> tuple[list[Piece], BulkReport, list[str]]:
+    def __call__(self, partition: Partition) -> tuple[list[bytes], BulkReport, list[str]]:
         # A decision's config version is not written out, so any will do.
         experiment = compile_experiment(self.definition, 0)
         pieces, report, keys = [], BulkReport(), []

@@ -1,15 +1,18 @@
-"""The input's rows with one more column, as pieces of the output. Workers make these."""
+"""The input's rows with one more column, as pieces of the output. Workers make these.
+
+A piece is finished text where it can be, and otherwise an Arrow table in its IPC encoding.
+"""
 
 import json
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeAlias
 
 import pyarrow as pa
 
 from assign.errors import Invalid
+from assign.files.arrays import to_ipc
 from assign.files.batch import Batch
 from assign.files.columns import find_column
 from assign.files.encoding import encode_rows
@@ -17,8 +20,6 @@ from assign.files.json_lines import JsonBatch
 from assign.files.options import Format
 from assign.files.parquet_output import check_same_types
 from assign.files.partitions import Source
-
-Piece: TypeAlias = bytes | pa.Table
 
 _JSON_TOKEN = re.compile(rb'("(?:[^"\\]++|\\.)*+")(\s*:)?|[\[\]{}]')
 
@@ -49,20 +50,21 @@ class Layout:
                 names[index] = _previous_name(name, names)
         return [*names, self.column]
 
-    def piece(self, batch: Batch, groups: pa.Array) -> Piece:
+    def piece(self, batch: Batch, groups: pa.Array) -> bytes:
         if isinstance(batch, JsonBatch):
             if self.format == "jsonl":
                 return self._extended_objects(batch, groups)
             # A key may first appear in the last record, so the header has to wait.
             table = batch.table()
-            return pa.table([*table.columns, groups], names=[*table.column_names, self.column])
+            names = [*table.column_names, self.column]
+            return to_ipc(pa.table([*table.columns, groups], names=names))
         table = self._in_first_order(batch).append_column(self.column, groups)
         table = table.rename_columns(self.names(self.first.columns or ()))
         return self.encode(table)
 
-    def encode(self, table: pa.Table) -> Piece:
+    def encode(self, table: pa.Table) -> bytes:
         if self.format == "parquet":
-            return table
+            return to_ipc(table)
         return encode_rows(table, self.format, defuse=self.becomes_a_spreadsheet)
 
     def _in_first_order(self, batch: Batch) -> pa.Table:

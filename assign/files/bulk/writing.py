@@ -6,14 +6,15 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from assign.files.bulk.layout import Layout, Piece
+from assign.files.arrays import from_ipc
+from assign.files.bulk.layout import Layout
 from assign.files.encoding import encode_header
 from assign.files.parquet_output import writing_parquet
 from assign.files.spool import TableSpool
 
 
 @contextmanager
-def writing(file: BinaryIO, layout: Layout) -> Iterator[Callable[[Piece], object]]:
+def writing(file: BinaryIO, layout: Layout) -> Iterator[Callable[[bytes], object]]:
     first = layout.first
     if first.columns is not None:
         with _writing_columns(file, layout, first.columns) as write:
@@ -28,11 +29,12 @@ def writing(file: BinaryIO, layout: Layout) -> Iterator[Callable[[Piece], object
 @contextmanager
 def _writing_once_keys_are_known(
     file: BinaryIO, layout: Layout
-) -> Iterator[Callable[[Piece], object]]:
+) -> Iterator[Callable[[bytes], object]]:
     keys: dict[str, None] = {}
     with closing(TableSpool()) as spool:
 
-        def keep(table: pa.Table) -> None:
+        def keep(piece: bytes) -> None:
+            table = from_ipc(piece)
             keys.update(dict.fromkeys(table.column_names[:-1]))
             spool.add(table)
 
@@ -49,7 +51,7 @@ def _writing_once_keys_are_known(
 @contextmanager
 def _writing_columns(
     file: BinaryIO, layout: Layout, columns: Sequence[str]
-) -> Iterator[Callable[[Piece], object]]:
+) -> Iterator[Callable[[bytes], object]]:
     names = layout.names(columns)
     if layout.format != "parquet":
         file.write(encode_header(names, layout.format, defuse=layout.becomes_a_spreadsheet))
@@ -57,4 +59,4 @@ def _writing_columns(
         return
     types = layout.first.schema.types if layout.first.schema else [pa.string()] * len(columns)
     with writing_parquet(file, pa.schema(zip(names, [*types, pa.string()], strict=True))) as write:
-        yield write
+        yield lambda piece: write(from_ipc(piece))

@@ -9,7 +9,7 @@ from assign.audit import AlgorithmR
 from assign.files.executors import THIS_PROCESS, Workers
 from assign.files.inputs import Advance, Inputs, KeysSeen, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions
-from assign.files.sampling.lines import sample_lines
+from assign.files.sampling.lines import sample_lines, sample_rows
 from assign.files.sampling.plan import Plan
 from assign.files.sampling.result import FileSample
 from assign.files.sampling.shape import Shape, alike_partitions
@@ -28,11 +28,14 @@ def sample_files(
         reservoir = plan.reservoir(plan.seed)
         sample = FileSample(reservoir, Shape.of(inputs.first), plan.columns, notes=inputs.notes)
         with progress() as advance:
-            # Counting line ends is quicker than handing the lines to another process.
-            if inputs.first.format in ("lines", "jsonl") and isinstance(reservoir, AlgorithmR):
-                sample_lines(inputs, reservoir, advance)
-            else:
+            if inputs.first.format == "parquet" or not isinstance(reservoir, AlgorithmR):
                 _sample_partitions(inputs, plan, sample, workers, advance)
+            else:
+                # Cutting text into partitions finds its line ends, and no other work is left.
+                count = sample_rows if inputs.first.header else sample_lines
+                count(inputs, reservoir, advance)
+                if workers.scheduler:
+                    sample.notes.append("the cluster was not used: this sample only counts lines")
     return sample
 
 

@@ -1,4 +1,4 @@
-"""Sampling lines by position. Most blocks are only counted, never split into lines."""
+"""Uniform samples of text by position. Most of it is only counted, never split into lines."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from assign.audit import AlgorithmL, AlgorithmR
 from assign.files.inputs import Advance, Inputs
+from assign.files.sampling.shape import alike_partitions
 
 # Small enough to stay in the processor's cache, and for the allocator to reuse the memory.
 _BLOCK_BYTES = 96 << 10
@@ -29,6 +30,18 @@ def sample_lines(inputs: Inputs, reservoir: AlgorithmR[str], advance: Advance) -
         bytes_before += stream.size
 
 
+def sample_rows(inputs: Inputs, reservoir: AlgorithmR[str], advance: Advance) -> None:
+    """As `sample_lines`, for CSV and TSV, where a row can span lines."""
+    from assign.files.reading import read_batches
+
+    for partition in alike_partitions(inputs):
+        for batch in read_batches(partition):
+            records = batch.originals().column(0)
+            for index in kept_indexes(reservoir, len(records)):
+                reservoir.add(records[index].as_py().decode(errors="surrogateescape"))
+        advance(reservoir.seen, partition.bytes_done, inputs.total_bytes)
+
+
 def _add_block(reservoir: AlgorithmR[str], block: bytes) -> None:
     if not isinstance(reservoir, AlgorithmL):
         reservoir.extend(map(_item, _filled_lines(block)))
@@ -49,8 +62,11 @@ def _add_block(reservoir: AlgorithmR[str], block: bytes) -> None:
             reservoir.add(_item(block[end_of(index - 1) + 1 if index else 0 : end_of(index)]))
 
 
-def kept_indexes(reservoir: AlgorithmL[Any], count: int) -> Iterator[int]:
+def kept_indexes(reservoir: AlgorithmR[Any], count: int) -> Iterator[int]:
     """Of `count` more items, those that the caller must now add. The others are skipped."""
+    if not isinstance(reservoir, AlgorithmL):
+        yield from range(count)
+        return
     done = 0
     while (wanted := done + reservoir.gap) < count:
         reservoir.skip(reservoir.gap)

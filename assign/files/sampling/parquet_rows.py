@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from assign.errors import Malformed
+from assign.files.arrays import retyped
 from assign.files.encoding import encode_header, encode_rows
 from assign.files.output import whole_output
-from assign.files.parquet_output import writing_parquet
+from assign.files.parquet_output import simplest_type, writing_parquet
 from assign.files.sampling.shape import Shape
 
 
@@ -47,19 +48,5 @@ def write_tables(tables: Iterable[pa.Table], shape: Shape, path: str | None) -> 
 
 
 def _stored_schema(shape: Shape) -> pa.Schema:
-    return pa.schema(map(_self_contained, shape.arrow_schema()))
-
-
-def _self_contained(field: pa.Field) -> pa.Field:
-    kind = field.type
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    if kind in (pa.large_string(), pa.string_view()):
-        kind = pa.string()
-    elif kind == pa.binary_view():
-        kind = pa.binary()
-    elif pa.types.is_struct(kind):
-        kind = pa.struct(map(_self_contained, kind))
-    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        kind = pa.list_(_self_contained(kind.value_field))
-    return field.with_type(kind).with_nullable(True)
+    fields = shape.arrow_schema()
+    return pa.schema((field.name, retyped(field.type, simplest_type)) for field in fields)

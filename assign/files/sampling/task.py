@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from assign.audit import (
-    AlgorithmL,
     AlgorithmR,
     Entry,
     KeyedReservoir,
@@ -116,12 +115,9 @@ def _add_by_position(
             positions.tolist(), rows.weights[numbers].tolist(), strict=True
         ):
             reservoir.add(None, weight, position=position)
-    elif isinstance(reservoir, AlgorithmL):
+    else:
         for index in kept_indexes(reservoir, len(positions)):
             reservoir.add(None, position=positions.item(index))
-    else:
-        for position in positions.tolist():
-            reservoir.add(None, position=position)
 
 
 def _fetch_items(reservoir: Reservoir[Any], batches: list[Rows], starts: list[int]) -> None:
