@@ -1,0 +1,67 @@
+"""Exposures and events as JSON. They are written at once, so a later mutation cannot reach them."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from functools import lru_cache
+from json.encoder import encode_basestring_ascii as quoted
+from typing import Any
+from uuid import UUID
+
+from assign.engine import Decision
+from assign.engine.times import format_time
+from assign.errors import Invalid
+
+# Below the 1 MB that common proxies let through by default.
+MAX_BATCH_BYTES = 512 << 10
+
+
+def exposure_json(decision: Decision, user_id: str, now: float) -> str:
+    second = int(now)
+    microsecond = int((now - second) * 1e6)
+    return f'{_exposure_start(decision, second)}{microsecond:06}Z","user_id":{quoted(user_id)}}}'
+
+
+@lru_cache(maxsize=1_024)
+def _exposure_start(decision: Decision, second: int) -> str:
+    """What a group's exposures share within one second, up to the fraction of the time."""
+    shared = {
+        "experiment": decision.experiment,
+        "group": decision.group,
+        "config_version": decision.config_version,
+        "time": f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%S}.",
+    }
+    return _encode(shared).removesuffix('"}')
+
+
+def event_json(event: Mapping[str, Any]) -> str:
+    """Leaves out the fields that are `None`."""
+    time = event["time"]
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise Invalid("must be a datetime with a time zone", field="time")
+    fields = {name: value for name, value in event.items() if value is not None}
+    try:
+        text = _encode(fields | {"time": format_time(time)})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid(f"cannot be written as JSON: {error}") from error
+    if len(text) > MAX_BATCH_BYTES:
+        raise Invalid(f"takes {len(text):,} bytes as JSON, more than a whole batch may")
+    return text
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, set | frozenset):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a value of type {type(value).__name__}")
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode

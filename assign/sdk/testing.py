@@ -1,0 +1,83 @@
+"""A stand-in for `Client` in your own tests. It starts no thread and opens no connection."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from assign.engine import Attributes, Decision, Reason
+from assign.engine.user_ids import user_id_text
+from assign.sdk.attributes import as_attributes
+from assign.sdk.client import Client
+from assign.sdk.drops import Dropped
+
+
+class Exposure(NamedTuple):
+    experiment: str
+    user_id: str
+    group: str
+
+
+class FakeClient(Client):
+    """Gives the groups that you force, and otherwise the default.
+
+    A bad id or bad attributes raise here, so that the test shows what production would only log.
+    """
+
+    def __init__(self) -> None:
+        self.exposures: list[Exposure] = []
+        self.events: list[dict[str, Any]] = []
+        self._forced: dict[tuple[str, str | None], Decision] = {}
+
+    @property
+    def config_version(self) -> int:
+        return 0
+
+    @property
+    def dropped(self) -> Dropped:
+        return Dropped(0, 0)
+
+    def force(
+        self,
+        experiment: str,
+        group: str | None,
+        *,
+        user_id: str | int | None = None,
+        payload: Any = None,
+    ) -> None:
+        """For one user, or else for all others. A `group` of `None` keeps them out."""
+        reason = Reason.OUTSIDE_TRAFFIC if group is None else Reason.ASSIGNED
+        user = None if user_id is None else user_id_text(user_id)
+        self._forced[experiment, user] = Decision(experiment, group, payload, reason, 0)
+
+    def assign(
+        self,
+        experiment: str,
+        user_id: str | int,
+        attributes: Attributes | None = None,
+        default: str | None = None,
+        expose: bool = True,
+    ) -> Decision:
+        user_id = user_id_text(user_id)
+        as_attributes(attributes)
+        decision = self._forced.get((experiment, user_id)) or self._forced.get((experiment, None))
+        if decision is None:
+            return Decision(experiment, default, None, Reason.UNKNOWN_EXPERIMENT, 0)
+        if decision.group is None:
+            return replace(decision, group=default)
+        exposure = Exposure(experiment, user_id, decision.group)
+        if expose and exposure not in self.exposures:
+            self.exposures.append(exposure)
+        return deepcopy(decision)
+
+    def track(
+        self, user_id: str | int, name: str | None = None, value: Any = None, **fields: Any
+    ) -> None:
+        as_attributes(fields.get("attributes"))
+        event = {"user_id": user_id_text(user_id), "name": name, "value": value} | fields
+        self.events.append({key: deepcopy(item) for key, item in event.items() if item is not None})
+
+    def flush(self, timeout: float = 5.0) -> bool:
+        return True
+
+    def close(self, timeout: float = 5.0) -> None:
+        pass

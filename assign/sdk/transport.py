@@ -1,0 +1,99 @@
+"""HTTP to the one server that the client was given. No redirect or proxy ever sees the token."""
+
+import encodings.idna  # noqa: F401 (a fork during a thread's first import of it would hang the child)
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from importlib.metadata import version
+from typing import Self
+from urllib.parse import quote, urlsplit
+
+from assign.errors import Invalid, Unavailable
+
+SDK_VERSION = version("ab-assign")
+TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    is_secure: bool
+    host: str
+    port: int
+    prefix: str
+    token: str = field(repr=False)
+
+    @classmethod
+    def parse(cls, url: object, token: object) -> Self:
+        if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token := token.strip()):
+            raise Invalid("must be a token from `assign token create`", field="token")
+        try:
+            parts = urlsplit(str(url).strip())
+            port = parts.port
+        except ValueError as error:
+            raise Invalid(str(error), field="url") from None
+        has_extras = parts.username or parts.query or parts.fragment
+        if parts.scheme not in ("http", "https") or not parts.hostname or has_extras:
+            raise Invalid("must look like http://HOST:PORT or https://HOST/PATH", field="url")
+        is_secure = parts.scheme == "https"
+        prefix = quote(parts.path.rstrip("/"), safe="/%")
+        return cls(is_secure, parts.hostname, port or (443 if is_secure else 80), prefix, token)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    status: int
+    etag: str | None
+    body: bytes
+
+    @property
+    def problem(self) -> str:
+        try:
+            return f"HTTP {self.status}, {json.loads(self.body)['error']['message']}"
+        except (ValueError, LookupError, TypeError):
+            hint = ", a redirect, which is not followed" if 300 <= self.status < 400 else ""
+            return f"HTTP {self.status}{hint}"
+
+
+class Transport:
+    """One kept-alive connection, for one thread."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._connection: HTTPConnection | None = None
+        self._headers = {
+            "Authorization": f"Bearer {address.token}",
+            "Content-Type": "application/json",
+            "User-Agent": f"assign-python/{SDK_VERSION}",
+        }
+
+    def request(
+        self, path: str, body: bytes | None = None, headers: Mapping[str, str | None] = {}
+    ) -> Answer:
+        """A POST where there is a body. Raises `Unavailable` unless a whole answer arrives."""
+        sent = self._headers | {name: value for name, value in headers.items() if value}
+        while True:
+            is_reused = self._connection is not None and self._connection.sock is not None
+            try:
+                return self._exchange(path, body, sent)
+            except (OSError, HTTPException) as error:
+                self.close()
+                # The server may have hung up on an idle connection. Every request can be repeated.
+                if not is_reused or isinstance(error, TimeoutError):
+                    where = f"{self._address.host}:{self._address.port}"
+                    raise Unavailable(f"no answer from {where}: {error!r}") from error
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _exchange(self, path: str, body: bytes | None, headers: dict[str, str]) -> Answer:
+        address = self._address
+        if self._connection is None:
+            kind = HTTPSConnection if address.is_secure else HTTPConnection
+            self._connection = kind(address.host, address.port, timeout=TIMEOUT_SECONDS)
+        method = "GET" if body is None else "POST"
+        self._connection.request(method, address.prefix + path, body, headers)
+        with self._connection.getresponse() as response:
+            return Answer(response.status, response.getheader("ETag"), response.read())
