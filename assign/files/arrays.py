@@ -1,7 +1,7 @@
 """Small steps on Arrow arrays that the readers and writers share."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,20 @@ def first_true(mask: pa.Array) -> int | None:
 def empty_as_null(texts: pa.Array) -> pa.Array:
     is_empty = pc.equal(pc.binary_length(texts), 0)
     return pc.if_else(is_empty, None, texts) if is_empty.true_count else texts
+
+
+def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows, in tables of at least `size` bytes but for the last."""
+    waiting: list[pa.Table] = []
+    held = 0
+    for table in tables:
+        waiting.append(table)
+        held += table.nbytes
+        if held >= size:
+            yield pa.concat_tables(waiting)
+            waiting, held = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
 
 
 def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:

@@ -17,16 +17,21 @@ _ROW_GROUP_BYTES = 4 << 20
 def writing_parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
     """Small tables are gathered, because readers are slow on many small row groups."""
     waiting: list[pa.Table] = []
+    held = 0
     with pq.ParquetWriter(file, schema) as writer:
 
         def flush() -> None:
+            nonlocal held
             if waiting:
                 writer.write_table(pa.concat_tables(waiting))
                 waiting.clear()
+                held = 0
 
         def write(table: pa.Table) -> None:
+            nonlocal held
             waiting.append(table.cast(schema))
-            if sum(each.nbytes for each in waiting) >= _ROW_GROUP_BYTES:
+            held += table.nbytes
+            if held >= _ROW_GROUP_BYTES:
                 flush()
 
         yield write

@@ -26,7 +26,7 @@ def read_times(batch: Batch, name: str) -> NDArray[np.float64]:
     times = []
     for code, text in enumerate(coded.values):
         try:
-            times.append(_seconds((text or "").strip()))
+            times.append(seconds_of((text or "").strip()))
         except ValueError:
             problem = (
                 f"{text[:60]!r} is not a time that reads only one way. "
@@ -36,7 +36,8 @@ def read_times(batch: Batch, name: str) -> NDArray[np.float64]:
     return np.array(times, np.float64)[coded.codes]
 
 
-def _seconds(text: str) -> float:
+def seconds_of(text: str) -> float:
+    """NaN for empty text. Raises ValueError for text that is not clearly a time."""
     if not text:
         return math.nan
     if _UNIX_SECONDS.fullmatch(text):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from assign.audit import UserFraction
 from assign.audit.ranks import utf8
-from assign.files.arrays import joined_bytes
+from assign.files.arrays import gathered, joined_bytes
 from assign.files.executors import THIS_PROCESS, Workers
 from assign.files.ids import read_ids
 from assign.files.inputs import Inputs, KeysSeen, PathName, Progress, no_progress
@@ -23,7 +23,7 @@ from assign.files.sampling.parquet_rows import as_stored, write_tables
 from assign.files.sampling.shape import Shape, alike_partitions
 from assign.files.spool import TableSpool
 
-_PARTITIONS_IN_A_PILE = 8
+_PARTITIONS_IN_A_PILE = 4
 
 
 @dataclass
@@ -95,7 +95,7 @@ def _shuffled(spool: TableSpool, seed: str, pile_bytes: int) -> Iterator[pa.Tabl
     random = np.random.PCG64(int.from_bytes(hashlib.sha256(utf8(seed)).digest())).random_raw
     piles = spool.size // pile_bytes + 1
     if piles > 1:
-        for table in spool.tables():
+        for table in gathered(spool.tables(), pile_bytes):
             dealt = (random(len(table)) % piles).astype(np.intp)
             table, start = table.take(np.argsort(dealt, kind="stable")), 0
             for pile, rows in enumerate(np.bincount(dealt).tolist(), 1):
