@@ -21,7 +21,7 @@ class Paging(Model):
 
 class HistoryQuery(Paging):
     kind: Line | None = None
-    """`experiment`, `layer`, `holdout` or `token`."""
+    """`experiment`, `layer`, `holdout`, `token`, `account` or `draw`."""
     key: Line | None = None
 
 
