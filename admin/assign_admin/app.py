@@ -15,7 +15,17 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 
 from assign.errors import AssignError
 from assign.services.worker import Worker
-from assign_admin import charts, cookies, current, formats, security
+from assign_admin import (
+    buckets,
+    charts,
+    conditions,
+    cookies,
+    current,
+    differences,
+    formats,
+    security,
+    states,
+)
 from assign_admin.routing import Answer, every_page
 
 PREFIX = "/admin"
@@ -50,7 +60,15 @@ def create_admin(worker: Worker) -> Flask:
 def _configure_templates(app: Flask) -> None:
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     templates = app.jinja_env
-    templates.filters.update(formats.FILTERS)
+    templates.filters.update(
+        formats.FILTERS,
+        condition=conditions.describe,
+        group_segments=buckets.group_segments,
+        health_verdict=states.health_verdict,
+        readable=differences.readable,
+        split=buckets.split,
+        state=states.state,
+    )
     templates.globals.update(
         can=current.can,
         csrf_token=security.csrf_token,

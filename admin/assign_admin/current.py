@@ -1,9 +1,13 @@
 """What a view knows about the request it is serving."""
 
+from collections import defaultdict
+
 from flask import current_app, g, request
 
 from assign.errors import NotFound
+from assign.services import catalog
 from assign.services.accounts import Account
+from assign.services.catalog import RecordT
 from assign.services.records import Experiment
 from assign.services.roles import PERMITTED_ROLES, Permission
 from assign.services.worker import Worker
@@ -46,6 +50,26 @@ def experiment(key: str) -> Experiment:
     if key not in experiments():
         raise NotFound(f"there is no experiment {key!r}")
     return experiments()[key]
+
+
+def records(kind: type[RecordT]) -> list[RecordT]:
+    """The layers or the holdouts, by key."""
+    with database().read() as connection:
+        return catalog.every(connection, kind)
+
+
+def record(kind: type[RecordT], key: str) -> RecordT:
+    with database().read() as connection:
+        return catalog.get(connection, kind, key)
+
+
+def members(kind: type[RecordT]) -> defaultdict[str, list[Experiment]]:
+    """The experiments of each layer, or of each holdout."""
+    found = defaultdict(list)
+    for member in experiments().values():
+        if key := getattr(member, kind.kind):
+            found[key].append(member)
+    return found
 
 
 def server_url() -> str:

@@ -4,19 +4,32 @@ A field is named by its path in the services' input, such as `groups[1].weight`,
 from a service finds its field.
 """
 
-import re
+import hashlib
+import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Self
+from contextlib import contextmanager, suppress
+from typing import Any, Self
 
 from flask import render_template, request
 from pydantic import ValidationError
 
-from assign.errors import AssignError, Forbidden, NotFound
+from assign.errors import AssignError, Forbidden, Invalid, NotFound
 from assign.services.fields import problems
+from assign.services.json_input import read_json
+from assign.services.transaction import same_json
+from assign_admin.field_codecs import Codec
 from assign_admin.routing import Answer
 
-_WORDING = {"must have at least 1 character": "is required"}
+# Bounds how deeply the fields' paths can nest.
+_MAX_NAME_LENGTH = 220
+_WORDING = {
+    "must have at least 1 character": "is required",
+    "must be after start_at": "must be after the start",
+}
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 class Form:
@@ -30,7 +43,8 @@ class Form:
     def submitted(cls) -> Self:
         """The body of a POST, or else the query."""
         sent = request.form if request.method == "POST" else request.args
-        return cls({k: text.replace("\r\n", "\n") for k, text in sent.items() if k != "csrf"})
+        names = (name for name in sent if name != "csrf" and len(name) <= _MAX_NAME_LENGTH)
+        return cls({name: sent[name].replace("\r\n", "\n") for name in names})
 
     def __getitem__(self, name: str) -> str:
         return self.values.get(name, "")
@@ -38,7 +52,27 @@ class Form:
     def pick(self, *names: str) -> dict[str, str]:
         return {name: self[name] for name in names}
 
+    def put(self, name: str, value: object, codec: Codec) -> None:
+        """Where the field cannot show a value exactly, a hidden one beside it carries the value."""
+        text = self.values[name] = codec.show(value)
+        with suppress(Invalid):
+            if same_json(codec.read(text), value):
+                return
+        self.values[f"{name}:exact"] = json.dumps([digest([codec.name, text]), value])
+
+    def get(self, name: str, codec: Codec) -> Any:
+        """The value that was put, if the text is untouched. None, with an error, if unreadable."""
+        try:
+            match read_json(self.values.get(f"{name}:exact", "null").encode()):
+                case [shown, value] if shown == digest([codec.name, self[name]]):
+                    return value
+            return codec.read(self[name])
+        except AssignError as error:
+            self.fail(Invalid(error.message, field=name))
+            return None
+
     def fail(self, error: AssignError) -> None:
+        """A field keeps its first error, which is the nearest to the cause."""
         self.errors.setdefault(error.field or "", _WORDING.get(error.message, error.message))
         self.status = error.status
 
@@ -69,27 +103,3 @@ class Form:
         """The errors that no field has shown."""
         left = ((path, text) for path, text in self.errors.items() if path not in self._placed)
         return [f"{path}: {text}" if path else text for path, text in left]
-
-    def rows(self, name: str) -> list[str]:
-        """The paths of a list's items, such as `groups[0]` and `groups[1]`."""
-        item = re.compile(rf"{re.escape(name)}\[\d{{1,5}}\]")
-        return list(dict.fromkeys(m[0] for path in self.values if (m := item.match(path))))
-
-    def add_row(self, name: str, values: Mapping[str, str]) -> str:
-        row = f"{name}[{len(self.rows(name))}]"
-        self.values |= {f"{row}.{field}": text for field, text in values.items()}
-        return row
-
-    def remove_row(self, row: str) -> None:
-        """Later rows move up."""
-        name = row.rpartition("[")[0]
-        kept = [other for other in self.rows(name) if other != row]
-        moved = {old: f"{name}[{index}]" for index, old in enumerate(kept)}
-        values = {}
-        for path, text in self.values.items():
-            end = path.find("]", len(name)) + 1
-            if not path.startswith(f"{name}["):
-                values[path] = text
-            elif path[:end] in moved:
-                values[moved[path[:end]] + path[end:]] = text
-        self.values = values

@@ -1,14 +1,50 @@
 """The list of experiments."""
 
-from flask import render_template
+from collections import Counter
 
+from assign.services.audit.health import summarise_health
+from assign.services.records import Experiment
 from assign.services.roles import Permission
-from assign_admin import current
+from assign_admin import current, snippets
+from assign_admin.forms import Form
+from assign_admin.paging import Paged
 from assign_admin.routing import Answer, Pages
+
+PAGE_SIZE = 20
+_ORDER = {"running": 0, "paused": 1, "draft": 2, "stopped": 3, "archived": 4}
+_EXAMPLE = {
+    "key": "checkout",
+    "groups": [{"key": "control", "weight": 50}, {"key": "treatment", "weight": 50}],
+}
 
 page = Pages()
 
 
 @page("GET /", Permission.READ)
 def index() -> Answer:
-    return render_template("experiments/list.html", experiments=current.experiments())
+    form = Form.submitted()
+    found = search(form["q"])
+    counts = Counter(experiment.status for experiment in found)
+    wanted = {form["status"]} if form["status"] in _ORDER else _ORDER.keys() - {"archived"}
+    paged = Paged([experiment for experiment in found if experiment.status in wanted], PAGE_SIZE)
+    return form.render(
+        "experiments/list.html",
+        paged=paged,
+        counts={status: counts[status] for status in _ORDER},
+        health=summarise_health(current.worker(), paged.shown),
+        example=None if current.experiments() else snippets.curl("/v1/experiments", _EXAMPLE),
+    )
+
+
+def search(query: str) -> list[Experiment]:
+    """Those with every word of the query: running ones first, then by their latest change."""
+    found = list(current.experiments().values())
+    if words := set(query.casefold().split()):
+        texts = (f"{e.key} {e.name} {e.owner} {e.hypothesis} {e.layer or ''}" for e in found)
+        pairs = list(zip(found, map(str.casefold, texts), strict=True))
+        for word in words:
+            pairs = [pair for pair in pairs if word in pair[1]]
+        found = [experiment for experiment, _ in pairs]
+    found.sort(key=lambda experiment: experiment.updated_at, reverse=True)
+    found.sort(key=lambda experiment: _ORDER[experiment.status])
+    return found

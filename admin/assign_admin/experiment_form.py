@@ -1,0 +1,191 @@
+"""An experiment's settings as fields, and back.
+
+An edit sends only the settings whose fields were touched, so all else stays exactly as it is.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from assign.errors import AssignError, Conflict, Invalid
+from assign.services.records import Experiment
+from assign_admin import conditions
+from assign_admin.differences import describe_sampler
+from assign_admin.field_codecs import (
+    JSON,
+    LINE,
+    NAMES,
+    NUMBER,
+    PROSE,
+    TIME,
+    TRIMMED,
+    WHOLE,
+    Codec,
+    optional,
+)
+from assign_admin.forms import Form, digest
+
+_SINGLE = {
+    "name": LINE,
+    "hypothesis": PROSE,
+    "owner": LINE,
+    "traffic": NUMBER,
+    "layer": optional(LINE),
+    "holdout": optional(LINE),
+    "start_at": TIME,
+    "end_at": TIME,
+}
+_GROUP = {"key": TRIMMED, "name": LINE, "weight": NUMBER, "payload": JSON}
+_SAMPLER = {"key": TRIMMED, "kind": LINE, "size": WHOLE, "event_names": NAMES}
+_HALF_LIFE = {"half_life_seconds": optional(WHOLE)}
+SETTINGS = (*_SINGLE, "groups", "targeting", "samplers")
+# Every row has one of these fields.
+_ROW_MARKS = ("key", "attribute", "mode", "json")
+_TEST = {"attribute": "", "op": "in", "value": ""}
+_NEW_ROWS = {
+    "group": {"key": "", "weight": "50"},
+    "test": _TEST,
+    "set": {"mode": "any"} | {f"of[{i}].{k}": v for i in (0, 1) for k, v in _TEST.items()},
+    "sampler": {"key": "", "kind": "uniform", "size": "1000"},
+}
+
+
+class ExperimentForm(Form):
+    new_row = ""
+    """The row that was just added, which takes the focus."""
+
+    @classmethod
+    def new(cls, settings: Mapping[str, Any]) -> Self:
+        """`settings` are in their JSON form."""
+        form = cls({"key": settings["key"]})
+        for name, codec in _SINGLE.items():
+            form.put(name, settings[name], codec)
+        for index, group in enumerate(settings["groups"]):
+            form._put_row(f"groups[{index}]", group, _GROUP)
+        for index, sampler in enumerate(settings["samplers"]):
+            form._put_row(f"samplers[{index}]", sampler, _SAMPLER | _HALF_LIFE)
+        form._put_conditions("targeting", settings["targeting"])
+        return form
+
+    @classmethod
+    def editing(cls, experiment: Experiment) -> Self:
+        document = experiment.document()
+        form = cls.new(document | {"samplers": []})
+        for index, sampler in enumerate(document["samplers"]):
+            kept = {
+                "key": sampler["key"],
+                "kind": sampler["kind"],
+                "kept": describe_sampler(sampler),
+            }
+            form._put_row(f"samplers[{index}]", kept, dict.fromkeys(kept, LINE))
+        form.values["revision"] = str(experiment.revision)
+        form.values |= {f"base.{name}": digest(form._part(name)) for name in SETTINGS}
+        return form
+
+    def touched(self) -> list[str]:
+        return [name for name in SETTINGS if digest(self._part(name)) != self[f"base.{name}"]]
+
+    def read(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self._read(name) for name in names}
+
+    def rebase(self, experiment: Experiment) -> None:
+        """Takes in a colleague's changes, and marks the settings that both have changed."""
+        fresh, touched = self.editing(experiment), self.touched()
+        for name in SETTINGS:
+            if name not in touched:
+                stale = self._part(name)
+                self.values = {k: v for k, v in self.values.items() if k not in stale}
+                self.values |= fresh._part(name)
+            elif fresh[f"base.{name}"] != self[f"base.{name}"]:
+                message = "a colleague changed this too; saving again replaces their version"
+                self.fail(Conflict(message, field=name))
+        self.values |= fresh.pick("revision", *(f"base.{name}" for name in SETTINGS))
+        self.status = Conflict.status
+
+    def rows(self, name: str) -> list[str]:
+        """The paths of a list's items, such as `groups[0]` and `groups[1]`."""
+        found: list[str] = []
+        while any(f"{name}[{len(found)}].{mark}" in self.values for mark in _ROW_MARKS):
+            found.append(f"{name}[{len(found)}]")
+        return found
+
+    def rearrange(self, action: str) -> None:
+        """`action` is `remove ROW`, or a kind of new row and its list, as in `test targeting`."""
+        verb, _, path = action.partition(" ")
+        if verb == "remove":
+            self._remove(path)
+        elif verb in _NEW_ROWS:
+            self.new_row = f"{path}[{len(self.rows(path))}]"
+            self.values |= {f"{self.new_row}.{k}": text for k, text in _NEW_ROWS[verb].items()}
+
+    def fail(self, error: AssignError) -> None:
+        field, message = re.sub(r"\.(any|all)\b", ".of", error.field or ""), error.message
+        if field.startswith(("overrides", "winner")):
+            user = "it is the winner" if field == "winner" else "an override on the QA tab uses it"
+            field, message = "groups", f"{message.replace('no group', 'keep the group')}: {user}"
+        super().fail(Invalid(message, field=field))
+        self.status = error.status
+
+    def _part(self, name: str) -> dict[str, str]:
+        inside = (f"{name}[", f"{name}:")
+        return {k: text for k, text in self.values.items() if k == name or k.startswith(inside)}
+
+    def _remove(self, row: str) -> None:
+        name = row.rpartition("[")[0]
+        kept = [other for other in self.rows(name) if other != row]
+        if not kept and name.endswith(".of"):  # A set goes with its last condition.
+            self._remove(name.removesuffix(".of"))
+            return
+        moved = {old: f"{name}[{index}]" for index, old in enumerate(kept)}
+        for path, text in [(path, self.values.pop(path)) for path in self._part(name)]:
+            end = path.find("]", len(name)) + 1
+            if path[:end] in moved:
+                self.values[moved[path[:end]] + path[end:]] = text
+
+    def _put_row(self, row: str, item: Mapping[str, Any], codecs: Mapping[str, Codec]) -> None:
+        for field, codec in codecs.items():
+            self.put(f"{row}.{field}", item.get(field), codec)
+
+    def _get_row(self, row: str, codecs: Mapping[str, Codec]) -> dict[str, Any]:
+        return {field: self.get(f"{row}.{field}", codec) for field, codec in codecs.items()}
+
+    def _put_conditions(self, name: str, given: Sequence[conditions.Condition]) -> None:
+        for index, condition in enumerate(given):
+            row = f"{name}[{index}]"
+            if mode := conditions.mode(condition):
+                self.values[f"{row}.mode"] = mode
+                self._put_conditions(f"{row}.of", condition[mode])
+            elif condition["op"] not in conditions.OPERATOR_WORDS:
+                # An imported condition can be kept or removed, but not edited.
+                self.values[f"{row}.kept"] = conditions.describe(condition)
+                self.values[f"{row}.json"] = json.dumps(condition)
+            else:
+                self.values[f"{row}.value"] = ""
+                self._put_row(row, condition, _test_codecs(condition["op"]))
+
+    def _read(self, name: str) -> Any:
+        if name in _SINGLE:
+            return self.get(name, _SINGLE[name])
+        if name == "groups":
+            return [self._get_row(row, _GROUP) for row in self.rows(name)]
+        return list(map(self._sampler if name == "samplers" else self._condition, self.rows(name)))
+
+    def _sampler(self, row: str) -> dict[str, Any]:
+        if self[f"{row}.kept"]:
+            return self._get_row(row, {"key": LINE, "kind": LINE})
+        return self._get_row(
+            row, _SAMPLER | (_HALF_LIFE if self[f"{row}.kind"] == "recent" else {})
+        )
+
+    def _condition(self, row: str) -> Any:
+        if mode := self[f"{row}.mode"]:
+            return {mode: list(map(self._condition, self.rows(f"{row}.of")))}
+        if self[f"{row}.json"]:
+            return self.get(f"{row}.json", JSON)
+        return self._get_row(row, _test_codecs(self[f"{row}.op"]))
+
+
+def _test_codecs(op: str) -> dict[str, Codec]:
+    value = conditions.value_codec(op)
+    return {"attribute": TRIMMED, "op": LINE} | ({"value": value} if value else {})

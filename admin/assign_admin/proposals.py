@@ -1,0 +1,98 @@
+"""A change that is shown before it is saved.
+
+The page carries a digest of the change and the revision that it showed. A request with any other
+digest gets a fresh preview and saves nothing, so nobody saves what they have not seen.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from assign.services import experiments, history, previews
+from assign.services.audit.health import summarise_health
+from assign.services.experiment_settings import ExperimentChange, Restart
+from assign.services.previews import Preview, PreviewRequest
+from assign.services.records import Experiment
+from assign_admin import buckets, charts, current, differences
+from assign_admin.field_codecs import PROSE
+from assign_admin.forms import Form, digest
+
+_MAX_MISSED = 10
+
+
+class Bars(NamedTuple):
+    percent: float
+    traffic: list[buckets.Segment]
+    groups: list[buckets.Segment]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    request: PreviewRequest
+    before: Experiment
+    after: Experiment
+    preview: Preview
+
+    @property
+    def digest(self) -> str:
+        # Words for the record are typed after the preview, and change nobody's group.
+        change = self.request.model_dump(exclude_unset=True, exclude={"conclusion"})
+        return digest([self.before.revision, change])
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return charts.group_colours(self.after, self.before)
+
+    def lines(self) -> list[differences.Line]:
+        changed = history.differences(self.before.document(), self.after.document())
+        return differences.readable(changed)
+
+    def bars(self) -> dict[str, Bars]:
+        stays_paused = self.before.status == self.after.status == "paused"
+        drawn = {}
+        for name, side in (("Before", self.before), ("After", self.after)):
+            traffic, groups = buckets.served(side, stays_paused or side.status == "running")
+            drawn[name] = Bars(
+                buckets.percent_of(traffic),
+                buckets.segments(traffic, "accent", "Gets a group"),
+                buckets.group_segments(groups, self.colours),
+            )
+        return drawn
+
+    def audience(self) -> float:
+        """An estimate of the users who match the targeting, from those exposed; 0 if unknown."""
+        percent = self.preview.percent_leaving + self.preview.percent_moving
+        percent += self.preview.percent_staying
+        if self.before.status not in ("running", "paused") or not percent:
+            return 0
+        health = summarise_health(current.worker(), [self.before])[self.before.key]
+        return 100 * sum(health.users.values()) / percent
+
+    def save(self, form: Form, revision: int) -> None:
+        """`revision` is the one that the view worked the change out from."""
+        database, actor, key = current.database(), current.actor(), self.before.key
+        basis = {"revision": revision, "reason": form.get("reason", PROSE)}
+        if self.request.restart:
+            experiments.restart_experiment(database, actor, key, Restart(**basis))
+        else:
+            change = ExperimentChange(**self.request.given(), **basis, confirm_moves=True)
+            experiments.change_experiment(database, actor, key, change)
+
+
+def propose(key: str, form: Form, changes: dict[str, Any]) -> Proposal | None:
+    """None, with errors on the form, if the change would be refused."""
+    with form.checking():
+        request = PreviewRequest.model_validate(changes)
+        if not form.errors:
+            before, after = previews.propose(current.database(), key, request)
+            return Proposal(request, before, after, previews.compare(before, after))
+    return None
+
+
+def missed_changes(kind: str, key: str, revision: int, form: Form) -> list[history.Change]:
+    """What colleagues have saved since the form was opened, newest first."""
+    opened_at = form["revision"]
+    if opened_at == str(revision):
+        return []
+    missed = revision - int(opened_at) if opened_at.isdecimal() and len(opened_at) < 16 else 1
+    query = history.HistoryQuery(kind=kind, key=key, limit=min(max(missed, 1), _MAX_MISSED))
+    return history.read_history(current.database(), query).changes

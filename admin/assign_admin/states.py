@@ -1,0 +1,37 @@
+"""Where an experiment stands, in a word."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from assign.services.audit.health import Health, HealthSummary
+from assign.services.records import Experiment
+
+
+class Verdict(NamedTuple):
+    text: str
+    tone: str
+    symbol: str
+
+
+def state(experiment: Experiment) -> str:
+    """Its status, except that one which runs outside its schedule is `scheduled` or `ended`."""
+    if experiment.status == "running":
+        now = datetime.now(UTC)
+        if experiment.start_at and now < experiment.start_at:
+            return "scheduled"
+        if experiment.end_at and now >= experiment.end_at:
+            return "ended"
+    return experiment.status
+
+
+def health_verdict(health: Health | HealthSummary) -> Verdict:
+    """The worst finding."""
+    if health.mismatches:
+        return Verdict("Mismatches", "bad", "alert")
+    if health.srm.alarm:
+        return Verdict("Uneven split", "bad", "alert")
+    if health.users_in_several_groups:
+        return Verdict("Mixed groups", "warn", "alert")
+    if any(health.users.values()):
+        return Verdict("Healthy", "good", "check")
+    return Verdict("No users yet", "plain", "dash")

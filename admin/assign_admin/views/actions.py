@@ -1,0 +1,130 @@
+"""The steps of an experiment's life. Each shows who is affected before it can be saved."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from flask import request, url_for
+
+from assign.errors import Conflict, Invalid, NotFound
+from assign.services.records import Experiment
+from assign.services.roles import Permission
+from assign_admin import cookies, current, proposals
+from assign_admin.field_codecs import LINE, NUMBER, PROSE, optional
+from assign_admin.forms import Form
+from assign_admin.routing import Answer, Pages
+
+
+class Step(NamedTuple):
+    start_from: tuple[str, ...]
+    status: str
+    notice: str
+
+
+_STEPS = {
+    "start": Step(("draft",), "running", "The experiment is started."),
+    "pause": Step(("running",), "paused", "The experiment is paused."),
+    "resume": Step(("paused", "stopped"), "running", "The experiment is running again."),
+    "archive": Step(("draft", "running", "paused", "stopped"), "archived", "It is archived."),
+    "restore": Step(("archived",), "stopped", "It is restored, as a stopped experiment."),
+}
+_SERVED = ("running", "paused", "stopped")
+
+page = Pages()
+
+
+@page("GET POST /experiments/<key>/status/<action>", Permission.EDIT)
+def status(key: str, action: str) -> Answer:
+    if action not in _STEPS:
+        raise NotFound("there is no page at this address")
+    step = _STEPS[action]
+    experiment = _among(key, step.start_from, action)
+    return _act(experiment, action, Form(), lambda form: {"status": step.status}, step.notice)
+
+
+@page("GET POST /experiments/<key>/ramp", Permission.EDIT)
+def ramp(key: str) -> Answer:
+    def read(form: Form) -> dict[str, Any]:
+        return {"traffic": form.get("traffic", NUMBER)}
+
+    experiment, first = _among(key, ("running", "paused"), "ramp"), Form()
+    first.put("traffic", experiment.traffic, NUMBER)
+    return _act(experiment, "ramp", first, read, "The traffic is changed.")
+
+
+@page("GET POST /experiments/<key>/reweight", Permission.EDIT)
+def reweight(key: str) -> Answer:
+    def read(form: Form) -> dict[str, Any]:
+        # A colleague may have changed the groups meanwhile, so weights are matched by key.
+        typed = {}
+        for row in (f"groups[{index}]" for index in range(len(form.values))):
+            if form[f"{row}.weight"] != form[f"{row}.opened"]:
+                typed[form[f"{row}.key"]] = form[f"{row}.weight"]
+        groups = []
+        for index, group in enumerate(experiment.groups):
+            row, stored = f"groups[{index}]", NUMBER.show(group.weight)
+            fields = {"key": group.key, "opened": stored, "weight": typed.get(group.key, stored)}
+            form.values |= {f"{row}.{name}": text for name, text in fields.items()}
+            groups.append(dict(group) | {"weight": form.get(f"{row}.weight", NUMBER)})
+        return {"groups": groups}
+
+    experiment = _among(key, ("running", "paused"), "reweight")
+    return _act(experiment, "reweight", Form(), read, "The weights are changed.")
+
+
+@page("GET POST /experiments/<key>/restart", Permission.EDIT)
+def restart(key: str) -> Answer:
+    experiment = _among(key, ("running", "paused"), "restart")
+    notice = "The experiment has a new salt and a new phase."
+    return _act(experiment, "restart", Form(), lambda form: {"restart": True}, notice)
+
+
+@page("GET POST /experiments/<key>/stop", Permission.EDIT)
+def stop(key: str) -> Answer:
+    def read(form: Form) -> dict[str, Any]:
+        if form["do"] == "save" and not form["conclusion"].strip():
+            form.fail(Invalid("say what was decided, and why", field="conclusion"))
+        winner, conclusion = form.get("winner", optional(LINE)), form.get("conclusion", PROSE)
+        return {"status": "stopped", "winner": winner, "conclusion": conclusion}
+
+    experiment, first = _among(key, _SERVED, "stop"), Form()
+    first.put("winner", experiment.winner, optional(LINE))
+    first.put("conclusion", experiment.conclusion, PROSE)
+    return _act(experiment, "stop", first, read, "It is stopped, and the decision is recorded.")
+
+
+def _among(key: str, statuses: tuple[str, ...], action: str) -> Experiment:
+    experiment = current.experiment(key)
+    if experiment.status not in statuses:
+        raise Conflict(f"you cannot {action} this experiment, as its status is {experiment.status}")
+    return experiment
+
+
+def _act(
+    experiment: Experiment,
+    action: str,
+    first: Form,
+    read: Callable[[Form], dict[str, Any]],
+    notice: str,
+) -> Answer:
+    first.values["revision"] = str(experiment.revision)
+    form = Form.submitted() if request.method == "POST" else first
+    key, revision = experiment.key, experiment.revision
+    proposal = proposals.propose(key, form, read(form))
+    missed = proposals.missed_changes("experiment", key, revision, form)
+    is_unseen = False
+    if proposal and form["do"] == "save":
+        is_unseen = form["previewed"] != proposal.digest
+        if not is_unseen:
+            with form.checking():
+                proposal.save(form, revision)
+                return cookies.done(notice, url_for("experiment.overview", key=key))
+        elif missed:
+            form.status = Conflict.status
+    return form.render(
+        "experiments/action.html",
+        experiment=experiment,
+        action=action,
+        proposal=proposal,
+        missed=missed,
+        is_unseen=is_unseen,
+    )

@@ -1,0 +1,100 @@
+"""Creating, cloning and editing an experiment."""
+
+from flask import request, url_for
+
+from assign.errors import Invalid
+from assign.services import experiments
+from assign.services.experiment_settings import ExperimentSettings, Group, NewExperiment
+from assign.services.records import Experiment, Holdout, Layer
+from assign.services.roles import Permission
+from assign_admin import conditions, cookies, current, formats, planning, proposals
+from assign_admin.experiment_form import SETTINGS, ExperimentForm
+from assign_admin.field_codecs import NUMBER
+from assign_admin.routing import Answer, Pages
+from assign_admin.views.layers import percent_free
+
+_ONLY_WORDS = {"name", "hypothesis", "owner"}
+
+page = Pages()
+
+
+# Not under /experiments/, where any word may be a key.
+@page("GET POST /new-experiment", Permission.EDIT)
+def create() -> Answer:
+    if request.method != "POST":
+        return _show(_first_form(request.args.get("from")))
+    form = ExperimentForm.submitted()
+    if form["do"] == "save":
+        with form.checking():
+            settings = NewExperiment(key=form["key"].strip(), **form.read(SETTINGS))
+            if settings.key in current.experiments():
+                raise Invalid("belongs to another experiment", field="key")
+            if not form.errors:
+                experiments.create_experiment(current.database(), current.actor(), settings)
+                return _done("Saved as a draft. Nobody is in it until you start it.", settings.key)
+    return _show(form)
+
+
+@page("GET POST /experiments/<key>/edit", Permission.EDIT)
+def edit(key: str) -> Answer:
+    experiment = current.experiment(key)
+    if request.method != "POST":
+        return _show(ExperimentForm.editing(experiment), experiment)
+    form = ExperimentForm.submitted()
+    if form["do"] != "save":
+        return _show(form, experiment)
+    touched = form.touched()
+    if not touched:
+        return _done("Nothing was changed.", key)
+    if missed := proposals.missed_changes("experiment", key, experiment.revision, form):
+        form.rebase(experiment)
+        return _show(form, experiment, missed=missed)
+    if proposal := proposals.propose(key, form, form.read(touched)):
+        affects_users = experiment.status != "draft" and not _ONLY_WORDS.issuperset(touched)
+        if affects_users and form["previewed"] != proposal.digest:
+            return form.render("experiments/review.html", experiment=experiment, proposal=proposal)
+        with form.checking():
+            proposal.save(form, experiment.revision)
+            return _done("Your changes are saved.", key)
+    return _show(form, experiment)
+
+
+def _first_form(original_key: str | None) -> ExperimentForm:
+    if original_key:
+        original = current.experiment(original_key)
+        settings = original.document() | {
+            "key": f"{original.key}-copy",
+            "name": original.name and f"{original.name} (copy)",
+            "start_at": None,
+            "end_at": None,
+        }
+    else:
+        halves = [Group(key="control", weight=50), Group(key="treatment", weight=50)]
+        settings = ExperimentSettings(groups=halves).model_dump(mode="json") | {"key": ""}
+    return ExperimentForm.new(settings | {"owner": current.account().label})
+
+
+def _show(form: ExperimentForm, experiment: Experiment | None = None, **context: object) -> Answer:
+    form.values = planning.DEFAULTS | form.values
+    form.rearrange(form["do"])
+    holdouts, members = current.records(Holdout), current.members(Layer)
+    free = {layer.key: percent_free(members[layer.key]) for layer in current.records(Layer)}
+    return form.render(
+        "experiments/edit.html",
+        experiment=experiment,
+        operators=conditions.OPERATOR_WORDS,
+        layers={key: f"{key} ({formats.percent(left, 2)} free)" for key, left in free.items()},
+        holdouts={h.key: f"{h.key} ({formats.percent(h.traffic, 4)})" for h in holdouts},
+        plan=_plan(form, holdouts) if form["do"] == "plan" else None,
+        **context,
+    )
+
+
+def _plan(form: ExperimentForm, holdouts: list[Holdout]) -> planning.Plan | None:
+    weights = [form.get(f"{row}.weight", NUMBER) for row in form.rows("groups")]
+    held = sum(holdout.traffic for holdout in holdouts if holdout.key == form["holdout"])
+    return planning.plan(form, weights, (form.get("traffic", NUMBER) or 0) * (1 - held / 100))
+
+
+def _done(notice: str, key: str) -> Answer:
+    return cookies.done(notice, url_for("experiment.overview", key=key))

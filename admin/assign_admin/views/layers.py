@@ -1,0 +1,87 @@
+"""Layers, each with a map of its used and free traffic."""
+
+from flask import render_template, request, url_for
+
+from assign.engine.ranges import Ranges
+from assign.errors import Conflict
+from assign.services import layers
+from assign.services.attachments import delete_unused
+from assign.services.records import Experiment, Layer
+from assign.services.roles import Permission
+from assign_admin import buckets, charts, cookies, current, proposals
+from assign_admin.field_codecs import PROSE
+from assign_admin.forms import Form
+from assign_admin.paging import Paged
+from assign_admin.routing import Answer, Pages
+
+PAGE_SIZE = 15
+
+page = Pages()
+
+
+@page("GET /layers", Permission.READ)
+def index() -> Answer:
+    paged, members = Paged(current.records(Layer), PAGE_SIZE), current.members(Layer)
+    maps = {layer.key: _Map(members[layer.key]) for layer in paged.shown}
+    return render_template("layers/list.html", paged=paged, maps=maps)
+
+
+@page("GET /layers/<key>", Permission.READ)
+def show(key: str) -> Answer:
+    layer = current.record(Layer, key)
+    return render_template("layers/show.html", layer=layer, map=_Map(current.members(Layer)[key]))
+
+
+@page("GET POST /new-layer", Permission.EDIT)
+def create() -> Answer:
+    form = Form.submitted()
+    if request.method == "POST":
+        with form.checking():
+            new = layers.NewLayer(key=form["key"].strip(), description=form["description"])
+            layers.create_layer(current.database(), current.actor(), new)
+            return cookies.done("The layer is created.", url_for("layers.show", key=new.key))
+    return form.render("layers/edit.html", layer=None, missed=[])
+
+
+@page("GET POST /layers/<key>/edit", Permission.EDIT)
+def edit(key: str) -> Answer:
+    layer, form, missed = current.record(Layer, key), Form.submitted(), []
+    if request.method != "POST":
+        form.put("description", layer.description, PROSE)
+    elif missed := proposals.missed_changes(layer.kind, key, layer.revision, form):
+        form.status = Conflict.status
+    else:
+        with form.checking():
+            description = form.get("description", PROSE)
+            change = layers.LayerChange(revision=layer.revision, description=description)
+            layers.change_layer(current.database(), current.actor(), key, change)
+            return cookies.done("The layer is saved.", url_for("layers.show", key=key))
+    form.values["revision"] = str(layer.revision)
+    return form.render("layers/edit.html", layer=layer, missed=missed)
+
+
+@page("POST /layers/<key>/delete", Permission.EDIT)
+def delete(key: str) -> Answer:
+    delete_unused(current.database(), current.actor(), Layer, key)
+    return cookies.done("The layer is deleted.", url_for("layers.index"))
+
+
+def percent_free(members: list[Experiment]) -> float:
+    return round(100 - buckets.percent_of([pair for m in members for pair in _owned(m)]), 4)
+
+
+def _owned(member: Experiment) -> Ranges:
+    return member.layer_share.ranges if member.layer_share else []
+
+
+class _Map:
+    def __init__(self, members: list[Experiment]) -> None:
+        self.members = sorted(members, key=lambda member: (not _owned(member), _owned(member)))
+        self.percent_free = percent_free(members)
+        self.colours = {m.key: charts.colour(i) for i, m in enumerate(self.members) if _owned(m)}
+        self.segments = [
+            segment
+            for member in self.members
+            if _owned(member)
+            for segment in buckets.segments(_owned(member), self.colours[member.key], member.key)
+        ]

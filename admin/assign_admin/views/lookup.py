@@ -1,0 +1,49 @@
+"""Support: what each experiment decides for one user at one time, beside what was recorded."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from assign.engine.user_ids import user_id_text
+from assign.services.audit.exposures import user_exposures
+from assign.services.explanations import explain_decision
+from assign.services.roles import Permission
+from assign_admin import current
+from assign_admin.field_codecs import ATTRIBUTES, TIME
+from assign_admin.forms import Form
+from assign_admin.paging import Paged
+from assign_admin.routing import Answer, Pages
+from assign_admin.views.listing import search
+
+PAGE_SIZE = 15
+
+page = Pages()
+
+
+@page("GET /lookup", Permission.READ)
+def index() -> Answer:
+    form = Form.submitted()
+    if "user_id" in form.values:
+        with form.checking():
+            at, attributes = form.get("at", TIME), form.get("attributes", ATTRIBUTES)
+            user_id = user_id_text(form["user_id"])
+            if not form.errors:
+                return _show(form, user_id, attributes, at and datetime.fromisoformat(at))
+    return form.render("lookup.html", paged=None)
+
+
+def _show(form: Form, user_id: str, attributes: dict[str, Any], at: datetime | None) -> Answer:
+    found = search(form["q"])
+    exposures = defaultdict(list)
+    for exposure in user_exposures(current.worker(), found, user_id):
+        exposures[exposure.experiment].append(exposure)
+    paged = Paged(sorted(found, key=lambda experiment: experiment.key not in exposures), PAGE_SIZE)
+    decisions = {
+        experiment.key: explain_decision(
+            current.database(), experiment.key, user_id, attributes, at
+        )
+        for experiment in paged.shown
+    }
+    return form.render(
+        "lookup.html", paged=paged, decisions=decisions, exposures=dict(exposures), at=at
+    )

@@ -1,0 +1,32 @@
+"""API tokens."""
+
+from flask import request, url_for
+
+from assign.services import tokens
+from assign.services.roles import Permission
+from assign_admin import cookies, current
+from assign_admin.forms import Form
+from assign_admin.routing import Answer, Pages
+
+page = Pages()
+
+
+@page("GET POST /tokens", Permission.ADMINISTER)
+def index() -> Answer:
+    form, issued = Form(), None
+    if request.method == "POST":
+        form = Form.submitted()
+        with form.checking():
+            new = tokens.NewToken.model_validate(
+                {"name": form["name"].strip(), "role": form["role"]}
+            )
+            form, issued = Form(), tokens.create_token(current.database(), current.actor(), new)
+    newest_first = tokens.list_tokens(current.database())[::-1]
+    listed = sorted(newest_first, key=lambda token: bool(token.revoked_at))
+    return form.render("accounts/tokens.html", tokens=listed, issued=issued)
+
+
+@page("POST /tokens/<token_id>/revoke", Permission.ADMINISTER)
+def revoke(token_id: str) -> Answer:
+    token = tokens.revoke_token(current.database(), current.actor(), token_id)
+    return cookies.done(f"The token {token.name} is revoked.", url_for("tokens.index"))

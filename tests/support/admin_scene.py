@@ -1,0 +1,109 @@
+"""A store in which every admin page has something to show."""
+
+from datetime import UTC, datetime, timedelta
+
+from assign.sdk import Client
+from tests.support.admin import invitation_url
+from tests.support.servers import HALVES, answer
+
+TARGETING = [
+    {"attribute": "country", "op": "in", "value": ["US", "DE"]},
+    {
+        "any": [
+            {"attribute": "app", "op": "version_gte", "value": "2.1"},
+            {"attribute": "beta", "op": "exists"},
+        ]
+    },
+]
+EMPTY_PAGES = ["", "new-experiment", "lookup", "layers", "holdouts", "history?kind=layer"]
+FULL_PAGES = [
+    "",
+    "?q=nothing+like+this",
+    "experiments/checkout",
+    "experiments/checkout/edit",
+    "experiments/checkout/qa?user=user-7&attribute.country=US&attribute.app=2.10",
+    "experiments/checkout/history",
+    "experiments/checkout/code",
+    "experiments/checkout/ramp",
+    "experiments/checkout/reweight",
+    "experiments/checkout/restart",
+    "experiments/checkout/stop",
+    "experiments/checkout/status/pause",
+    "experiments/ranking/health",
+    "experiments/pricing/health",
+    "experiments/banner/health",
+    "experiments/new",
+    "experiments/new/health",
+    "experiments/new/qa",
+    "experiments/emails",
+    "experiments/absent",
+    "lookup?user_id=user-0&attributes=country%3DUS",
+    "layers",
+    "layers/cart",
+    "layers/cart/edit",
+    "holdouts",
+    "holdouts/quarter",
+    "holdouts/quarter/edit",
+    "new-holdout",
+    "history",
+    "calculator",
+    "people",
+    "tokens",
+    "account",
+]
+
+
+def expose(sender, key, user_ids, groups):
+    """Spread over the last twelve days."""
+    now = datetime.now(UTC)
+    exposures = [
+        {
+            "experiment": key,
+            "user_id": user_id,
+            "group": group,
+            "time": (now - timedelta(days=12 * (index % 97 / 97) ** 1.5)).isoformat(),
+        }
+        for index, (user_id, group) in enumerate(zip(user_ids, groups, strict=True))
+        if group
+    ]
+    assert not answer(sender.post("/v1/exposures", json={"exposures": exposures}))["rejected"]
+
+
+def fill(server):
+    admin, users = server.admin, [f"user-{number}" for number in range(2_400)]
+    answer(admin.post("/v1/layers", json={"key": "cart", "description": "Cart and payment"}), 201)
+    answer(admin.post("/v1/holdouts", json={"key": "quarter", "traffic": 5}), 201)
+    server.create(
+        key="checkout",
+        name="One-page checkout",
+        owner="Payments team",
+        hypothesis="With the address and the card on one page, fewer people give up halfway.",
+        groups=[HALVES[0], HALVES[1] | {"name": "One page", "payload": {"steps": 1}}],
+        traffic=20,
+        layer="cart",
+        holdout="quarter",
+        targeting=TARGETING,
+        overrides={"qa-1": "treatment", "007": "control"},
+    )
+    server.change("checkout", traffic=40, reason="No errors after two days")
+    server.create(key="new", name="Saved carts", status="draft", traffic=25, layer="cart")
+    server.create(key="emails", name="Reminder emails", owner="Growth team")
+    server.change("emails", status="stopped", winner="treatment", conclusion="More people return.")
+
+    thirds = [{"key": key, "weight": 1} for key in ("control", "by-price", "by-rating")]
+    server.create(key="ranking", name="Search ranking", owner="Search team", groups=thirds)
+    expose(server.service, "ranking", users, server.groups("ranking", users))
+    with Client(server.url, server.service.token) as client:
+        client.assign("ranking", "user-0")
+
+    server.create(key="pricing", name="Annual plan first", owner="Growth team")
+    groups = server.groups("pricing", users)
+    lossy = [None if g == "treatment" and n % 2 else g for n, g in enumerate(groups)]
+    expose(server.service, "pricing", users, lossy)
+
+    server.create(key="banner", name="Free shipping banner", owner="Storefront team")
+    groups = server.groups("banner", users)
+    expose(server.service, "banner", users, groups)
+    wrong = ["control" if group == "treatment" else "treatment" for group in groups[:30]]
+    expose(server.client("service", "ios-app"), "banner", users[:30], wrong)
+    invitation_url(server, "reviewer", "reviewer@example.com")
