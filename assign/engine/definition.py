@@ -5,7 +5,7 @@ can be decided, stored or sent to another process alone.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NotRequired
 
 # The standard library's TypedDict cannot be described in OpenAPI before Python 3.12.
 from typing_extensions import TypedDict
@@ -14,6 +14,7 @@ from assign.engine.ranges import Ranges
 
 CONFIG_FORMAT = 1
 NATIVE_SCHEME = "murmur3_x64_128"
+IMPORTED_SCHEME = "imported"
 
 Attributes = Mapping[str, Any]
 
@@ -42,6 +43,36 @@ class OverrideDefinition(TypedDict):
     expires_at: str | None
 
 
+class HashDefinition(TypedDict):
+    function: str
+    seed: str
+    slots: int
+
+
+class GateDefinition(TypedDict):
+    name: str
+    hash: HashDefinition
+    slots: Ranges
+
+
+class VariationDefinition(TypedDict):
+    slots: tuple[int, int]
+    buckets: tuple[int, int]
+
+
+class SplitDefinition(TypedDict):
+    hash: HashDefinition
+    variations: list[VariationDefinition]
+
+
+class OriginDefinition(TypedDict):
+    """What an imported experiment keeps of another system. docs/moving-in.md specifies it."""
+
+    id_attribute: str
+    gates: list[GateDefinition]
+    split: SplitDefinition | None
+
+
 class Definition(TypedDict):
     key: str
     status: str
@@ -57,6 +88,7 @@ class Definition(TypedDict):
     hash_scheme: str
     salt: str
     phase: int
+    origin: NotRequired[OriginDefinition]
 
 
 class ConfigDocument(TypedDict):

@@ -13,8 +13,9 @@ from mmh3 import mmh3_x64_128_utupledigest as murmur
 
 from assign.engine import ranges
 from assign.engine.decision import Decision, Reason
-from assign.engine.definition import NATIVE_SCHEME, Attributes, Definition
+from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Attributes, Definition
 from assign.engine.hashing import BUCKETS, fingerprint
+from assign.engine.imported.enrolment import after_targeting_and_gates, by_variation
 from assign.engine.targeting import compile_targeting
 from assign.engine.times import parse_time
 from assign.errors import Invalid
@@ -45,7 +46,8 @@ def compile_experiment(definition: Definition, config_version: int) -> CompiledE
 
 
 def _compile(definition: Definition, config_version: int) -> Decide:
-    if definition["hash_scheme"] != NATIVE_SCHEME:
+    enrolment = _SCHEMES.get(definition["hash_scheme"])
+    if enrolment is None:
         raise Invalid(f"unknown hash scheme {definition['hash_scheme']!r}")
     key, phase, salt_print = definition["key"], definition["phase"], fingerprint(definition["salt"])
     payloads = {group["key"]: group["payload"] for group in definition["groups"]}
@@ -63,7 +65,7 @@ def _compile(definition: Definition, config_version: int) -> Decide:
         raise Invalid(f"unknown status {status!r}")
 
     # A step that the experiment does not use is left out of the chain, and costs nothing.
-    decide = _enrolment(definition, outcome)
+    decide = enrolment(definition, outcome)
     if definition["holdout"]:
         decide = _after_holdout(decide, definition, outcome)
     if definition["overrides"]:
@@ -153,6 +155,18 @@ def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
         return owners[bisect_right(ends, high % BUCKETS)]
 
     return decide
+
+
+def _imported_enrolment(definition: Definition, outcome: Outcome) -> Decide:
+    if split := definition["origin"]["split"]:
+        table, outside = _group_table(definition, outcome), outcome(Reason.OUTSIDE_TRAFFIC, None)
+        decide = by_variation(split, definition["salt"], table, outside)
+    else:
+        decide = _enrolment({**definition, "targeting": []}, outcome)
+    return after_targeting_and_gates(decide, definition, outcome)
+
+
+_SCHEMES = {NATIVE_SCHEME: _enrolment, IMPORTED_SCHEME: _imported_enrolment}
 
 
 def _group_table(definition: Definition, outcome: Outcome) -> tuple[list[int], list[Decision]]:

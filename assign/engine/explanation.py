@@ -10,9 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from assign.engine.decision import Decision, Reason
-from assign.engine.definition import Attributes, Definition
+from assign.engine.definition import (
+    Attributes,
+    Definition,
+    GateDefinition,
+    HashDefinition,
+    SplitDefinition,
+)
 from assign.engine.evaluation import CompiledExperiment
 from assign.engine.hashing import buckets
+from assign.engine.imported.enrolment import group_bucket
+from assign.engine.imported.hashes import compile_hash
+from assign.engine.imported.operators import IMPORTED_OPERATORS, attribute_reader
 from assign.engine.ranges import Ranges
 from assign.engine.targeting import compile_targeting
 
@@ -49,12 +58,23 @@ def _steps(
     yield _schedule_step(definition, reason)
     yield _override_step(definition, reason, user_id)
     yield _holdout_step(definition, reason, user_id)
+    origin = definition.get("origin")
+    if origin:
+        attributes = {**attributes, origin["id_attribute"]: user_id}
     yield _targeting_step(definition, reason, attributes)
-    yield _traffic_step(definition, reason, user_id)
-    bucket = buckets(definition["salt"], user_id)[1]
+    if origin:
+        yield from (_gate_step(gate, user_id) for gate in origin["gates"])
+    if origin and origin["split"]:
+        yield from _split_steps(definition, origin["split"], decision, user_id)
+    else:
+        yield _traffic_step(definition, reason, user_id)
+        yield _group_step(definition, decision, buckets(definition["salt"], user_id)[1])
+
+
+def _group_step(definition: Definition, decision: Decision, bucket: int) -> Step:
     owned = next(g["ranges"] for g in definition["groups"] if g["key"] == decision.group)
     detail = f"Group bucket {bucket:,} belongs to {decision.group}, which owns {_spans(owned)}."
-    yield Step("group", True, detail, bucket)
+    return Step("group", True, detail, bucket)
 
 
 def _schedule_step(definition: Definition, reason: Reason) -> Step:
@@ -109,13 +129,46 @@ def _traffic_step(definition: Definition, reason: Reason, user_id: str) -> Step:
     return Step("layer" if layer else "traffic", outside, detail, bucket)
 
 
+def _gate_step(gate: GateDefinition, user_id: str) -> Step:
+    slot, subject = _slot(gate["hash"], user_id)
+    inside = any(start <= slot < end for start, end in gate["slots"])
+    detail = (
+        f"{subject} is {'inside' if inside else 'outside'} the {gate['name']}, "
+        f"which takes {_spans(gate['slots'], 'slots')}."
+    )
+    return Step(gate["name"], not inside, detail)
+
+
+def _split_steps(
+    definition: Definition, split: SplitDefinition, decision: Decision, user_id: str
+) -> Iterator[Step]:
+    slot, subject = _slot(split["hash"], user_id)
+    if decision.reason is Reason.OUTSIDE_TRAFFIC:
+        taken = _spans([variation["slots"] for variation in split["variations"]], "slots")
+        yield Step("traffic", True, f"{subject} is outside the experiment, which takes {taken}.")
+        return
+    found = next(v for v in split["variations"] if v["slots"][0] <= slot < v["slots"][1])
+    detail = (
+        f"{subject} is in the variation that takes {_spans([found['slots']])}, "
+        f"whose users have group buckets {_spans([found['buckets']])}."
+    )
+    yield Step("variation", False, detail)
+    yield _group_step(definition, decision, group_bucket(found, definition["salt"], user_id))
+
+
+def _slot(hashed: HashDefinition, user_id: str) -> tuple[int, str]:
+    slot, seed = compile_hash(hashed)(user_id), _shown(hashed["seed"])
+    return slot, f"Slot {slot:,} of {hashed['slots']:,} ({hashed['function']}, seed {seed})"
+
+
 def _describe(condition: Mapping[str, Any], attributes: Attributes) -> str:
     for key, word in (("all", " and "), ("any", " or ")):
         if key in condition:
             return f"({word.join(_describe(part, attributes) for part in condition[key])})"
-    name, wanted = condition["attribute"], condition.get("value")
-    actual = attributes.get(name)
-    rule = f"{name} {condition['op']}" + ("" if wanted is None else f" {_shown(wanted)}")
+    name, op, wanted = condition["attribute"], condition["op"], condition.get("value")
+    is_imported = op in IMPORTED_OPERATORS
+    actual = attribute_reader(name, op)(attributes) if is_imported else attributes.get(name)
+    rule = f"{name} {op}" + (f" {_shown(wanted)}" if is_imported or wanted is not None else "")
     return f"{rule}, where {name} is {'absent' if actual is None else _shown(actual)}"
 
 
@@ -123,6 +176,6 @@ def _shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _spans(owned: Ranges) -> str:
+def _spans(owned: Ranges, unit: str = "buckets") -> str:
     spans = [f"{start:,} to {end - 1:,}" for start, end in owned if start < end]
-    return " and ".join(spans) or "no buckets"
+    return " and ".join(spans) or f"no {unit}"

@@ -3,18 +3,21 @@
 Shares are of the users who match the targeting. Schedules and overrides are left aside.
 """
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 
 from assign.engine import ranges
-from assign.engine.definition import Definition
+from assign.engine.definition import Definition, HashDefinition
 from assign.engine.hashing import BUCKETS
 from assign.engine.ranges import Ranges
 
-# The users who meet several conditions, each a set of buckets in one hash: (salt, half).
-_Region = dict[tuple[str, str], Ranges]
-_EVERYONE = [(0, BUCKETS)]
-_NOBODY: _Region = {("", ""): []}
+# The users who meet several conditions, each a set of results of one hash. A hash is known by its
+# function, its seed or salt, and how many results it has.
+_Hash = tuple[str, str, int]
+_Region = dict[_Hash, Ranges]
+# Regions that do not overlap.
+_Users = list[_Region]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,37 +38,79 @@ def impact(before: Definition, after: Definition) -> Impact:
     in_both = _share(was_in, is_in)
     stay = sum((_share(old[key], new[key]) for key in old.keys() & new.keys()), Fraction(0))
     return Impact(
-        enter=_share(is_in, {}) - in_both,
-        leave=_share(was_in, {}) - in_both,
+        enter=_share(is_in) - in_both,
+        leave=_share(was_in) - in_both,
         move=in_both - stay,
         stay=stay,
-        groups_before={key: _share(region, {}) for key, region in old.items()},
-        groups_after={key: _share(region, {}) for key, region in new.items()},
+        groups_before={key: _share(users) for key, users in old.items()},
+        groups_after={key: _share(users) for key, users in new.items()},
     )
 
 
-def _served(definition: Definition, resumed: bool) -> tuple[_Region, dict[str, _Region]]:
+def enrolled_shares(definition: Definition) -> dict[str, Fraction] | None:
+    """Each group's share of the users who are in the experiment while it runs, if any are."""
+    enrolled, groups = _enrolled(definition)
+    total = _share(enrolled)
+    return {key: _share(users) / total for key, users in groups.items()} if total else None
+
+
+def _served(definition: Definition, resumed: bool) -> tuple[_Users, dict[str, _Users]]:
     """The users who get any group, and those who get each."""
     if definition["status"] == "stopped" and definition["winner"] is not None:
-        return {}, {definition["winner"]: {}}
+        return [{}], {definition["winner"]: [{}]}
     if definition["status"] != "running" and not resumed:
-        return _NOBODY, {}
+        return [], {}
+    return _enrolled(definition)
+
+
+def _enrolled(definition: Definition) -> tuple[_Users, dict[str, _Users]]:
     salt, layer, holdout = definition["salt"], definition["layer"], definition["holdout"]
-    enrolled: _Region = {}
-    if layer:
-        enrolled[layer["salt"], "low"] = layer["ranges"]
-    else:
-        enrolled[salt, "low"] = [(0, definition["traffic_buckets"])]
+    origin, group_hash = definition.get("origin"), ("high", definition["salt"], BUCKETS)
+    admitted: _Region = {}
     if holdout:
-        enrolled[holdout["salt"], "low"] = [(holdout["buckets"], BUCKETS)]
-    groups = {g["key"]: enrolled | {(salt, "high"): g["ranges"]} for g in definition["groups"]}
-    return enrolled, groups
+        admitted["low", holdout["salt"], BUCKETS] = [(holdout["buckets"], BUCKETS)]
+    for gate in origin["gates"] if origin else ():
+        admitted = _both(admitted, {_known_as(gate["hash"]): gate["slots"]})
+    if origin and (split := origin["split"]):
+        slot_hash, variations = _known_as(split["hash"]), split["variations"]
+        groups = {
+            group["key"]: [
+                _both(admitted, {slot_hash: [variation["slots"]], group_hash: owned})
+                for variation in variations
+                if (owned := _spread_onto(variation["buckets"], group["ranges"]))
+            ]
+            for group in definition["groups"]
+        }
+        return [_both(admitted, {slot_hash: [each["slots"] for each in variations]})], groups
+    if layer:
+        admitted["low", layer["salt"], BUCKETS] = layer["ranges"]
+    else:
+        admitted["low", salt, BUCKETS] = [(0, definition["traffic_buckets"])]
+    groups = {g["key"]: [admitted | {group_hash: g["ranges"]}] for g in definition["groups"]}
+    return [admitted], groups
 
 
-def _share(first: _Region, second: _Region) -> Fraction:
-    """Of users in both regions. Different hashes are independent, so their shares multiply."""
-    share = Fraction(1)
-    for hashed in first.keys() | second.keys():
-        both = ranges.intersection(first.get(hashed, _EVERYONE), second.get(hashed, _EVERYONE))
-        share *= Fraction(ranges.size(both), BUCKETS)
-    return share
+def _known_as(hashed: HashDefinition) -> _Hash:
+    return hashed["function"], hashed["seed"], hashed["slots"]
+
+
+def _spread_onto(span: tuple[int, int], owned: Ranges) -> Ranges:
+    """The salt's own group buckets that land in `owned` once they are scaled to `span`."""
+    start, end = span
+
+    def first_reaching(edge: int) -> int:
+        return -(-(edge - start) * BUCKETS // (end - start))
+
+    return [(first_reaching(a), first_reaching(b)) for a, b in ranges.intersection([span], owned)]
+
+
+def _both(first: _Region, second: _Region) -> _Region:
+    shared = first.keys() & second.keys()
+    return first | second | {key: ranges.intersection(first[key], second[key]) for key in shared}
+
+
+def _share(first: _Users, second: _Users | None = None) -> Fraction:
+    """Of users in both sets. Different hashes are independent, so their shares multiply."""
+    regions = first if second is None else [_both(a, b) for a in first for b in second]
+    sizes = ([Fraction(ranges.size(owned), n) for (*_, n), owned in r.items()] for r in regions)
+    return Fraction(sum(map(math.prod, sizes)))

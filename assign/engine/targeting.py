@@ -4,10 +4,11 @@ Compiling is also how conditions are validated: what compiles can be evaluated, 
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from assign.engine.definition import Attributes
+from assign.engine.imported.operators import IMPORTED_OPERATORS, compile_imported
 from assign.engine.values import as_number, as_text, as_version
 from assign.errors import Invalid
 
@@ -54,6 +55,25 @@ def compile_targeting(
     return all_hold
 
 
+def leaves(conditions: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    """The conditions that test an attribute, however deeply they are nested."""
+    for condition in conditions:
+        if "attribute" in condition:
+            yield condition
+        else:
+            yield from leaves(condition.get("all") or condition.get("any") or ())
+
+
+def attribute_names(conditions: Sequence[Mapping[str, Any]]) -> set[str]:
+    """The keys of a user's attributes that these conditions read."""
+    return {
+        leaf["attribute"].split(".")[0]
+        if leaf["op"].startswith("growthbook.")
+        else leaf["attribute"]
+        for leaf in leaves(conditions)
+    }
+
+
 def _compile_each(conditions: Sequence[Mapping[str, Any]], field: str) -> list[Predicate]:
     return [_compile(condition, f"{field}[{index}]") for index, condition in enumerate(conditions)]
 
@@ -66,6 +86,8 @@ def _compile(condition: Mapping[str, Any], field: str) -> Predicate:
         return lambda attributes: any(part(attributes) for part in parts)
 
     name, op, value = condition["attribute"], condition["op"], condition.get("value")
+    if op in IMPORTED_OPERATORS:
+        return compile_imported(name, op, value, f"{field}.value")
     if op not in OPERATORS:
         raise Invalid(f"unknown operator {op!r}", field=f"{field}.op")
     field = f"{field}.value"

@@ -5,13 +5,14 @@ from typing import Annotated, Any, NotRequired
 from pydantic import ConfigDict, Discriminator, Field, Tag, with_config
 from typing_extensions import TypedDict
 
+from assign.engine.imported.operators import IMPORTED_OPERATORS
 from assign.engine.targeting import OPERATORS
 
 
 @with_config(ConfigDict(extra="forbid"))
 class AttributeTest(TypedDict):
     attribute: Annotated[str, Field(min_length=1, max_length=200)]
-    op: Annotated[str, Field(json_schema_extra={"enum": list(OPERATORS)})]
+    op: Annotated[str, Field(json_schema_extra={"enum": [*OPERATORS, *IMPORTED_OPERATORS]})]
     value: NotRequired[Any]
 
 

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from assign.engine import ranges
+from assign.engine import compile_experiment, ranges
 from assign.engine.hashing import BUCKETS, percent_to_buckets
 from assign.errors import Conflict, Invalid
 from assign.services import revisions
-from assign.services.experiment_settings import NewExperiment
+from assign.services.experiment_settings import Group, NewExperiment
 from assign.services.fields import validate
 from assign.services.records import Experiment
 from assign.services.sampler_settings import Sampler
@@ -44,7 +44,25 @@ def _filed_record(entry: Entry, settings: NewExperiment) -> Experiment:
             raise Invalid("must give every bucket one owner", field=f"phases[{index}].allocation")
         if phase.number != index + 1:
             raise Invalid(f"must be {index + 1}", field=f"phases[{index}].number")
+        if phase.origin and (problem := _origin_problem(filed, index)):
+            raise Invalid(problem, field=f"phases[{index}].origin")
     return filed
+
+
+def _origin_problem(filed: Experiment, index: int) -> str | None:
+    """Tried at full traffic, where the variations are widest."""
+    phase = filed.phases[index]
+    trial = filed.model_copy(
+        update={
+            "phases": filed.phases[: index + 1],
+            "groups": [Group.model_construct(key=key, weight=1) for key in phase.allocation],
+            "status": "running",
+            "traffic": 100,
+            "targeting": [],
+            "overrides": [],
+        }
+    )
+    return compile_experiment(trial.definition(), 0).problem
 
 
 def _caught_up(current: Experiment, filed: Experiment) -> Experiment:
@@ -58,6 +76,13 @@ def _caught_up(current: Experiment, filed: Experiment) -> Experiment:
             field="phases",
             code="salt_differs",
         )
+    for index, (ours, theirs) in enumerate(zip(current.phases, filed.phases, strict=False)):
+        if ours.origin != theirs.origin:
+            raise Conflict(
+                "is not this store's, and is never edited, as that would move users",
+                field=f"phases[{index}].origin",
+                code="salt_differs",
+            )
     known = {sampler.key for sampler in current.samplers + current.retired_samplers}
 
     def added(samplers: list[Sampler]) -> list[Sampler]:

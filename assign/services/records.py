@@ -5,13 +5,16 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, computed_field
 
+from assign.engine import ranges
 from assign.engine.allocation import Allocation
-from assign.engine.definition import NATIVE_SCHEME, Definition
-from assign.engine.hashing import fingerprint, percent_to_buckets
+from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Definition
+from assign.engine.hashing import BUCKETS, fingerprint, percent_to_buckets
 from assign.engine.ranges import Ranges
 from assign.engine.times import format_time
+from assign.errors import Invalid
 from assign.services.experiment_settings import CommonSettings
 from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
+from assign.services.origins import SYSTEM_NAMES, Origin
 from assign.services.sampler_settings import Sampler
 
 
@@ -51,15 +54,33 @@ class Holdout(SaltedRecord):
     """The percentage of users who are kept out of every attached experiment."""
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class Phase(Model):
     """A stretch of time in which every user keeps one group."""
 
     number: Count
-    cause: Literal["created", "reallocated", "restarted"]
+    cause: Literal["created", "imported", "reallocated", "ramped", "restarted"]
     started_at: Time
     salt: Salt
     allocation: Allocation
     """Each group's ranges of group buckets, as `[start, end)`."""
+    origin: Origin | None = Field(default=None, exclude_if=_is_none)
+    origin_shares: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        default=None, exclude_if=_is_none
+    )
+    """The groups' shares where an origin places users, as its coarse slots round the weights."""
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each group's expected share of the enrolled users."""
+        expected = self.origin_shares
+        return {
+            key: expected.get(key, 0) if expected else ranges.size(owned) / BUCKETS
+            for key, owned in self.allocation.items()
+        }
 
 
 class LayerShare(Model):
@@ -102,13 +123,34 @@ class Experiment(CommonSettings, Record):
     def allocation(self) -> Allocation:
         return self.phases[-1].allocation
 
+    @property
+    def origin(self) -> Origin | None:
+        return self.phases[-1].origin
+
     def salts(self) -> list[str]:
         return [phase.salt for phase in self.phases]
+
+    def check(self) -> None:
+        super().check()
+        if not self.origin or not self.origin.split:
+            return
+        system = SYSTEM_NAMES[self.origin.system]
+        if self.layer:
+            raise Invalid(
+                f"{system}'s hash decides who is in this experiment, so it can join a layer only "
+                "after a restart",
+                field="layer",
+            )
+        if self.origin.split.rollout and self.traffic % 1:
+            raise Invalid(
+                f"must be a whole percentage, as {system}'s hash has no finer steps",
+                field="traffic",
+            )
 
     def definition(self) -> Definition:
         """What the engine needs and no more: service tokens can read it, so it has no seeds."""
         layer, holdout = self.layer_share, self.holdout_share
-        return {
+        definition: Definition = {
             "key": self.key,
             "status": self.status,
             "winner": self.winner,
@@ -138,7 +180,10 @@ class Experiment(CommonSettings, Record):
                 {"key": group.key, "payload": group.payload, "ranges": self.allocation[group.key]}
                 for group in self.groups
             ],
-            "hash_scheme": NATIVE_SCHEME,
+            "hash_scheme": IMPORTED_SCHEME if self.origin else NATIVE_SCHEME,
             "salt": self.salt,
             "phase": self.phase,
         }
+        if self.origin:
+            definition["origin"] = self.origin.definition(self.traffic)
+        return definition

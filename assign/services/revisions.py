@@ -5,8 +5,11 @@ from typing import Any
 
 from assign.engine.allocation import Allocation, allocate, fits, moved_buckets, reallocate
 from assign.engine.hashing import BUCKETS
+from assign.engine.impact import enrolled_shares
+from assign.engine.targeting import attribute_names
 from assign.errors import Conflict, Invalid
 from assign.services.experiment_settings import CommonSettings, NewExperiment
+from assign.services.origins import Origin
 from assign.services.records import Experiment, Phase
 from assign.services.sampler_settings import revise_samplers
 from assign.services.transaction import new_salt
@@ -30,6 +33,13 @@ def first_revision(settings: NewExperiment, now: datetime) -> Experiment:
         samplers=revise_samplers([], [], settings.samplers, now)[0],
         **{name: getattr(settings, name) for name in CommonSettings.model_fields},
     )
+
+
+def first_imported(settings: NewExperiment, origin: Origin, now: datetime) -> Experiment:
+    experiment = first_revision(settings, now)
+    experiment = _with_last_phase(experiment, cause="imported", origin=origin)
+    experiment.check()
+    return _with_last_phase(experiment, origin_shares=_origin_shares(experiment))
 
 
 def revised(
@@ -56,7 +66,8 @@ def revised(
         allocation = preferred
     else:
         allocation = reallocate(current.allocation, experiment.weights)
-    return experiment.model_copy(update={"phases": _phases(current, allocation, now)})
+    experiment = experiment.model_copy(update={"phases": _phases(current, allocation, now)})
+    return _with_origin_shares(experiment, current, now)
 
 
 def restarted(current: Experiment, now: datetime) -> Experiment:
@@ -66,19 +77,22 @@ def restarted(current: Experiment, now: datetime) -> Experiment:
         started_at=now,
         salt=new_salt(),
         allocation=allocate(current.weights),
+        origin=_outlasting_restart(current),
     )
     return current.model_copy(update={"phases": [*current.phases, phase]})
 
 
 def needs_confirmation(before: Experiment, after: Experiment) -> bool:
     """Whether users who may have seen one group would get another."""
-    return before.status != "draft" and after.phase != before.phase
+    reshuffles = (after.salt, after.origin) != (before.salt, before.origin)
+    moves = reshuffles or moved_buckets(before.allocation, after.allocation) > 0
+    return before.status != "draft" and moves
 
 
 def require_confirmation(before: Experiment, after: Experiment, confirmed: bool) -> None:
     if confirmed or not needs_confirmation(before, after):
         return
-    if after.salt == before.salt:
+    if (after.salt, after.origin) == (before.salt, before.origin):
         percent = 100 * moved_buckets(before.allocation, after.allocation) / BUCKETS
         effect = f"move {percent:g}% of the users of {before.key!r} to another group"
     else:
@@ -97,3 +111,35 @@ def _phases(current: Experiment, allocation: Allocation, now: datetime) -> list[
         earlier.append(phase)
         update |= {"number": phase.number + 1, "cause": "reallocated", "started_at": now}
     return [*earlier, phase.model_copy(update=update)]
+
+
+def _with_last_phase(experiment: Experiment, **update: object) -> Experiment:
+    *earlier, phase = experiment.phases
+    return experiment.model_copy(update={"phases": [*earlier, phase.model_copy(update=update)]})
+
+
+def _origin_shares(experiment: Experiment) -> dict[str, float] | None:
+    if not experiment.origin or not experiment.origin.split:
+        return None
+    shares = enrolled_shares({**experiment.definition(), "holdout": None})
+    return {key: float(share) for key, share in shares.items()} if shares else None
+
+
+def _with_origin_shares(after: Experiment, before: Experiment, now: datetime) -> Experiment:
+    """The sample ratio test needs one split per phase, so a ramp that alters it starts another."""
+    shares, phase = _origin_shares(after), after.phases[-1]
+    if after.phase != before.phase:
+        return _with_last_phase(after, origin_shares=shares)
+    if shares is None or shares == phase.shares:
+        return after
+    update = {"number": phase.number + 1, "cause": "ramped", "started_at": now}
+    ramped = phase.model_copy(update=update | {"origin_shares": shares})
+    return after.model_copy(update={"phases": [*after.phases, ramped]})
+
+
+def _outlasting_restart(experiment: Experiment) -> Origin | None:
+    """A restart reshuffles users. It must not let in those whom a namespace or condition bars."""
+    origin = experiment.origin
+    if origin and (origin.gates or origin.id_attribute in attribute_names(experiment.targeting)):
+        return origin.model_copy(update={"split": None})
+    return None
