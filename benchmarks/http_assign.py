@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+from collections import defaultdict
 
 import psutil
 
@@ -27,14 +28,19 @@ def main():
         token = server.service.token
         server.service.post("/v1/assign/all", json={"user_id": "compiles every experiment"})
         looking = assign_script(folder, token, experiment="experiment-0", expose=False)
-        contenders = {
-            "do-nothing Flask route": (peer, looking),
-            "assign, expose false": (server.url, looking),
-        }
-        rates = {name: [] for name in contenders}
-        for _ in range(ROUNDS):
+        rates = defaultdict(list)
+        for turn in range(ROUNDS):
+            # A new experiment each round, so that every exposure is a user's first.
+            key = f"experiment-{turn + 1}"
+            contenders = {
+                "do-nothing Flask route": (peer, looking),
+                "assign, expose false": (server.url, looking),
+                "assign, exposures on": (server.url, assign_script(folder, token, experiment=key)),
+            }
             for name, (url, script) in contenders.items():
                 rates[name].append(requests_per_second(url, script))
+            # Reading health drains the spool, which would otherwise slow the next contender.
+            assert all(server.admin.get(f"/v1/experiments/{key}/health").json()["users"].values())
         medians = {name: statistics.median(measured) for name, measured in rates.items()}
         for name, rate in medians.items():
             print(f"{name:26}{rate:9,.0f}/s {rate / medians['do-nothing Flask route']:6.2f}× Flask")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -46,6 +47,9 @@ class Event(NamedTuple):
 
 _FIELDS = frozenset(Event._fields)
 _new = tuple.__new__
+_is_usual_time = re.compile(
+    r"2\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++)?+(?:Z|[+-]\d\d:\d\d)", re.ASCII
+).fullmatch
 
 
 def read_event(raw: object) -> Event:
@@ -64,14 +68,15 @@ def read_event(raw: object) -> Event:
     if not (type(user_id) is str and 0 < len(user_id) <= MAX_ID_LENGTH and user_id.isprintable()):
         user_id = user_id_text(user_id)
     time = read_time(get("time"))
-    if name is not None:
-        _check_name(name, "name")
+    if name is not None and not (type(name) is str and _is_name(name)):
+        raise _bad_name("name")
     if value is not None and not (type(value) is float and math.isfinite(value)):
         value = _amount(value)
-    if experiment is not None:
-        _check_name(experiment, "experiment")
+    if experiment is not None and not (type(experiment) is str and _is_name(experiment)):
+        raise _bad_name("experiment")
     if group is not None:
-        _check_name(group, "group")
+        if not (type(group) is str and _is_name(group)):
+            raise _bad_name("group")
         if experiment is None:
             raise Invalid("is required along with `group`", field="experiment")
     if version is not None and not (type(version) is int and 0 <= version <= 2**53):
@@ -91,6 +96,11 @@ def read_event(raw: object) -> Event:
 
 
 def read_time(text: object) -> float:
+    if type(text) is str and _is_usual_time(text):
+        try:
+            return datetime.fromisoformat(text).timestamp()
+        except ValueError:
+            pass  # `parse_time` names the cause.
     seconds = parse_time(text, "time").timestamp()
     if seconds < 0:
         raise Invalid("must not be before 1970", field="time")
@@ -108,7 +118,9 @@ def future_time() -> Invalid:
 
 def content_digest(content: Json) -> str:
     """Of what happened. Where it was filed shows in the sample, and logs often leave that out."""
-    return digest({name: value for name, value in content.items() if name not in _ROUTING})[:16]
+    plain = {name: _plain(value) for name, value in content.items() if name not in _ROUTING}
+    # A table cannot tell an empty value from none.
+    return digest({name: value for name, value in plain.items() if value not in ("", {})})[:16]
 
 
 def digest(document: object) -> str:
@@ -125,11 +137,13 @@ def _plain(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _check_name(text: object, field: str) -> None:
-    if type(text) is not str or len(text) > MAX_NAME_LENGTH:
-        raise Invalid(f"must be a string of at most {MAX_NAME_LENGTH} characters", field=field)
-    if not text.isprintable() and (problem := text_problem(text)):
-        raise Invalid(problem, field=field)
+def _is_name(text: str) -> bool:
+    return len(text) <= MAX_NAME_LENGTH and (text.isprintable() or not text_problem(text))
+
+
+def _bad_name(field: str) -> Invalid:
+    problem = f"must be text of at most {MAX_NAME_LENGTH} characters, with no NUL or lone surrogate"
+    return Invalid(problem, field=field)
 
 
 def _amount(value: object) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from assign.audit.events import DAY_SECONDS, Event, read_time
-from assign.engine import Decision, Definition, Reason, compile_experiment
+from assign.engine import Attributes, Decision, Definition, Reason, compile_experiment
 from assign.engine.evaluation import Decide
 from assign.errors import Invalid
 
@@ -21,6 +21,7 @@ GRACE_SECONDS = 120
 # A group and a UTC day, counted from 1970.
 Cell = tuple[str, int]
 
+_NONE: Attributes = {}
 _ENROLLED = (Reason.ASSIGNED, Reason.OVERRIDE)
 _UNCOUNTED = (Reason.OVERRIDE, Reason.HOLDOUT, Reason.WINNER)
 
@@ -28,11 +29,13 @@ _UNCOUNTED = (Reason.OVERRIDE, Reason.HOLDOUT, Reason.WINNER)
 class Period(TypedDict):
     """One revision of an experiment, and the events that it files: from `start` to the next.
 
-    `start` is `changed_at`, unless events dated later than that had already arrived.
+    `start` is `changed_at`, unless events dated later than that had already arrived. Events that
+    name no experiment have their own start, so that one fast clock cannot delay all the others.
     """
 
     changed_at: str
     start: str
+    start_unaddressed: str
     config_version: int
     definition: Definition
 
@@ -54,6 +57,7 @@ class Timeline:
         self.key = definitions[0]["key"]
         self.groups = {group["key"] for each in definitions for group in each["groups"]}
         self._starts = [read_time(period["start"]) for period in periods]
+        self._unaddressed_starts = [read_time(period["start_unaddressed"]) for period in periods]
         self._changes = [read_time(period["changed_at"]) for period in periods]
         self._versions = [period["config_version"] for period in periods]
         self._running = [definition["status"] == "running" for definition in definitions]
@@ -64,27 +68,29 @@ class Timeline:
         self._checkers: list[Decide | None] = [None] * len(periods)
 
     def runs_after(self, time: float) -> bool:
-        return any(self._running[max(bisect_right(self._starts, time) - 1, 0) :])
+        """Whether it can enrol an event of this time, or a later one, that names no experiment."""
+        return any(self._running[max(bisect_right(self._unaddressed_starts, time) - 1, 0) :])
 
     def file(self, events: Iterable[Event]) -> dict[Cell, list[Event]]:
         """Leaves out the events of other experiments, and of users who are not enrolled."""
         cells: dict[Cell, list[Event]] = defaultdict(list)
-        key, starts, deciders = self.key, self._starts, self._deciders
+        key, groups, deciders = self.key, self.groups, self._deciders
         for event in events:
             _, user_id, time, _, _, experiment, group, _, attributes, _ = event
             if experiment is not None and experiment != key:
                 continue
             if group is None:
+                starts = self._unaddressed_starts if experiment is None else self._starts
                 index = bisect_right(starts, time) - 1
                 if index < 0:
                     continue
                 decide = deciders[index] or self._decider(index)
-                decision = decide(user_id, attributes or {}, time)
+                decision = decide(user_id, attributes or _NONE, time)
                 if decision.reason not in _ENROLLED:
                     continue
                 group = decision.group
-            if group in self.groups:
-                cells[group, int(time // DAY_SECONDS)].append(event)
+            if group in groups:
+                cells[group, int(time) // DAY_SECONDS].append(event)
         return cells
 
     def check(self, user_id: str, group: str, time: float, config_version: int | None) -> Check:

@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from assign.audit.base import Json
 from assign.audit.events import content_digest, digest
-from assign.audit.filing import Period
+from assign.audit.filing import Period, Timeline
 from assign.audit.sample import Sample
 from assign.audit.scope import SamplerScope
-from assign.errors import Malformed
+from assign.errors import Invalid, Malformed
 
 MANIFEST_FORMAT = 1
 _EPOCH = date(1970, 1, 1)
@@ -94,11 +94,14 @@ def read_manifest(data: bytes) -> tuple[Manifest, bool]:
         if document["format"] != MANIFEST_FORMAT:
             raise Malformed(f"manifest format {document['format']!r} needs a newer release")
         manifest = Manifest.model_validate(document)
+        Timeline(manifest.config)  # Refuses unreadable times before any log is opened.
         return manifest, manifest.checksum == _checksum(document)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise Malformed(f"the manifest is damaged at {place}: {first['msg']}") from None
+    except Invalid as error:
+        raise Malformed(f"the manifest is damaged: {error}") from None
     except (ValueError, RecursionError) as error:
         raise Malformed(f"not a manifest, which is a JSON file: {error}") from None
 

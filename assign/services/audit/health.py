@@ -6,8 +6,6 @@ from datetime import date, timedelta
 from typing import Any, Literal
 
 from assign.audit import SrmResult, srm_test
-from assign.engine import ranges
-from assign.engine.hashing import BUCKETS
 from assign.errors import NotFound
 from assign.services import catalog
 from assign.services.clients import SeenClient, clients_seen
@@ -22,7 +20,7 @@ class HealthSummary(Model):
     users: dict[str, int]
     """Distinct exposed users in each group."""
     shares: dict[str, float]
-    """The part of the buckets that each group owns."""
+    """What each group should have of them, from 0 to 1."""
     srm: SrmResult
     mismatches: int
     users_in_several_groups: int
@@ -108,7 +106,7 @@ def summarise_health(worker: Worker, experiments: Sequence[Experiment]) -> dict[
 
 
 def _summary(phase: Phase, counters: Any) -> HealthSummary:
-    shares = {group: ranges.size(owned) / BUCKETS for group, owned in phase.allocation.items()}
+    shares = phase.shares
     users = dict.fromkeys(shares, 0) | (counters.users if counters else {})
     shares = {group: shares.get(group, 0.0) for group in users}
     return HealthSummary(

@@ -6,6 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+
+from mmh3 import hash128
 
 from assign.audit import tie_break
 from assign.audit.events import MAX_SECONDS_AHEAD, Event, read_event
@@ -22,6 +25,8 @@ from assign.store.audit import batches, streams
 from assign.store.database import Connection
 
 _ATTEMPTS = 10
+_route = attrgetter("experiment", "group", "name")
+_identity = attrgetter("id", "time", "experiment", "group")
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Rec
         named = [key for key in keys if key is not None]
         audited = worker.timelines.get(config, config.experiments if None in keys else named)
         refused = refusals(events, audited, time.time() + MAX_SECONDS_AHEAD)
-        filed = _file([event for index, event in events.items() if index not in refused], audited)
+        filed = _file([events[index] for index in events if index not in refused], audited)
         with worker.database.write() as connection:
             if streams.hold_config(connection) == config.identity:
                 _save(connection, config, audited, filed, digest, sender, events, refused)
@@ -80,14 +85,12 @@ def _save(
 
 def _batch_digest(events: Collection[Event]) -> int:
     """The same for the same set of events, however they are ordered or spelt."""
-    lines = sorted({_identity(event) for event in events})
-    hashed = hashlib.blake2b("\0".join(lines).encode(), digest_size=8)
-    return int.from_bytes(hashed.digest(), signed=True)
-
-
-def _identity(event: Event) -> str:
-    id, user_id, seconds, name, _, experiment, group, _, _, _ = event
-    return f"{id}\0{user_id}\0{int(seconds)}\0{name}\0{experiment}\0{group}"
+    ids = sum(map(hash128, {event.id for event in events}))
+    # The same ids may rightly come again for another experiment, group, name or day.
+    routes = sorted(map(repr, set(map(_route, events))))
+    times = [event.time for event in events]
+    text = f"{ids} {routes} {min(times, default=0)} {max(times, default=0)}"
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 def _no_longer_refused(connection: Connection, digest: int, accepted: list[Event]) -> list[Event]:

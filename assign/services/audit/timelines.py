@@ -50,17 +50,19 @@ class Timelines:
 
     def get(self, config: LoadedConfig, keys: Collection[str]) -> dict[str, Audited]:
         """Those of `keys` that `config` has, as it has them or newer."""
-        known = [key for key in keys if key in config.experiments]
-        outdated = [
-            key
-            for key in known
-            if key not in self._held
-            or self._held[key].experiment.updated_at != config.experiments[key].updated_at
-        ]
+        found, outdated = {}, []
+        for key in config.experiments.keys() & keys:
+            held = self._held.get(key)
+            if held and held.experiment.updated_at == config.experiments[key].updated_at:
+                found[key] = held
+            else:
+                outdated.append(key)
         if outdated:
             with self._database.read() as connection:
-                self._held |= load_audited(connection, outdated)
-        return {key: self._held[key] for key in known if key in self._held}
+                loaded = load_audited(connection, outdated)
+            found |= loaded
+            self._held |= loaded
+        return found
 
 
 def load_audited(connection: Connection, keys: Collection[str]) -> dict[str, Audited]:
@@ -92,11 +94,11 @@ def _audited(
         definition = experiment.definition()
         for group in definition["groups"]:
             group["payload"] = None  # It decides nothing, and manifests carry every revision.
-        start = max(time.timestamp(), max(own(version), unaddressed(version)) + _MICROSECOND)
         periods.append(
             Period(
                 changed_at=format_time(time),
-                start=time_text(start),
+                start=_start(time, own(version)),
+                start_unaddressed=_start(time, unaddressed(version)),
                 config_version=version,
                 definition=definition,
             )
@@ -110,6 +112,10 @@ def _audited(
         scope = _scope(sampler, added[sampler.key], retired.get(sampler.key))
         samplers[sampler.key] = scope, scope.formula(sampler.seed)
     return Audited(experiment, Timeline(periods), samplers)
+
+
+def _start(changed_at: datetime, newest_before: float) -> str:
+    return time_text(max(changed_at.timestamp(), newest_before + _MICROSECOND))
 
 
 def _scope(sampler: sampler_settings.Sampler, after: float, until: float | None) -> SamplerScope:

@@ -1,0 +1,106 @@
+"""Redoing a draw from events, and saying how the result differs from its manifest."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from assign.audit.events import Event, content_digest, read_time
+from assign.audit.filing import Timeline
+from assign.audit.manifest import DrawnGroup, Manifest, day_numbers
+from assign.audit.scope import EventReservoir, add_events, new_reservoir
+
+Kind = Literal["missing", "unsampled", "omitted", "changed", "order", "threshold"]
+
+_NOTHING = DrawnGroup(received=0, threshold=None, event_ids=[], event_digests=[], capped_users=[])
+
+
+class Difference(NamedTuple):
+    group: str
+    kind: Kind
+    event_id: str | None = None
+
+
+@dataclass
+class Redraw:
+    """What some part of a log gives. Parts merge in any order."""
+
+    reservoirs: dict[str, EventReservoir] = field(default_factory=dict)
+    drawn_ids: set[str] = field(default_factory=set)
+    """The manifest's ids that the log holds anywhere."""
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def add(self, manifest: Manifest, events: list[Event]) -> None:
+        drawn = {id for group in manifest.groups.values() for id in group.event_ids}
+        self.drawn_ids |= drawn.intersection([event.id for event in events])
+        newest = read_time(manifest.newest_event) if manifest.newest_event else -math.inf
+        in_time = [event for event in events if event.time <= newest]
+        self.skipped["later"] += len(events) - len(in_time)
+        refused = {(each.id, each.digest) for each in manifest.refused}
+        refused_ids = {id for id, _ in refused}
+        accepted = [
+            event
+            for event in in_time
+            if event.id not in refused_ids
+            or (event.id, content_digest(event.content())) not in refused
+        ]
+        self.skipped["refused"] += len(in_time) - len(accepted)
+        days = day_numbers(manifest.first, manifest.last)
+        groups: dict[str, list[Event]] = {}
+        for (group, day), cell in Timeline(manifest.config).file(accepted).items():
+            if day in days:
+                groups.setdefault(group, []).extend(manifest.sampler.covered(cell))
+        for group, covered in groups.items():
+            if group not in self.reservoirs:
+                formula = manifest.sampler.formula(manifest.seed, manifest.size)
+                self.reservoirs[group] = new_reservoir(formula)
+            add_events(self.reservoirs[group], covered)
+
+    def absorb(self, other: "Redraw") -> None:
+        for group, theirs in other.reservoirs.items():
+            if (ours := self.reservoirs.setdefault(group, theirs)) is not theirs:
+                ours.absorb(theirs, 0)  # type: ignore[arg-type]  # One manifest gives one type.
+        self.drawn_ids |= other.drawn_ids
+        self.skipped += other.skipped
+
+    def group(self, key: str) -> DrawnGroup:
+        return DrawnGroup.of(self.reservoirs[key].sample()) if key in self.reservoirs else _NOTHING
+
+    def differences(self, manifest: Manifest) -> list[Difference]:
+        """None, if the sample is reproduced. Counts may differ: a log can hold repeats."""
+        return [
+            difference
+            for key in dict.fromkeys([*manifest.groups, *self.reservoirs])
+            for difference in self._compare(key, manifest.groups.get(key, _NOTHING))
+        ]
+
+    def _compare(self, key: str, drawn: DrawnGroup) -> Iterator[Difference]:
+        redone = self.group(key)
+        theirs = list(zip(drawn.event_ids, drawn.event_digests, strict=True))
+        ours = list(zip(redone.event_ids, redone.event_digests, strict=True))
+        if theirs == ours:
+            if not _same_rank(drawn.threshold, redone.threshold) or (
+                drawn.capped_users != redone.capped_users
+            ):
+                yield Difference(key, "threshold")
+            return
+        their_ids, our_ids = set(drawn.event_ids), set(redone.event_ids)
+        their_set, our_set = set(theirs), set(ours)
+        if their_set == our_set:
+            yield Difference(key, "order")
+        for id, digest in theirs:
+            if id not in our_ids:
+                yield Difference(key, "unsampled" if id in self.drawn_ids else "missing", id)
+            elif (id, digest) not in our_set:
+                yield Difference(key, "changed", id)
+        for id, digest in ours:
+            if id not in their_ids or ((id, digest) not in their_set and their_set < our_set):
+                yield Difference(key, "omitted", id)
+
+
+def _same_rank(first: float | None, second: float | None) -> bool:
+    """Two systems' logarithms can differ in the last bit."""
+    if first is None or second is None:
+        return first is second
+    return math.isclose(first, second, rel_tol=1e-14, abs_tol=1e-12)

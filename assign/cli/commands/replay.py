@@ -1,0 +1,91 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from assign.audit.manifest import Manifest, read_manifest
+from assign.audit.replay import Difference, Kind
+from assign.cli.file_options import input_files, reads_files
+from assign.cli.file_progress import showing_progress
+from assign.files.executors import Workers
+from assign.files.options import ReadOptions
+from assign.files.replay import Replay, replay_files
+
+MAX_MANIFEST_BYTES = 256 << 20
+
+_MEANINGS: dict[Kind, str] = {
+    "missing": "is in the draw but not in the log",
+    "unsampled": "is in the draw, but the log's sample of this group does not have it",
+    "omitted": "is in the log's sample but not in the draw",
+    "changed": "has other content in the log than in the draw",
+    "order": "the draw's events are not in rank order",
+    "threshold": "the first event left out differs, so the probabilities do",
+}
+
+
+@click.command()
+@click.argument(
+    "manifest_file",
+    metavar="MANIFEST",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+)
+@input_files
+@reads_files
+def command(
+    manifest_file: Path, files: tuple[str, ...], options: ReadOptions, workers: Workers
+) -> None:
+    """Redo a draw from the raw log, and confirm it or name the events that differ.
+
+    The log is JSON Lines of events or of request bodies, or a CSV, TSV or Parquet table with a
+    column for each field of an event. Exits 0 only if the sample is reproduced.
+    """
+    if manifest_file.stat().st_size > MAX_MANIFEST_BYTES:
+        raise click.UsageError(
+            f"{manifest_file} is too large for a manifest; the log comes second."
+        )
+    manifest, is_intact = read_manifest(manifest_file.read_bytes())
+    replay = replay_files(
+        manifest,
+        files,
+        options=options,
+        workers=workers,
+        progress=lambda: showing_progress("replay"),
+    )
+    differences = replay.redraw.differences(manifest)
+    for note in _notes(manifest, replay, differences):
+        click.echo(note, err=True)
+    for group, kind, event_id in differences:
+        event = "" if event_id is None else f"event {event_id!r} "
+        click.echo(f"group {group!r}: {event}{_MEANINGS[kind]}")
+    if not is_intact:
+        click.echo("the manifest does not match its checksum: it was edited after the freeze")
+    draw = f"draw {manifest.id!r} of {manifest.experiment!r}"
+    if differences or not is_intact:
+        raise click.ClickException(f"{draw} is not reproduced")
+    events = sum(len(group.event_ids) for group in manifest.groups.values())
+    click.echo(f"confirmed: {draw}, {events:,} events, checksum {manifest.checksum}")
+
+
+def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) -> Iterator[str]:
+    yield f"seed: {manifest.seed}"
+    yield from replay.notes
+    yield f"read {replay.records:,} records"
+    for field, count in replay.rejected.items():
+        yield f"skipped {count:,} that the service rejects, such as {replay.first_rejected[field]}"
+    if late := replay.after_freeze + replay.redraw.skipped["later"]:
+        yield f"skipped {late:,} that had not arrived at the freeze"
+    if refused := replay.redraw.skipped["refused"]:
+        yield f"skipped {refused:,} that the manifest lists as refused when they were sent"
+    for key, group in manifest.groups.items():
+        if (found := replay.redraw.group(key).received) != group.received:
+            why = "it may be incomplete" if found < group.received else "repeats count here"
+            yield (
+                f"group {key!r}: the service counted {group.received:,} events and the log has "
+                f"{found:,}; {why}"
+            )
+    kinds = {difference.kind for difference in differences}
+    if "omitted" in kinds and "missing" not in kinds:
+        yield (
+            f"if the log has late events that arrived after {manifest.frozen_at}, cut it there or "
+            "give each record a `received_at` time"
+        )

@@ -1,0 +1,106 @@
+"""From a log's rows to the JSON objects that were sent as events.
+
+What is wrong with an event is left in it, for `read_event` to refuse as the service did.
+"""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from assign.audit.events import MAX_BATCH, time_text
+from assign.files.batch import Batch
+from assign.files.cells import as_texts, coded_values
+from assign.files.columns import matching_columns
+from assign.files.ids import read_ids
+from assign.files.numbers import AmbiguousNumber, plain_number
+from assign.files.times import seconds_of
+
+REQUIRED_COLUMNS = ("id", "user_id", "time")
+# The log's own note of when the service got the event. It is no part of the event.
+RECEIVED_AT = "received_at"
+
+# A row's number, its event, and its time of arrival if the log has one.
+Record = tuple[int, object, object]
+
+
+def read_records(batch: Batch) -> Iterator[Record]:
+    return _json_records(batch) if batch.source.format == "jsonl" else _table_records(batch)
+
+
+def _json_records(batch: Batch) -> Iterator[Record]:
+    """A line is an event, or a request's body."""
+    for row, line in enumerate(batch.originals().column(0).to_pylist()):
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            yield row, None, None
+            continue
+        received_at = record.pop(RECEIVED_AT, None)
+        events = record.get("events")
+        is_body = len(record) == 1 and isinstance(events, list) and len(events) <= MAX_BATCH
+        for event in record["events"] if is_body else [record]:
+            yield row, event, received_at
+
+
+def _table_records(batch: Batch) -> Iterator[Record]:
+    def number(text: str) -> object:
+        plain = plain_number(text, batch.source)
+        return text if plain is None else float(plain)
+
+    def whole_number(text: str) -> object:
+        found = number(text)
+        return int(found) if isinstance(found, float) and found.is_integer() else found
+
+    readers: dict[str, Callable[[str], object]] = {
+        "time": _time,
+        "name": str,
+        "value": number,
+        "experiment": str,
+        "group": str,
+        "config_version": whole_number,
+        "attributes": _json,
+        "payload": _json,
+        RECEIVED_AT: _time,
+    }
+    columns = {name: read_ids(batch, name).to_pylist() for name in ("id", "user_id")}
+    for name, read in readers.items():
+        if matching_columns(name, batch.source.columns or ()):
+            columns[name] = _cells(batch, name, read)
+    for row, cells in enumerate(zip(*columns.values(), strict=True)):
+        event = dict(zip(columns, cells, strict=True))
+        received_at = event.pop(RECEIVED_AT, None)
+        yield row, event, received_at
+
+
+def _cells(batch: Batch, name: str, read: Callable[[str], object]) -> list[Any]:
+    column = batch.column(name)
+    if pa.types.is_map(column.type):
+        return [None if pairs is None else dict(pairs) for pairs in batch.values(name).values]
+    coded = coded_values(as_texts(column))
+    values = []
+    for code, text in enumerate(coded.values):
+        try:
+            values.append(read(text) if text and not text.isspace() else None)
+        except AmbiguousNumber as error:
+            raise batch.bad_cell(coded.first_row(code), name, str(error)) from None
+    return [values[code] for code in coded.codes.tolist()]
+
+
+def _time(text: str) -> str:
+    with suppress(ValueError, OverflowError):
+        if math.isfinite(seconds := seconds_of(text.strip())):
+            return time_text(seconds)
+    return text
+
+
+def _json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

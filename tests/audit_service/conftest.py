@@ -1,0 +1,32 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from assign.services.experiment_settings import NewExperiment
+from assign.services.experiments import create_experiment
+from assign.services.worker import Worker
+from assign.settings import Settings
+from tests.support.servers import HALVES
+
+
+@pytest.fixture
+def new_worker(database, database_url, tmp_path):
+    """Workers in this process, with no background thread unless a test starts one."""
+    with ExitStack() as stack:
+
+        def make(data_dir=tmp_path):
+            url = database_url or str(database.engine.url)
+            worker = Worker(Settings(data_dir=data_dir, database_url=url))
+            stack.enter_context(closing(worker.database))
+            return worker
+
+        yield make
+
+
+@pytest.fixture
+def create(database):
+    def make(key="checkout", **settings):
+        new = NewExperiment(key=key, status="running", groups=HALVES, **settings)
+        return create_experiment(database, "test", new)
+
+    return make
