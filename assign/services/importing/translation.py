@@ -1,0 +1,114 @@
+"""What the translators share. One raises `Invalid` for whatever it cannot reproduce exactly."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from assign.engine.allocation import allocate
+from assign.engine.imported.operators import compile_imported, operator_name
+from assign.engine.targeting import leaves
+from assign.errors import Invalid
+from assign.services.experiment_settings import NewExperiment
+from assign.services.fields import validate
+from assign.services.origins import MAX_VARIATIONS, Hash, Origin
+
+Condition = dict[str, Any]
+
+
+class Foreign(BaseModel):
+    """Part of another system's file. Its SDKs skip fields that they do not know, and so do we."""
+
+    model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True)
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """What only the owner of the calling applications can know."""
+
+    id_attributes: tuple[str, ...] = ()
+    """Attributes, beside the system's own user id, whose value will be passed as the user id."""
+    code_points: bool = False
+    without_sticky_bucketing: bool = False
+
+
+@dataclass(frozen=True)
+class Translation:
+    settings: NewExperiment
+    origin: Origin
+    notes: list[str]
+    """What the calling applications have to do for this experiment."""
+
+
+# A flag's key, and what translates it. The result is None for a flag that is no experiment.
+Candidate = tuple[str, Callable[[], Translation | None]]
+
+
+def translation(
+    settings: dict[str, Any],
+    origin: dict[str, Any],
+    positions: list[tuple[float, float]],
+    notes: list[str],
+) -> Translation:
+    """`positions` holds the start and width of each group's variation."""
+    if len(positions) > MAX_VARIATIONS:
+        raise Invalid(f"it has more than {MAX_VARIATIONS} variations")
+    new = validate(NewExperiment, settings)
+    new.check()
+    variations = [
+        {"start": start, "width": width, "buckets": owned[0] if owned else (0, 0)}
+        for (start, width), owned in zip(positions, allocate(new.weights).values(), strict=True)
+    ]
+    origin = origin | {"split": origin["split"] | {"variations": variations}}
+    text = json.dumps([settings, origin], default=str, sort_keys=True)
+    kept = validate(Origin, origin | {"digest": hashlib.sha256(text.encode()).hexdigest()})
+    if names := sorted({leaf["attribute"] for leaf in leaves(new.targeting)} - {kept.id_attribute}):
+        notes = [*notes, f"Pass these attributes: {', '.join(names)}."]
+    return Translation(new, kept, notes)
+
+
+def position_of(hashed: Hash, slots: tuple[int, int]) -> tuple[float, float]:
+    """A start and width that take exactly these slots: the end is half a slot from any edge."""
+    start, end = slots
+    return start / hashed.slots, max(end - start - 0.5, 0) / hashed.slots
+
+
+def check_id_attribute(name: str, usual: str, options: ImportOptions) -> list[str]:
+    """Returns the note to the caller, if one is needed."""
+    if name == usual:
+        return []
+    if name not in options.id_attributes:
+        raise Invalid(
+            f"it hashes {name!r}, not {usual!r}; if callers will pass that value as the user id, "
+            f"import with --id-attribute {name}"
+        )
+    return [f"Pass the value of {name!r} as the user id."]
+
+
+def attribute_test(system: str, name: str, test: str, value: object, holds: bool) -> Condition:
+    op = operator_name(system, test, holds)
+    try:
+        compile_imported(name, op, value, "")
+    except Invalid as error:
+        raise Invalid(f"the condition on {name!r}: {error.message}") from None
+    return {"attribute": name, "op": op, "value": value}
+
+
+def joined(word: str, parts: Iterable[Condition]) -> Condition:
+    """`word` is "all" or "any". With no parts, "all" is true and "any" is false."""
+    flat = [inner for part in parts for inner in part.get(word, [part])]
+    settled: Condition = {"any" if word == "all" else "all": []}
+    if settled in flat:
+        return settled
+    return flat[0] if len(flat) == 1 else {word: flat}
+
+
+def as_targeting(condition: Condition, system: str, id_attribute: str) -> list[Condition]:
+    if condition == {"any": []}:
+        return [attribute_test(system, id_attribute, "in", [], holds=True)]
+    parts: list[Condition] = condition.get("all", [condition])
+    return parts
