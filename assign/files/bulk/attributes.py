@@ -1,22 +1,22 @@
 """Columns as the attributes that an experiment's targeting reads."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from assign.engine import Definition
+from assign.engine.targeting import leaves
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid
 from assign.files.batch import Batch
+from assign.files.bulk.imported_types import CellTypes, Condition, native_likeness, nest
 from assign.files.cells import Coded
 from assign.files.columns import list_names
 from assign.files.numbers import UnclearNumber, plain_number
 from assign.files.partitions import Source
-
-Condition = Mapping[str, Any]
 
 _NUMBER_OPERATORS = {"eq", "ne", "lt", "lte", "gt", "gte"}
 _WITH_UNIT = re.compile(r"\D{0,4}\d[\d., ]{0,30}\D{0,8}")
@@ -29,6 +29,7 @@ class _Attribute:
     column: str
     is_number: bool
     members: frozenset[str | None]
+    types: CellTypes
 
     def read(self, batch: Batch) -> Coded:
         coded = batch.values(self.column)
@@ -37,8 +38,8 @@ class _Attribute:
         values = []
         for code, cell in enumerate(coded.values):
             try:
-                values.append(self._meaning(cell.strip(), batch.source) or None)
-            except UnclearNumber as error:
+                values.append(self.types.typed(self._meaning(cell.strip(), batch.source)))
+            except (UnclearNumber, Invalid) as error:
                 raise batch.bad_cell(coded.first_row(code), self.column, str(error)) from None
         return Coded(values, coded.codes)
 
@@ -68,8 +69,10 @@ class AttributeReader:
         self, definition: Definition, columns: Mapping[str, str], constants: Mapping[str, str]
     ) -> None:
         by_name: dict[str, list[Condition]] = {}
-        for condition in _leaves(definition["targeting"]):
+        for condition in leaves(definition["targeting"]):
             by_name.setdefault(condition["attribute"], []).append(condition)
+        if origin := definition.get("origin"):  # The engine fills this one in with the user id.
+            by_name.pop(origin["id_attribute"], None)
         for name in [*columns, *constants]:
             if name not in by_name:
                 raise Invalid(
@@ -78,9 +81,11 @@ class AttributeReader:
                 )
             if name in columns and name in constants:
                 raise Invalid(f"{name!r} is given both a column and a value")
-        self._constants = {name: value for name, value in constants.items() if value}
+        types = {name: CellTypes.of(conditions) for name, conditions in by_name.items()}
+        self._paths = sorted(name for name in by_name if types[name].is_path)
+        self._constants = {name: types[name].typed(value) for name, value in constants.items()}
         self._attributes = [
-            _describe(name, columns.get(name, name), conditions)
+            _describe(name, columns.get(name, name), conditions, types[name])
             for name, conditions in by_name.items()
             if name not in constants
         ]
@@ -98,18 +103,14 @@ class AttributeReader:
         for name, column in columns.items():
             for attributes, code in zip(combinations, column.codes[examples].tolist(), strict=True):
                 attributes[name] = column.values[code]
+        for path in self._paths:
+            for attributes in combinations:
+                nest(attributes, path)
         return Coded(combinations, codes)
 
 
-def _leaves(conditions: Sequence[Condition]) -> Iterator[Condition]:
-    for condition in conditions:
-        if "attribute" in condition:
-            yield condition
-        else:
-            yield from _leaves(condition.get("all") or condition.get("any") or ())
-
-
-def _describe(name: str, column: str, conditions: list[Condition]) -> _Attribute:
+def _describe(name: str, column: str, conditions: list[Condition], types: CellTypes) -> _Attribute:
+    conditions = list(map(native_likeness, conditions))
     members = [
         item for each in conditions if each["op"] in ("in", "not_in") for item in each["value"]
     ]
@@ -117,4 +118,4 @@ def _describe(name: str, column: str, conditions: list[Condition]) -> _Attribute
     is_number = operators <= _NUMBER_OPERATORS and (
         bool(operators) or any(type(member) in (int, float) for member in members)
     )
-    return _Attribute(name, column, is_number, frozenset(map(as_text, members)))
+    return _Attribute(name, column, is_number, frozenset(map(as_text, members)), types)
