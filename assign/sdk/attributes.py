@@ -1,15 +1,14 @@
-"""Remembers what targeting read about a user, so that their events are filed as they were."""
+"""Keeps what targeting read about a user, and no more, to send along with their events."""
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
-from assign.engine import Attributes
+from assign.engine import Attributes, Definition
+from assign.engine.targeting import attribute_names, leaves
 from assign.engine.user_ids import text_problem
 from assign.errors import Invalid
-from assign.sdk.recent import Recent
 
-RECENT_USERS = 50_000
+MAX_DEPTH = 6
 MAX_TEXT_LENGTH = 4_096
 
 
@@ -21,38 +20,32 @@ def as_attributes(given: object) -> Attributes:
     return given
 
 
-class RecentAttributes:
-    def __init__(self) -> None:
-        self._by_user: Recent[dict[str, Any]] = Recent(RECENT_USERS)
+class Reads:
+    """What one experiment's targeting looks at."""
 
-    def remember(self, user_id: str, attributes: Attributes, names: tuple[str, ...]) -> None:
-        remembered: dict[str, Any] = {}
-        if earlier := self._by_user.put(hash(user_id), remembered):
-            remembered.update(earlier)
-        for name in names:
-            value = attributes.get(name)
-            remembered[name] = value if type(value) is str else _copy(value)
+    def __init__(self, definition: Definition) -> None:
+        conditions = definition["targeting"]
+        self.names = tuple(attribute_names(conditions))
+        # An imported experiment follows a dotted name into mappings.
+        self._inner_names = {
+            step for leaf in leaves(conditions) for step in leaf["attribute"].split(".")[1:]
+        }
 
-    def recall(self, user_id: str) -> dict[str, Any]:
-        """Without text that would get the whole event rejected."""
-        remembered = self._by_user.get(hash(user_id)) or {}
-        return {name: value for name, value in remembered.copy().items() if _is_sendable(value)}
-
-
-def _copy(value: object) -> object:
-    if isinstance(value, list | tuple | set | frozenset):
-        return [item for item in value if _is_scalar(item)]
-    # To targeting, any other value merely exists, as an empty object does.
-    return value if value is None or _is_scalar(value) else {}
-
-
-def _is_scalar(value: object) -> bool:
-    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    def copy(self, value: object, depth: int = 0) -> object:
+        """A JSON value that targeting takes as it takes `value`."""
+        if value is None or isinstance(value, str | int):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if depth < MAX_DEPTH and isinstance(value, list | tuple | set | frozenset):
+            return [self.copy(item, depth + 1) for item in value]
+        if depth < MAX_DEPTH and isinstance(value, Mapping):
+            return {n: self.copy(value[n], depth + 1) for n in self._inner_names if n in value}
+        return {}  # Anything else merely exists.
 
 
-def _is_sendable(value: object) -> bool:
-    if isinstance(value, list):
-        return all(map(_is_sendable, value))
-    if isinstance(value, str):
-        return len(value) <= MAX_TEXT_LENGTH and not text_problem(value)
-    return value is not None
+def is_sendable(value: object) -> bool:
+    """False for a copy with text that would get a whole event rejected."""
+    if isinstance(value, dict | list):
+        return all(map(is_sendable, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, str) or (len(value) <= MAX_TEXT_LENGTH and not text_problem(value))

@@ -8,24 +8,21 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
-from time import time as clock
 from typing import Any, Self
 
 from assign.engine import Attributes, Decision, Reason
 from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
 from assign.errors import Invalid
 from assign.sdk import lifecycle
-from assign.sdk.attributes import RecentAttributes, as_attributes
+from assign.sdk.attributes import as_attributes
 from assign.sdk.config import Config
 from assign.sdk.drops import Dropped
+from assign.sdk.exposed import Exposed
 from assign.sdk.notices import Notices
 from assign.sdk.poller import Poller
-from assign.sdk.recent import Recent
 from assign.sdk.records import event_json, exposure_json
 from assign.sdk.sender import Sender
 from assign.sdk.transport import Address
-
-RECENT_EXPOSURES = 100_000
 
 _NO_ATTRIBUTES: Attributes = {}
 _ASSIGNED = Reason.ASSIGNED
@@ -59,8 +56,7 @@ class Client:
                 raise Invalid("must be above 0 and at most a billion", field=field)
         self._max_queued = max_queued
         self._notices = Notices()
-        self._exposed: Recent[bool] = Recent(RECENT_EXPOSURES)
-        self._attributes = RecentAttributes()
+        self._exposed = Exposed()
         path = None if snapshot_path is None else Path(snapshot_path).absolute()
         # A store that was replaced lacks exposures that were sent, so they may be sent again.
         self._poller = Poller(self._address, poll_seconds, path, self._exposed.clear)
@@ -98,15 +94,18 @@ class Client:
 
         Pass `expose=False` where the user will not see the result.
         """
-        # The usual case makes no call but to the engine. Each `if` leads to the full check.
+        # In the usual case, with `expose=False`, this calls nothing but the engine.
         config = self._poller.config
         try:
             if config is None:
-                return self._without_experiment(None, experiment, default)
-            decide = config.deciders.get(experiment) or config.prepare(experiment)
-            if decide is None:
-                return self._without_experiment(config, experiment, default)
-            # Neither NUL nor a surrogate is printable.
+                return self._without_config(experiment, default)
+            try:
+                decide = config.deciders[experiment]
+            except KeyError:
+                if not config.prepare(experiment):
+                    return self._without_experiment(config, experiment, default)
+                decide = config.deciders[experiment]
+            # Neither NUL nor a surrogate is printable. Any other id gets the full check.
             if not (
                 type(user_id) is str
                 and user_id
@@ -116,17 +115,21 @@ class Client:
                 user_id = user_id_text(user_id)
             if type(attributes) is not dict:
                 attributes = _NO_ATTRIBUTES if attributes is None else as_attributes(attributes)
-            now = clock()
-            decision = decide(user_id, attributes, now)
+            decision = decide(user_id, attributes, 0.0)
             if expose and decision.reason is _ASSIGNED:
-                self._expose(config, decision, user_id, attributes, now)
+                key = hash((experiment, user_id))
+                if now := self._exposed.add(key, decision, attributes, config.reads[experiment]):
+                    record = exposure_json(decision, user_id, now), config.store_id, experiment, key
+                    if not self._sender.exposures.add(record):
+                        self._sender.turn_away(self._sender.exposures, record)
             if default is None or decision.group is not None:
                 return decision
             return _with_default(decision, default)
         except Exception as error:
             self._notices.warn(_topic(error), "assign() gave the default: %s", _cause(error))
-            version = config.version if config else 0
-            return Decision(experiment, default, None, Reason.INVALID_INPUT, version)
+            return Decision(
+                experiment, default, None, Reason.INVALID_INPUT, self.config_version or 0
+            )
 
     def track(
         self,
@@ -143,14 +146,14 @@ class Client:
     ) -> None:
         """Queues an event for `experiment`, or else for every experiment that enrols the user.
 
-        Targeting needs the user's `attributes`. Those that it read at their last exposure in this
+        Targeting needs the user's `attributes`. Those that it read at their exposures in this
         process are filled in.
         """
         config, sender = self._poller.config, self._sender
         counted_under = experiment if _is_key(experiment) else None
         try:
             user_id, when = user_id_text(user_id), time or datetime.now(UTC)
-            attributes = {**self._attributes.recall(user_id), **as_attributes(attributes)}
+            attributes = {**self._exposed.attributes(user_id), **as_attributes(attributes)}
             # This config says nothing about what the user saw at another time.
             seen = config if time is None else None
             if seen and experiment is not None and group is None:
@@ -189,7 +192,7 @@ class Client:
 
     def _start_sender(self) -> None:
         self._sender = Sender(
-            self._address, self._name, self._poller, self._max_queued, self._exposed.forget
+            self._address, self._name, self._poller, self._max_queued, self._exposed.mark_unsent
         )
 
     def _after_fork(self) -> None:
@@ -197,24 +200,12 @@ class Client:
         self._start_sender()
         self._poller.start(at_once=False)
 
-    def _expose(
-        self, config: Config, decision: Decision, user_id: str, attributes: Attributes, now: float
-    ) -> None:
-        experiment = decision.experiment
-        if names := config.attributes_read[experiment]:
-            self._attributes.remember(user_id, attributes, names)
-        key = hash((experiment, decision.group, decision.phase, user_id))
-        if not self._exposed.put(key, True):
-            sender = self._sender
-            record = exposure_json(decision, user_id, now), config.store_id, experiment, key
-            if not sender.exposures.add(record):
-                sender.turn_away(sender.exposures, record)
+    def _without_config(self, key: str, default: str | None) -> Decision:
+        message = "assign() gives defaults, as there is no config: %s"
+        self._notices.warn("no config", message, self._poller.problem)
+        return Decision(key, default, None, Reason.NO_CONFIG, 0)
 
-    def _without_experiment(self, config: Config | None, key: str, default: str | None) -> Decision:
-        if config is None:
-            message = "assign() gives defaults, as there is no config: %s"
-            self._notices.warn("no config", message, self._poller.problem)
-            return Decision(key, default, None, Reason.NO_CONFIG, 0)
+    def _without_experiment(self, config: Config, key: str, default: str | None) -> Decision:
         message = "assign() gave the default, as config version %d has no experiment %.200r"
         self._notices.warn(("unknown", hash(key)), message, config.version, key)
         return Decision(key, default, None, Reason.UNKNOWN_EXPERIMENT, config.version)

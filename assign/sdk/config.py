@@ -2,13 +2,14 @@
 
 import json
 import marshal
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from time import time as clock
 from typing import Any
 
-from assign.engine import Attributes, CompiledExperiment, Decision, Snapshot
+from assign.engine import Attributes, CompiledExperiment, Decision, Definition, Snapshot
 from assign.engine.evaluation import Decide
 from assign.errors import Invalid
+from assign.sdk.attributes import Reads
 from assign.sdk.notices import log
 
 
@@ -24,21 +25,25 @@ class Config:
         self.version = self.snapshot.config_version
         if type(self.version) is not int or type(self.store_id) is not str:
             raise Invalid("not a config of assign: it lacks a version or a store id")
+        # These ignore the time that they are given: one that needs it reads the clock itself.
         self.deciders: dict[str, Decide] = {}
-        self.attributes_read: dict[str, tuple[str, ...]] = {}
+        self.reads: dict[str, Reads] = {}
 
-    def prepare(self, key: str) -> Decide | None:
+    def prepare(self, key: str) -> bool:
+        """False where there is no such experiment."""
         experiment = self.snapshot.experiment(key)
         if experiment is None:
-            return None
+            return False
         if experiment.problem:
             log.warning("Experiment %r gives the default: %s", key, experiment.problem)
             decide = experiment.decide
         else:
-            self.attributes_read[key] = tuple({*_names(experiment.definition["targeting"])})
+            self.reads[key] = Reads(experiment.definition)
             decide = _with_payloads_guarded(experiment)
+            if _depends_on_time(experiment.definition):
+                decide = _with_clock(decide)
         self.deciders[key] = decide
-        return decide
+        return True
 
 
 class GuardedDecision(Decision):
@@ -73,8 +78,10 @@ def _with_payloads_guarded(experiment: CompiledExperiment) -> Decide:
     return guarded
 
 
-def _names(conditions: Iterable[Mapping[str, Any]]) -> Iterator[str]:
-    for condition in conditions:
-        if "attribute" in condition:
-            yield condition["attribute"]
-        yield from _names(condition.get("all") or condition.get("any") or ())
+def _depends_on_time(definition: Definition) -> bool:
+    expiries = (override["expires_at"] for override in definition["overrides"])
+    return bool(definition["start_at"] or definition["end_at"] or any(expiries))
+
+
+def _with_clock(decide: Decide) -> Decide:
+    return lambda user_id, attributes, now: decide(user_id, attributes, clock())

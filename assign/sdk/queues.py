@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from operator import itemgetter
 from typing import Literal
 
 from assign.sdk.records import MAX_BATCH_BYTES
@@ -10,7 +11,7 @@ MAX_BATCH_RECORDS = 2_000
 MAX_QUEUED_BYTES = 32 << 20
 
 Kind = Literal["exposures", "events"]
-# The JSON; the store it is meant for; its experiment, or ""; and an exposure's key in `Recent`.
+# The JSON; the store it is meant for; its experiment, or ""; and an exposure's key in `Exposed`.
 Record = tuple[str, str | None, str, int]
 
 
@@ -30,13 +31,16 @@ class Queue:
 
     def add(self, record: Record) -> bool:
         """False where there is no room."""
-        with self._adding:
+        self._adding.acquire()  # `with` takes twice as long.
+        try:
             waiting, size = self.added - self.settled, self._bytes_added - self._bytes_settled
             if waiting >= self._limit or size >= MAX_QUEUED_BYTES or self.is_closed:
                 return False
             self._records.append(record)  # First, as the taker trusts the count.
             self.added += 1
             self._bytes_added += len(record[0])
+        finally:
+            self._adding.release()
         if waiting == self._worth_sending:
             self._wake.set()
         return True
@@ -48,26 +52,20 @@ class Queue:
     def batch(self) -> list[Record]:
         """The same records until they are settled: the server knows a batch that comes twice."""
         if not self._batches:
-            records = self._records
-            batch: list[Record] = []
-            self._batches.append(batch)
-            room, store_id = MAX_BATCH_BYTES, records[0][1]
-            for _ in range(min(len(records), MAX_BATCH_RECORDS)):
-                text, meant_for, _, _ = records[0]
-                room -= len(text)
-                if room < 0 or meant_for != store_id:
-                    break
-                batch.append(records.popleft())
+            take, count = self._records.popleft, min(len(self._records), MAX_BATCH_RECORDS)
+            self._batches.append([take() for _ in range(count)])
+        while not _go_together(self._batches[-1]):
+            self.split()
         return self._batches[-1]
 
     def split(self) -> None:
-        """Only for a batch that was refused whole."""
+        """Halves the next batch, which the server must not have counted."""
         batch = self._batches[-1]
         self._batches[-1:] = batch[len(batch) // 2 :], batch[: len(batch) // 2]
 
     def settle(self) -> None:
         batch = self._batches.pop()
-        self._bytes_settled += sum([len(record[0]) for record in batch])
+        self._bytes_settled += _size(batch)
         self.settled += len(batch)
 
     def close(self) -> list[Record]:
@@ -75,3 +73,12 @@ class Queue:
         with self._adding:
             self.is_closed = True
             return [record for part in (*self._batches, self._records.copy()) for record in part]
+
+
+def _size(records: list[Record]) -> int:
+    return sum(map(len, map(itemgetter(0), records)))
+
+
+def _go_together(records: list[Record]) -> bool:
+    is_one_store = len(set(map(itemgetter(1), records))) == 1
+    return len(records) == 1 or (is_one_store and _size(records) <= MAX_BATCH_BYTES)

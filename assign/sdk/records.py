@@ -16,11 +16,12 @@ from assign.errors import Invalid
 # Below the 1 MB that common proxies let through by default.
 MAX_BATCH_BYTES = 512 << 10
 
+_MILLISECONDS = [f'{number:03}Z","user_id":' for number in range(1000)]
 
-def exposure_json(decision: Decision, user_id: str, now: float) -> str:
-    second = int(now)
-    microsecond = int((now - second) * 1e6)
-    return f'{_exposure_start(decision, second)}{microsecond:06}Z","user_id":{quoted(user_id)}}}'
+
+def exposure_json(decision: Decision, user_id: str, time_ns: int) -> str:
+    second, millisecond = divmod(time_ns // 1_000_000, 1000)
+    return f"{_exposure_start(decision, second)}{_MILLISECONDS[millisecond]}{quoted(user_id)}}}"
 
 
 @lru_cache(maxsize=1_024)

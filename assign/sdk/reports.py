@@ -47,7 +47,7 @@ class Reporter:
             answer = transport.request("/v1/clients", json.dumps(report).encode())
             if answer.status != 204:
                 raise Unavailable(answer.problem)
-        except Unavailable as error:  # The poller already warns of a server that is away.
+        except Exception as error:  # The poller already warns of a server that is away.
             log.debug("This process could not report itself: %s", error)
         else:
             self._due = time.monotonic() + HEARTBEAT_SECONDS

@@ -64,10 +64,11 @@ class Sender:
         def is_done() -> bool:
             return all(queue.settled >= goal for queue, goal in goals)
 
-        self._hurry_until = max(self._hurry_until, time.monotonic() + timeout)
+        seconds = min(timeout, threading.TIMEOUT_MAX)
+        self._hurry_until = time.monotonic() + seconds
         self._wake.set()
         with self._progress:
-            self._progress.wait_for(lambda: is_done() or self._is_stopping, timeout)
+            self._progress.wait_for(lambda: is_done() or self._is_stopping, seconds)
         return is_done()
 
     def close(self, timeout: float) -> None:

@@ -1,5 +1,6 @@
 """A stand-in for `Client` in your own tests. It starts no thread and opens no connection."""
 
+import inspect
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -72,6 +73,7 @@ class FakeClient(Client):
     def track(
         self, user_id: str | int, name: str | None = None, value: Any = None, **fields: Any
     ) -> None:
+        inspect.signature(Client.track).bind(self, user_id, name, value, **fields)
         as_attributes(fields.get("attributes"))
         event = {"user_id": user_id_text(user_id), "name": name, "value": value} | fields
         self.events.append({key: deepcopy(item) for key, item in event.items() if item is not None})

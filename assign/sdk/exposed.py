@@ -1,0 +1,62 @@
+"""Who was exposed lately, in memory that stays bounded however many users there are."""
+
+from operator import itemgetter
+from time import time_ns
+from typing import Any
+
+from assign.engine import Attributes, Decision
+from assign.sdk.attributes import Reads, is_sendable
+
+GENERATION_SIZE = 100_000
+
+# The group, the phase, the time, the names of the attributes read, and then their values.
+Entry = tuple[Any, ...]
+
+
+class Exposed:
+    """Holds the last `GENERATION_SIZE` pairs of experiment and user, and at most twice as many.
+
+    A pair's key is its 64-bit hash, so a long id takes no more room than a short one. There is no
+    lock: a race between threads at worst repeats an exposure, which the server ignores.
+    """
+
+    def __init__(self) -> None:
+        self._young: dict[int, Entry] = {}
+        self._old: dict[int, Entry] = {}
+        self._targeted: set[str] = set()
+
+    def add(self, key: int, decision: Decision, attributes: Attributes, reads: Reads) -> int | None:
+        """Its time in nanoseconds, if it is new. `key` is `hash((experiment, user_id))`."""
+        young, now = self._young, None
+        entry = young.get(key) or self._old.get(key)
+        if entry is None or entry[0] != decision.group or entry[1] != decision.phase:
+            now, names = time_ns(), reads.names
+            entry = decision.group, decision.phase, now, names
+            for name in names:
+                value = attributes.get(name)
+                entry += (value if type(value) is str else reads.copy(value),)
+                self._targeted.add(decision.experiment)
+        young[key] = entry
+        if len(young) >= GENERATION_SIZE:
+            self._old, self._young = young, {}
+        return now
+
+    def attributes(self, user_id: str) -> dict[str, Any]:
+        """Those that the user was exposed with. Between two experiments, the later one's."""
+        keys = [hash((experiment, user_id)) for experiment in self._targeted.copy()]
+        entries = filter(None, [self._young.get(key) or self._old.get(key) for key in keys])
+        return {
+            name: value
+            for _, _, _, names, *values in sorted(entries, key=itemgetter(2))
+            for name, value in zip(names, values, strict=True)
+            if value is not None and is_sendable(value)
+        }
+
+    def mark_unsent(self, key: int) -> None:
+        """The user's next exposure is new again. Their events still need the attributes."""
+        for generation in (self._young, self._old):
+            if entry := generation.get(key):
+                generation[key] = None, *entry[1:]
+
+    def clear(self) -> None:
+        self._young, self._old = {}, {}
