@@ -32,14 +32,14 @@ def sample_lines(samples: Samples, format: Format) -> Iterator[str]:
         ]
         for group, sample in samples.groups.items()
     )
-    return _lines(_SAMPLE_COLUMNS, pages, format)
+    return table_lines(_SAMPLE_COLUMNS, pages, format)
 
 
 def exposure_lines(worker: Worker, key: str, format: Format) -> Iterator[str]:
     pages = (
         [each.model_dump(mode="json") for each in page] for page in every_exposure(worker, key)
     )
-    return _lines(list(Exposure.model_fields), pages, format)
+    return table_lines(list(Exposure.model_fields), pages, format)
 
 
 def csv_text(text: str) -> str:
@@ -47,7 +47,7 @@ def csv_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _lines(
+def table_lines(
     columns: Sequence[str], pages: Iterable[list[dict[str, Any]]], format: Format
 ) -> Iterator[str]:
     if format == "csv":
