@@ -1,0 +1,129 @@
+"""Looking at an item, and giving it a verdict."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from assign.errors import Conflict, Invalid, NotFound
+from assign.services.fields import Line, Model, Prose, Time
+from assign.services.reviews.blinding import ShownEvent, shown_event
+from assign.services.reviews.reviews import Review, is_id, load, while_open
+from assign.store.database import Connection, Database
+from assign.store.reviews import claims, items, verdicts
+
+
+class NewVerdict(Model):
+    verdict: Line | None
+    """One of the review's verdicts, or null to skip an item that cannot be judged."""
+    note: Prose = ""
+
+
+class Verdict(NewVerdict):
+    item: str
+    reviewer: str
+    time: Time
+    """Of its latest revision."""
+    group: str | None = None
+    """Null in an open, blind review, as are the ids."""
+    event_id: str | None = None
+    """Null where the item is a user."""
+    user_id: str | None = None
+
+
+class Item(Model):
+    id: str
+    group: str | None
+    """Null in an open, blind review."""
+    events: list[ShownEvent]
+    """One event, or a user's events in order of time."""
+    capped: bool
+    """The user has more events than the sampler keeps, and these are a sample of them."""
+    claimed_until: Time | None
+    """When the caller's claim ends, or ended. Null once they have given a verdict."""
+    verdicts: list[Verdict]
+    """Only the caller's, in an open, blind review."""
+    previous: str | None
+    """The item that the caller reviewed before this one."""
+    next: str | None
+    """The item that they reviewed after it."""
+
+
+def read_item(database: Database, reviewer: str, draw_id: str, item_id: str) -> Item:
+    with database.read() as connection:
+        review = load(connection, draw_id)
+        item = _item(connection, draw_id, item_id)
+        claimed_until = claims.expiry(connection, item_id, reviewer)
+        trail = verdicts.items_of(connection, draw_id, reviewer)
+        if review.sealed and not claimed_until and item_id not in trail:
+            raise _not_handed(review)
+        given = visible_verdicts(connection, review, reviewer, item_id=item_id)
+        rows = items.events(connection, item)
+    place = trail.index(item_id) if item_id in trail else len(trail)
+    events = [shown_event(json.loads(row.event), review) for row in rows]
+    return Item(
+        id=item_id,
+        group=None if review.sealed else item.group_key,
+        events=sorted(events, key=lambda event: event.time),
+        capped=any(row.history_probability < 1 for row in rows),
+        claimed_until=claimed_until,
+        verdicts=given,
+        previous=trail[place - 1] if place else None,
+        next=trail[place + 1] if place + 1 < len(trail) else None,
+    )
+
+
+def give_verdict(
+    database: Database, reviewer: str, draw_id: str, item_id: str, new: NewVerdict
+) -> Verdict:
+    """Returns once it is committed. It replaces the reviewer's earlier verdict on the item.
+
+    An expired claim will do: the work is done, and at worst the item has a reviewer too many.
+    """
+    with while_open(database, draw_id) as (connection, review):
+        item = _item(connection, draw_id, item_id)
+        if new.verdict not in (None, *review.verdicts):
+            allowed = ", ".join(map(repr, review.verdicts))
+            raise Invalid(f"must be one of {allowed}, or null to skip", field="verdict")
+        own = {"item_id": item_id, "reviewer": reviewer}
+        earlier = verdicts.every(connection, **own)
+        if not earlier and not claims.expiry(connection, item_id, reviewer):
+            raise _not_handed(review)
+        if not any((row.verdict, row.note) == (new.verdict, new.note) for row in earlier):
+            verdicts.put(connection, item, reviewer, new.verdict, new.note, datetime.now(UTC))
+            claims.remove(connection, **own)
+        return _verdict(verdicts.every(connection, **own)[0], review)
+
+
+def list_verdicts(database: Database, reviewer: str, draw_id: str) -> list[Verdict]:
+    with database.read() as connection:
+        return visible_verdicts(connection, load(connection, draw_id), reviewer)
+
+
+def visible_verdicts(
+    connection: Connection, review: Review, reviewer: str, **equal: str
+) -> list[Verdict]:
+    """In the order in which they were first given."""
+    if review.sealed:
+        equal["reviewer"] = reviewer
+    rows = verdicts.every(connection, draw_id=review.draw_id, **equal)
+    return [_verdict(row, review) for row in rows]
+
+
+def _verdict(row: Any, review: Review) -> Verdict:
+    fields = {name: getattr(row, name) for name in ("verdict", "note", "reviewer", "time")}
+    if not review.sealed:
+        event_id = None if review.kind == "users" else row.event_id
+        fields |= {"group": row.group_key, "event_id": event_id, "user_id": row.user_id}
+    return Verdict(item=row.item_id, **fields)
+
+
+def _item(connection: Connection, draw_id: str, item_id: str) -> Any:
+    item = items.get(connection, draw_id, item_id) if is_id(item_id) else None
+    if item is None:
+        raise NotFound(f"this draw has no item {item_id[:200]!r}", code="unknown_item")
+    return item
+
+
+def _not_handed(review: Review) -> Conflict:
+    problem = f"this {review.noun} was not handed to you; ask for your next one"
+    return Conflict(problem, code="not_claimed")
