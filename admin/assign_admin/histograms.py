@@ -1,0 +1,59 @@
+"""How each group's values are spread, on scales that the groups share."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from assign.audit import Sample
+from assign.audit.base import Json
+
+_BINS = 24
+# The end bins take in the values beyond these quantiles, so that one outlier cannot flatten a plot.
+_OUTER = 0.02
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Bin i runs from `edges[i]` to `edges[i + 1]`. `shares` are of events with a value, in %."""
+
+    edges: list[float]
+    shares: dict[str, list[float]]
+    open_below: bool
+    open_above: bool
+
+    @property
+    def tallest(self) -> float:
+        return max(max(shares) for shares in self.shares.values())
+
+
+def histograms(groups: Mapping[str, Sample[Json]]) -> Histograms | None:
+    """Each event stands for 1/p others, so the plot is of the traffic and not of the sample."""
+    points = {
+        key: [(e.item["value"], 1 / e.probability) for e in sample.events if "value" in e.item]
+        for key, sample in groups.items()
+    }
+    values = sorted(value for own in points.values() for value, _ in own)
+    if not values:
+        return None
+    trim = int(len(values) * _OUTER)
+    edges = _edges(values[trim], values[-1 - trim])
+    shares = {key: _shares(own, edges) for key, own in points.items() if own}
+    return Histograms(edges, shares, values[0] < edges[0], values[-1] >= edges[-1])
+
+
+def _edges(low: float, high: float) -> list[float]:
+    # Divided first, as the span of two huge values can overflow.
+    least = max(high / _BINS - low / _BINS or abs(high) / _BINS or 1, abs(high) * 1e-12, 1e-300)
+    unit = 10.0 ** math.floor(math.log10(least))
+    step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= least)
+    indexes = range(math.floor(low / step), math.floor(high / step) + 2)
+    # Rounded, or 0.3 would fall short of the edge 3 × 0.1.
+    return [float(f"{index * step:.14g}") for index in indexes]
+
+
+def _shares(points: list[tuple[float, float]], edges: list[float]) -> list[float]:
+    bins, whole = [0.0] * (len(edges) - 1), sum(weight for _, weight in points)
+    for value, weight in points:
+        bins[bisect_right(edges, value, 1, len(bins)) - 1] += 100 * weight / whole
+    return bins

@@ -1,0 +1,114 @@
+"""Draws: listing, freezing, setting up and closing them."""
+
+from flask import render_template, request, url_for
+
+from assign.errors import Conflict
+from assign.services.audit import draws
+from assign.services.audit.exports import sample_lines
+from assign.services.reviews import queue, reviews
+from assign.services.reviews.settings import ReviewChange, ReviewSettings
+from assign.services.roles import Permission
+from assign_admin import cookies, current, review_form
+from assign_admin.attachments import attachment
+from assign_admin.field_codecs import WHOLE
+from assign_admin.forms import Form
+from assign_admin.paging import Paged
+from assign_admin.routing import Answer, Pages
+
+PAGE_SIZE = 15
+# For each group: an hour or two of one reviewer's time.
+USUAL_SIZE = 100
+
+page = Pages()
+
+
+@page("GET /reviews", Permission.READ)
+def index() -> Answer:
+    key = request.args.get("experiment")
+    experiment = current.experiment(key) if key else None
+    found = reviews.list_draw_ids(current.database(), key or None)
+    paged = Paged(sorted(found, key=lambda draw: draw[1]), PAGE_SIZE)
+    return render_template(
+        "reviews/list.html",
+        experiment=experiment,
+        paged=paged,
+        open_draws=sum(not closed for _, closed in found),
+        rows=[queue.read_progress(current.database(), draw_id) for draw_id, _ in paged.shown],
+    )
+
+
+@page("GET POST /experiments/<key>/draws/new", Permission.REVIEW)
+def freeze(key: str) -> Answer:
+    experiment, form = current.experiment(key), Form.submitted()
+    samplers = review_form.samplers(experiment)
+    if request.method == "POST":
+        sample = {"sampler": form["sampler"], "size": form.get("size", WHOLE)}
+        fields = review_form.read_settings(form)
+        with form.checking():
+            new = draws.NewDraw.model_validate(sample | review_form.days(form))
+        with form.checking():
+            wanted = ReviewSettings(**fields)
+            if not form.errors:
+                review = reviews.freeze(current.database(), current.actor(), key, new, wanted)
+                return cookies.done("The draw is frozen.", _overview(review.draw_id))
+    else:
+        chosen = samplers.get(form["sampler"]) or next(iter(samplers.values()), None)
+        size = min(chosen.size, USUAL_SIZE) if chosen else USUAL_SIZE
+        form.values |= review_form.show_settings(ReviewSettings()) | {"size": str(size)}
+    options = {name: f"{name} (up to {each.size:,} per group)" for name, each in samplers.items()}
+    return form.render("reviews/freeze.html", experiment=experiment, options=options)
+
+
+@page("GET /draws/<draw_id>", Permission.READ)
+def overview(draw_id: str) -> Answer:
+    review, progress = queue.read_progress(current.database(), draw_id)
+    manifest = draws.get_manifest(current.database(), draw_id)
+    return render_template(
+        "reviews/overview.html", review=review, progress=progress, manifest=manifest
+    )
+
+
+@page("GET POST /draws/<draw_id>/settings", Permission.REVIEW)
+def settings(draw_id: str) -> Answer:
+    review = reviews.get_review(current.database(), draw_id)
+    form = Form(review_form.show_settings(review) | {"revision": str(review.revision)})
+    if request.method == "POST":
+        form = Form.submitted()
+        fields = review_form.read_settings(form) | {"revision": form.get("revision", WHOLE)}
+        if fields["revision"] != review.revision:
+            form.values["revision"] = str(review.revision)
+            problem = (
+                "a colleague has changed these settings since you opened them; look at theirs in "
+                "another tab, and save again to replace them with yours"
+            )
+            form.fail(Conflict(problem))
+        with form.checking():
+            change = ReviewChange(**fields)
+            if not form.errors:
+                reviews.change_review(current.database(), current.actor(), draw_id, change)
+                return cookies.done("The settings are saved.", _overview(draw_id))
+    return form.render("reviews/settings.html", review=review)
+
+
+@page("POST /draws/<draw_id>/close", Permission.REVIEW)
+def close(draw_id: str) -> Answer:
+    reviews.close_review(current.database(), current.actor(), draw_id)
+    return cookies.done("The draw is closed.", url_for("reports.report", draw_id=draw_id))
+
+
+@page("GET /draws/<draw_id>/manifest.json", Permission.READ)
+def manifest(draw_id: str) -> Answer:
+    reviews.require_unsealed(reviews.get_review(current.database(), draw_id))
+    text = draws.get_manifest(current.database(), draw_id).model_dump_json(indent=2)
+    return attachment(f"draw-{draw_id}-manifest.json", [text])
+
+
+@page("GET /draws/<draw_id>/events.csv", Permission.READ)
+def events(draw_id: str) -> Answer:
+    reviews.require_unsealed(reviews.get_review(current.database(), draw_id))
+    samples = draws.draw_samples(current.database(), draw_id)
+    return attachment(f"draw-{draw_id}-events.csv", sample_lines(samples, "csv"))
+
+
+def _overview(draw_id: str) -> str:
+    return url_for("reviews.overview", draw_id=draw_id)
