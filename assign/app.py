@@ -1,6 +1,7 @@
 """Puts one server process together."""
 
 import gc
+from collections.abc import Callable
 
 from flask import Flask
 
@@ -14,7 +15,7 @@ from assign.settings import load_settings
 from assign_admin.app import mount_admin
 
 
-def create_app() -> Gateway:
+def create_app(*more_pages: Callable[[Flask, Worker], None]) -> Gateway:
     """Granian calls this in each worker process."""
     configure_logging()
     worker = Worker(load_settings())
@@ -22,6 +23,7 @@ def create_app() -> Gateway:
     app = Flask("assign", static_folder=None)
     mount_api(app, worker, endpoints)
     mount_docs(app, endpoints)
-    mount_admin(app, worker)
+    for mount in (mount_admin, *more_pages):
+        mount(app, worker)
     gc.freeze()  # Collections need not walk the libraries again, which would stall decisions.
     return Gateway(worker, endpoints, app)

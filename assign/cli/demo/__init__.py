@@ -1,0 +1,1 @@
+"""What `assign demo` serves. Every experiment, user, event and verdict here is generated."""
