@@ -25,6 +25,14 @@ class Cost:
     """The peak of the resident memory of the command and its child processes together."""
 
 
+def seconds_of(*command: object, env: dict[str, str] | None = None) -> float:
+    """For runs that need every core: watching memory takes a few percent of one."""
+    began = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    subprocess.run(list(map(str, command)), env=env, stdout=quiet, stderr=quiet, check=True)
+    return time.perf_counter() - began
+
+
 def measure(*command: object, env: dict[str, str] | None = None) -> Cost:
     began = time.perf_counter()
     process = psutil.Popen(

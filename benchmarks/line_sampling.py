@@ -10,6 +10,7 @@ SIZE = 1_000
 RUNS = 5
 LINES = {
     "log lines": "2026-03-01T09:30:00Z user-{} GET /checkout 200\n",
+    "short lines": "event number {} ok\n",
     "bare numbers": "{}\n",
 }
 

@@ -28,13 +28,12 @@ def holds_any(texts: pa.Array, characters: bytes) -> bool:
 
 
 def first_true(mask: pa.Array) -> int | None:
-    row: int = pc.index(mask, True).as_py()
-    return None if row < 0 else row
+    return int(pc.index(mask, True).as_py()) if mask.true_count else None
 
 
 def empty_as_null(texts: pa.Array) -> pa.Array:
-    is_empty = pc.equal(pc.binary_length(texts), 0)
-    return pc.if_else(is_empty, None, texts) if is_empty.true_count else texts
+    is_filled = pc.binary_length(texts).cast(pa.bool_())
+    return pc.if_else(is_filled, texts, None) if is_filled.false_count else texts
 
 
 def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:

@@ -1,11 +1,12 @@
 """Partitions as tasks on Dask distributed. The scheduler reruns the tasks of a lost worker."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import distributed
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError, FutureCancelledError
 from distributed.comm.core import CommClosedError
 
 from assign.errors import Invalid, Unavailable
@@ -14,6 +15,9 @@ from assign.files.partitions import Partition
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
+# Enough that one slow task does not leave the other workers idle. Results wait on the workers.
+_TASKS_PER_THREAD = 5
+_ADDRESS = re.compile(r"((tcp|tls|wss?)://)?[^\s/]+:\d{1,5}")
 
 
 class _Cluster:
@@ -59,10 +63,10 @@ def run_on_cluster(
             return lambda: cluster.result(future)
 
         try:
-            yield from in_order(start, partitions, cluster.threads)
+            yield from in_order(start, partitions, lambda: _TASKS_PER_THREAD * cluster.threads())
         except distributed.KilledWorker as error:
             raise Unavailable("one partition ended every worker that tried it") from error
-        except (FutureCancelledError, CommClosedError) as error:
+        except (ClosedClientError, FutureCancelledError, CommClosedError) as error:
             raise Unavailable(f"lost the scheduler at {address}") from error
 
 
@@ -85,6 +89,8 @@ def _run(task: _Task) -> Any:
 
 
 def _connect(address: str) -> Any:
+    if not _ADDRESS.fullmatch(address):
+        raise Invalid(f"{address!r} is not an address like tcp://HOST:8786", field="scheduler")
     client_class: Any = distributed.Client
     try:
         return client_class(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -12,6 +12,9 @@ from assign.errors import Unavailable
 from assign.files.ordering import Result, in_order
 from assign.files.partitions import Partition
 
+# The second keeps a process busy while its last result is collected.
+_TASKS_PER_PROCESS = 2
+
 
 def run_in_processes(
     function: Callable[[Partition], Result], partitions: Iterator[Partition], processes: int
@@ -21,7 +24,9 @@ def run_in_processes(
     pool = ProcessPoolExecutor(processes, context, initializer=_follow_parent)
     try:
         yield from in_order(
-            lambda each: pool.submit(function, each).result, partitions, lambda: processes
+            lambda each: pool.submit(function, each).result,
+            partitions,
+            lambda: _TASKS_PER_PROCESS * processes,
         )
     except BrokenProcessPool as error:
         raise Unavailable(

@@ -12,14 +12,16 @@ Result = TypeVar("Result")
 def in_order(
     start: Callable[[Partition], Callable[[], Result]],
     partitions: Iterator[Partition],
-    capacity: Callable[[], int],
+    window: Callable[[], int],
 ) -> Iterator[tuple[Partition, Result]]:
-    """`start` begins a task, and returns a function that waits for its result."""
+    """`start` begins a task, and returns a function that waits for its result.
+
+    At most `window()` tasks are started and not yet collected.
+    """
     pending: deque[tuple[Partition, Callable[[], Result]]] = deque()
     for partition in partitions:
         pending.append((partition, start(partition)))
-        # Twice the capacity keeps each worker busy while its last result is collected.
-        while len(pending) >= 2 * capacity():
+        while len(pending) >= window():
             done, wait = pending.popleft()
             yield done, wait()
     while pending:

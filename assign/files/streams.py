@@ -30,7 +30,8 @@ class _Rewound(io.RawIOBase):
         return True
 
     def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
-        return self._seen.readinto(buffer) or self._rest.readinto(buffer)
+        # One system call at a time, so that a signal is handled even if the pipe then falls idle.
+        return self._seen.readinto(buffer) or self._rest.readinto1(buffer)
 
 
 def _look_ahead(stream: BinaryIO, size: int) -> tuple[bytes, BinaryIO]:

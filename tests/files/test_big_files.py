@@ -116,6 +116,11 @@ def test_an_absent_scheduler_is_named(files, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("address", ["", "nonsense://", "tcp://127.0.0.1"])
+def test_a_malformed_address_is_refused(files, address):
+    assert "not an address" in refusal("sample", *files["parquet"], "-k", 1, "--scheduler", address)
+
+
 def test_the_command_runs_on_a_cluster(files, cluster):
     command = ["sample", *files["jsonl"], "-k", 9, "--id", "id", "--seed", "s"]
     assert run(*command, "--scheduler", cluster.address).stdout == run(*command).stdout

@@ -88,5 +88,6 @@ def test_being_terminated_leaves_no_output(sqlite_server, tmp_path):
         process.stdin.flush()
         eventually(lambda: os.listdir(tmp_path))
         process.terminate()
+        process.stdin.close()
         assert process.wait(20) == 143
     assert os.listdir(tmp_path) == []

@@ -21,7 +21,8 @@ def as_stored(table: pa.Table, shape: Shape) -> pa.Table:
 
 def row_item(rows: pa.RecordBatch, row: int) -> str:
     # Unlike a slice, a copy holds no bit of its neighbours, so equal rows give equal items.
-    return base64.b64encode(rows.take([row]).serialize()).decode()
+    copy = rows.take(pa.array([row], pa.int64()))  # inferring the type would take far longer
+    return base64.b64encode(copy.serialize()).decode()
 
 
 def table_of(items: Sequence[str], shape: Shape) -> pa.Table:
