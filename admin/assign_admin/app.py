@@ -73,7 +73,6 @@ def _configure_templates(app: Flask) -> None:
         can=current.can,
         csrf_token=security.csrf_token,
         group_colours=charts.group_colours,
-        has_page=app.view_functions.__contains__,
         server_url=current.server_url,
         take_notice=cookies.take_notice,
         url_with=_url_with,

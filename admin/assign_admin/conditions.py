@@ -45,4 +45,5 @@ def describe(condition: Condition) -> str:
         return f"{condition['attribute']} {name.replace('_', ' ')} {value} (as in {system})"
     codec = value_codec(op)
     words = _SIGNS.get(op) or OPERATOR_WORDS[op]
-    return f"{condition['attribute']} {words} {codec.show(condition['value']) if codec else ''}".strip()
+    value = f" {codec.show(condition['value'])}" if codec else ""
+    return f"{condition['attribute']} {words}{value}"

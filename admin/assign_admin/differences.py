@@ -1,8 +1,8 @@
 """A change as lines that people can read: what, from and to."""
 
-import os.path
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from assign.engine import ranges
@@ -107,7 +107,8 @@ def _shortened(line: Line) -> Line:
     """Long text is cut to where it starts to differ."""
     if max(len(line.before), len(line.after)) <= _MAX_LENGTH:
         return line
-    start = max(0, len(os.path.commonprefix(line[1:])) - _CONTEXT)
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(line.before, line.after, strict=False))
+    start = max(0, sum(1 for _ in alike) - _CONTEXT)
     end = start + _MAX_LENGTH
     cut = ("…" * (start > 0) + text[start:end] + "…" * (len(text) > end) for text in line[1:])
     return Line(line.label, *cut)

@@ -23,7 +23,10 @@ from assign_admin.routing import Answer
 # Bounds how deeply the fields' paths can nest.
 _MAX_NAME_LENGTH = 220
 _WORDING = {
-    "must have at least 1 character": "is required",
+    "is required": "fill this in",
+    "must have at least 1 character": "fill this in",
+    "must have 1 to 256 characters": "enter an id of 1 to 256 characters",
+    "must have at least 1 item, not 0": "add at least one",
     "must be after start_at": "must be after the start",
 }
 
@@ -43,7 +46,9 @@ class Form:
     def submitted(cls) -> Self:
         """The body of a POST, or else the query."""
         sent = request.form if request.method == "POST" else request.args
-        names = (name for name in sent if name != "csrf" and len(name) <= _MAX_NAME_LENGTH)
+        names = [name for name in sent if name != "csrf" and len(name) <= _MAX_NAME_LENGTH]
+        if sent is request.args:  # A link must not slip in a value that the page does not show.
+            names = [name for name in names if not name.endswith(":exact")]
         return cls({name: sent[name].replace("\r\n", "\n") for name in names})
 
     def __getitem__(self, name: str) -> str:

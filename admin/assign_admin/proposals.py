@@ -12,6 +12,7 @@ from assign.services.audit.health import summarise_health
 from assign.services.experiment_settings import ExperimentChange, Restart
 from assign.services.previews import Preview, PreviewRequest
 from assign.services.records import Experiment
+from assign.services.transaction import same_json
 from assign_admin import buckets, charts, current, differences
 from assign_admin.field_codecs import PROSE
 from assign_admin.forms import Form, digest
@@ -45,6 +46,13 @@ class Proposal:
     def lines(self) -> list[differences.Line]:
         changed = history.differences(self.before.document(), self.after.document())
         return differences.readable(changed)
+
+    def new_payloads(self) -> list[str]:
+        """The groups whose users stay put but get another payload."""
+        old = {group.key: group.payload for group in self.before.groups}
+        return [
+            g.key for g in self.after.groups if not same_json(old.get(g.key, g.payload), g.payload)
+        ]
 
     def bars(self) -> dict[str, Bars]:
         stays_paused = self.before.status == self.after.status == "paused"

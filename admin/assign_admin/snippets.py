@@ -2,22 +2,22 @@
 
 import json
 import shlex
+from collections.abc import Sequence
+from typing import Any
 
-from assign.engine.targeting import attribute_names
+from assign.engine.targeting import OPERATORS
+from assign.engine.values import as_number, as_text
 from assign.services.records import Experiment
-from assign_admin import current
-
-_MAX_ATTRIBUTES = 5
+from assign_admin import conditions, current
 
 
 def snippets(experiment: Experiment) -> dict[str, str]:
     url, key = current.server_url(), json.dumps(experiment.key)
-    names = sorted(attribute_names(experiment.targeting))
-    attributes = dict.fromkeys(names[:_MAX_ATTRIBUTES], "...")
+    attributes = _example(experiment.targeting)
     question: dict[str, object] = {"experiment": experiment.key, "user_id": "user-42"}
     if attributes:
         question["attributes"] = attributes
-    arguments = f'{key}, "user-42"' + (f", {_literal(attributes)}" if attributes else "")
+    arguments = f'{key}, "user-42"' + (f", {attributes!r}" if attributes else "")
     group = _literal(experiment.groups[-1].key)
     return {
         "Python": f"""\
@@ -50,6 +50,29 @@ def curl(path: str, body: object) -> str:
         '  -H "Authorization: Bearer $ASSIGN_TOKEN" \\\n'
         f"  -d {shlex.quote(_literal(body))}"
     )
+
+
+def _example(targeting: Sequence[conditions.Condition]) -> dict[str, object]:
+    """Attributes that meet the usual kinds of condition, so that pasted code gets a group."""
+    attributes: dict[str, object] = {}
+    for condition in targeting:
+        if mode := conditions.mode(condition):
+            attributes |= _example(condition[mode][: 1 if mode == "any" else None])
+        elif condition["op"] != "not_exists":
+            attributes[condition["attribute"]] = _example_value(
+                condition["op"], condition.get("value")
+            )
+    return attributes
+
+
+def _example_value(op: str, value: Any) -> object:
+    if op == "in":
+        return as_text(value[0])
+    if op in ("gt", "ne", "lt"):
+        return (as_number(value) or 0) + (-1 if op == "lt" else 1)
+    if op in ("version_gt", "version_ne", "version_lt"):
+        return "0.0.1" if op == "version_lt" else "9999.0"
+    return value if op in OPERATORS and op not in ("not_in", "exists") else "..."
 
 
 def _literal(value: object) -> str:

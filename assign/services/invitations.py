@@ -65,7 +65,7 @@ def setup_link(database: Database) -> Link | None:
 def invite(database: Database, actor: str, invitation: Invitation) -> Link:
     with config_transaction(database, actor) as transaction:
         if find_accounts(transaction.connection, email=invitation.email):
-            raise Conflict("already has an account", field="email", code="exists")
+            raise Conflict("this address already has an account", field="email", code="exists")
         account = _add(transaction, "invited", invitation)
         return _issue(transaction.connection, actor, account.id, INVITATION_LIFE)
 

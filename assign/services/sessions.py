@@ -72,7 +72,7 @@ def change_password(
     with database.write() as connection:
         config.state(connection, lock=True)
         if stored is None or stored != accounts.password_hash(connection, account.email):
-            raise Invalid("is not your password", field="current_password")
+            raise Invalid("this is not your password", field="current_password")
         shut_out(connection, account)
         accounts.update(connection, account.id, password_hash=password_hash)
         log.info("password_changed", email=account.email, address=browser.address)

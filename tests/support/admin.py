@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 
 import httpx
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 
 from assign.services import invitations
 from tests.support.servers import unique
@@ -108,7 +108,9 @@ class Tab:
 
 def check_accessible(page):
     """No serious or critical axe-core finding, and nothing wider than the window."""
-    violations = Axe().run(page).response["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
+    violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(r => r.violations)")
     serious = [
         (violation["id"], [node["html"] for node in violation["nodes"][:3]])
         for violation in violations

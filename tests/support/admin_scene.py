@@ -53,15 +53,15 @@ FULL_PAGES = [
 ]
 
 
-def expose(sender, key, user_ids, groups):
-    """Spread over the last twelve days."""
+def expose(sender, key, user_ids, groups, days=12):
+    """Spread over the last `days`."""
     now = datetime.now(UTC)
     exposures = [
         {
             "experiment": key,
             "user_id": user_id,
             "group": group,
-            "time": (now - timedelta(days=12 * (index % 97 / 97) ** 1.5)).isoformat(),
+            "time": (now - timedelta(days=days * (index % 97 / 97) ** 1.5)).isoformat(),
         }
         for index, (user_id, group) in enumerate(zip(user_ids, groups, strict=True))
         if group

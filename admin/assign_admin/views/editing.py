@@ -28,7 +28,7 @@ def create() -> Answer:
         with form.checking():
             settings = NewExperiment(key=form["key"].strip(), **form.read(SETTINGS))
             if settings.key in current.experiments():
-                raise Invalid("belongs to another experiment", field="key")
+                raise Invalid("another experiment has this key", field="key")
             if not form.errors:
                 experiments.create_experiment(current.database(), current.actor(), settings)
                 return _done("Saved as a draft. Nobody is in it until you start it.", settings.key)

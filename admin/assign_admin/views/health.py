@@ -20,13 +20,14 @@ page = Pages()
 @page("GET /experiments/<key>/health", Permission.READ)
 def index(key: str) -> Answer:
     health = read_health(current.worker(), key, request.args.get("phase", type=int))
-    experiment = current.experiment(key)
+    experiment, total = current.experiment(key), sum(health.users.values())
     return render_template(
         "experiments/health.html",
         experiment=experiment,
         first_call=snippets(experiment)["curl"],
         health=health,
-        total=sum(health.users.values()),
+        total=total,
+        shortest=min(health.users, key=lambda g: health.users[g] - total * health.shares[g]),
         chart=_growth(health) if health.days else None,
         stale=sum(c.processes for c in health.clients if c.stale and c.state == "live"),
     )

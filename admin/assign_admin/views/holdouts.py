@@ -47,8 +47,11 @@ def edit(key: str) -> Answer:
     holdout, form = current.record(Holdout, key), Form.submitted()
     if request.method != "POST":
         form = Form({"revision": str(holdout.revision)})
-        form.put("traffic", holdout.traffic, NUMBER)
-        form.put("description", holdout.description, PROSE)
+    for name, codec in (("traffic", NUMBER), ("description", PROSE)):
+        # An untouched field follows the store, so it cannot undo a colleague's change.
+        if request.method != "POST" or form[f"base.{name}"] == digest(form[name]):
+            form.put(name, getattr(holdout, name), codec)
+            form.values[f"base.{name}"] = digest(form[name])
     missed = proposals.missed_changes(holdout.kind, key, holdout.revision, form)
     traffic, shown = None, ""
     with form.checking():

@@ -24,7 +24,7 @@ page = Pages()
 def index() -> Answer:
     form = Form.submitted()
     found = search(form["q"])
-    counts = Counter(experiment.status for experiment in found)
+    counts = Counter[str](experiment.status for experiment in found)
     wanted = {form["status"]} if form["status"] in _ORDER else _ORDER.keys() - {"archived"}
     paged = Paged([experiment for experiment in found if experiment.status in wanted], PAGE_SIZE)
     return form.render(

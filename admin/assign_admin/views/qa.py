@@ -38,7 +38,7 @@ def add_override(key: str) -> Answer:
             **form.pick("user_id", "group"), expires_at=form.get("expires_at", TIME)
         )
         if any(other.user_id == override.user_id for other in experiment.overrides):
-            raise Conflict("already has an override; remove that one first", field="user_id")
+            raise Conflict("this user has an override; remove that one first", field="user_id")
         if not form.errors:
             _save(experiment, [override, *experiment.overrides])
             return cookies.done("The override is added.", url_for("qa.index", key=key))

@@ -1,0 +1,101 @@
+"""Signing in, over HTTP."""
+
+import re
+
+import httpx
+import pytest
+
+from tests.support.admin import PASSWORD, Visitor, fields, person
+from tests.support.servers import Server
+
+
+def setup_links(server):
+    return re.findall(r"http\S+/admin/join\S+", server.output())
+
+
+def test_two_servers_on_one_store_share_the_setup_sessions_and_limit(tmp_path):
+    store = {"ASSIGN_DATA_DIR": str(tmp_path / "first" / "data")}
+    with Server(tmp_path / "first") as first, Server(tmp_path / "second", env=store) as second:
+        (link,), (later_link,) = setup_links(first), setup_links(second)
+        admin = Visitor(first)
+        admin.submit(link, email="admin@example.com", name="Admin", password=PASSWORD)
+        assert admin.get(f"{second.url}/admin/people").status_code == 200
+        assert [Visitor(first).get(used).status_code for used in (link, later_link)] == [404, 404]
+
+        guessers = [Visitor(first), Visitor(second)] * 6
+        statuses = [one.sign_in("admin@example.com", "wrong").status_code for one in guessers]
+        assert statuses == [422] * 10 + [429] * 2
+
+        reset = first.cli("account", "reset-password", "ADMIN@example.com", "--url", second.url)
+        assert admin.get("/people").status_code == 303
+        assert Visitor(second).join(reset.stdout.strip()).get("/people").status_code == 200
+        second.kill()
+        assert setup_links(second.start()) == [later_link]
+
+
+def test_the_command_line_invites_and_lists(sqlite_server):
+    invite = ("account", "invite", "cli@example.com", "--role", "reviewer", "--url")
+    Visitor(sqlite_server).join(sqlite_server.cli(*invite, sqlite_server.url).stdout.strip())
+    listed = sqlite_server.cli("account", "list").stdout
+    assert re.search(r"cli@example.com +Test Person +reviewer +active", listed)
+
+
+def test_a_new_password_or_signing_out_ends_sessions(server):
+    laptop, phone = person(server, "reviewer"), Visitor(server)
+    before = dict(phone.get("/sign-in").cookies)
+    assert phone.sign_in(laptop.email).status_code == 303
+    assert Visitor(server, cookies=before).get("/").status_code == 303
+    wrong = laptop.submit("/account", current_password="wrong", password="a" * 12)
+    assert "This is not your password." in wrong.text
+    assert "a" * 12 not in wrong.text
+    laptop.submit("/account", current_password=PASSWORD, password="a" * 12)
+    assert (laptop.get("/").status_code, phone.get("/").status_code) == (200, 303)
+    copied = Visitor(server, cookies=dict(laptop.cookies))
+    laptop.act("/sign-out")
+    assert copied.get("/").status_code == 303
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [
+        ("/admin/history?kind=layer", "/admin/history?kind=layer"),
+        ("https://example.com/admin/", "/admin/"),
+        ("//example.com/admin/", "/admin/"),
+        ("/admin/..//example.com", "/admin/"),
+        ("/admin/\\example.com", "/admin/"),
+        ("/admin/\r\nSet-Cookie: a=b", "/admin/"),
+    ],
+)
+def test_signing_in_leads_only_to_these_pages(staff, asked, given):
+    assert staff("editor").get("/sign-in", params={"next": asked}).headers["location"] == given
+
+
+def test_cookies_are_secure_behind_https(sqlite_server):
+    url = f"{sqlite_server.url}/admin/sign-in"
+    plain = httpx.get(url).headers["set-cookie"]
+    secure = httpx.get(url, headers={"X-Forwarded-Proto": "https"}).headers["set-cookie"]
+    assert all("HttpOnly" in cookie and "SameSite=Lax" in cookie for cookie in (plain, secure))
+    assert "Secure" not in plain
+    assert "Secure" in secure
+    assert secure.startswith("__Host-")
+
+
+def test_admin_errors_are_pages_and_the_apis_stay_json(sqlite_server, staff):
+    root = staff("admin").get(f"{sqlite_server.url}/", follow_redirects=True)
+    assert (root.status_code, root.url.path) == (200, "/admin/")
+    for response in (root, staff("admin").get("/nowhere"), staff("reviewer").get("/people")):
+        assert response.headers["content-type"].startswith("text/html")
+        assert response.headers["cache-control"] == "no-store"
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+        assert "unsafe" not in response.headers["content-security-policy"]
+    assert sqlite_server.admin.get("/v1/nowhere").json()["error"]["code"] == "not_found"
+    with_cookie = staff("admin").get(f"{sqlite_server.url}/v1/experiments")
+    assert with_cookie.json()["error"]["code"] == "unauthenticated"
+
+
+def test_an_unknown_email_is_refused_like_a_wrong_password(sqlite_server, staff):
+    visitor = Visitor(sqlite_server)
+    for email in (staff("editor").email, "nobody@example.com"):
+        response = visitor.sign_in(email, "wrong")
+        assert "The email or the password is wrong." in response.text
+        assert fields(response)["email"] == email
