@@ -7,6 +7,8 @@ from assign.engine import compile_experiment
 from assign.engine.allocation import allocate
 from assign.engine.explanation import explain
 from assign.engine.hashing import buckets, fingerprint
+from assign.engine.imported.hashes import FUNCTIONS, compile_hash
+from assign.engine.imported.operators import IMPORTED_OPERATORS, operator_name, parse_operator
 from assign.engine.ranges import size
 from assign.engine.targeting import OPERATORS, compile_targeting
 from assign.engine.times import parse_time
@@ -82,3 +84,32 @@ def test_decisions_and_their_explanations(case):
     assert explained is decision
     assert [step.name for step in steps if step.decided] == [steps[-1].name]
     assert steps[-1].name == DECIDING_STEP.get(case["reason"], "status")
+
+
+@pytest.mark.parametrize("case", VECTORS["imported_hashing"])
+def test_imported_hashing(case):
+    slot_of = compile_hash(case["hash"])
+    assert {user_id: slot_of(user_id) for user_id in case["slots"]} == case["slots"]
+
+
+@pytest.mark.parametrize("case", VECTORS["imported_operators"], ids=lambda case: case["op"])
+def test_imported_operators_and_their_opposites(case):
+    system, test, _ = parse_operator(case["op"])
+    for holds in (True, False):
+        op = operator_name(system, test, holds)
+        matches = compile_targeting([{"attribute": "a", "op": op, "value": case["value"]}])
+        assert [value for value in case["holds"] if matches({"a": value}) is not holds] == []
+        assert [value for value in case["fails"] if matches({"a": value}) is holds] == []
+
+
+def test_the_vectors_use_every_imported_hash_and_operator():
+    assert {case["hash"]["function"] for case in VECTORS["imported_hashing"]} == set(FUNCTIONS)
+    used = {case["op"] for case in VECTORS["imported_operators"]}
+    assert used == {op for op in IMPORTED_OPERATORS if parse_operator(op)[2]}
+
+
+@pytest.mark.parametrize("case", VECTORS["imported_decisions"], ids=lambda case: case["name"])
+def test_imported_decisions(case):
+    decide = compile_experiment(VECTORS["definition"] | case["changes"], 7).decide
+    decisions = {user_id: decide(user_id, {}, 0) for user_id in case["users"]}
+    assert {user_id: [d.group, d.reason] for user_id, d in decisions.items()} == case["users"]

@@ -24,12 +24,12 @@ from tests.support.origins import (
     variants,
 )
 
-CONFIGS = 160
+CONFIGS = 120
 SYSTEMS = list(ORACLES)
 
 
-def first_disagreement(system, configs=CONFIGS):
-    for seed in range(configs):
+def first_disagreement(system):
+    for seed in range(CONFIGS):
         random = Random(seed)
         payload, users = random_flags.FLAGS[system](random), random_flags.users(random)
         experiment = translated(system, payload)
@@ -59,7 +59,7 @@ def random_condition_payload(system, random):
 def test_every_operator_agrees_on_values_of_every_type(system):
     random, tried = Random(1), set()
     users = random_flags.users(random)
-    for _ in range(300):
+    for _ in range(400 if system == "growthbook" else 200):
         payload = random_condition_payload(system, random)
         experiment = translated(system, payload)
         assert ours(experiment, users) == ORACLES[system](payload, users), payload

@@ -62,7 +62,8 @@ def _feature(
     id_attribute = "id" if rule.hash_attribute is None else rule.hash_attribute
     notes = check_id_attribute(id_attribute, "id", options)
     default = growthbook_rules.value_outside(rules, index, feature.default_value)
-    notes.append(f"Users outside it got {json.dumps(default, ensure_ascii=False)}: your default.")
+    shown = json.dumps(default, ensure_ascii=False)
+    notes.append(f"Users outside it got {shown}: make that your default.")
 
     hashed = _hash(rule.seed or rule.key or key, rule.hash_version or 1, options)
     count = len(rule.variations or [])
