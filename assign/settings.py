@@ -1,11 +1,25 @@
 """Settings, read from `ASSIGN_*` environment variables."""
 
+import re
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from assign.errors import Invalid
+
+_Days = Annotated[int, Field(ge=1, le=36_500)]
+
+
+def _origin(url: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", url, re.ASCII):
+        raise ValueError("must look like https://assign.example.com, with no path")
+    return url.rstrip("/")
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 class Settings(BaseSettings):
@@ -13,6 +27,11 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("assign-data")
     database_url: str | None = None
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
+    public_metrics: bool = False
+    keep_exposures_days: _Days | None = None
+    keep_samples_days: _Days | None = None
 
 
 def load_settings() -> Settings:
@@ -20,4 +39,5 @@ def load_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         first = error.errors()[0]
-        raise Invalid(first["msg"], field=f"ASSIGN_{first['loc'][0]}".upper()) from error
+        message = first["msg"].removeprefix("Value error, ")
+        raise Invalid(message, field=f"ASSIGN_{first['loc'][0]}".upper()) from error

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
 from sqlalchemy import URL, Engine, event, exc
@@ -12,7 +12,13 @@ from sqlalchemy import Connection as Connection
 
 from assign.errors import Invalid, Unavailable
 
+if TYPE_CHECKING:
+    from assign.store.postgresql import PostgresServer
+
 LOCK_WAIT_SECONDS = 15
+
+_READ_ONLY = "25006"
+_UNCONFIRMED = "the database was lost during the commit, so this may or may not have been saved"
 
 
 class Database:
@@ -22,7 +28,10 @@ class Database:
         parsed = _parse(url)
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         self.description = parsed.set(query={}).render_as_string(hide_password=True)
-        self.engine = _sqlite_engine(parsed) if self.is_sqlite else _postgresql_engine(parsed)
+        self._server = None if self.is_sqlite else _postgresql_server(parsed)
+        self.engine = self._server.engine if self._server else _sqlite_engine(parsed)
+        # Whether the last transaction went without an error from the database.
+        self.is_answering = True
         # Called after this process commits a config change.
         self.config_listeners: list[Callable[[], None]] = []
         self._sqlite_writer = threading.Lock()
@@ -45,19 +54,41 @@ class Database:
                 # A read that later turns into a write would fail without waiting for the lock.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
-            connection.commit()
+            try:
+                connection.commit()
+            except exc.DBAPIError as error:
+                if error.connection_invalidated:
+                    raise Unavailable(_UNCONFIRMED, code="unconfirmed") from error
+                raise
+
+    def limit_waits(self) -> None:
+        """For a server's threads, before the first transaction. A command may wait for long."""
+        if self._server:
+            self._server.limits_waits = True
 
     def close(self) -> None:
         self.engine.dispose()
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
+        if self._server and self._server.is_silent:
+            self._server.check()
+            self.is_answering = False
+            raise Unavailable("the database is unavailable: it does not answer")
+        is_answering = True
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        except exc.DBAPIError as error:
+            is_answering = False
+            if getattr(error.orig, "sqlite_errorname", None) == "SQLITE_CONSTRAINT_TRIGGER":
+                raise Unavailable(str(error.orig)) from error  # The store has moved.
+            if not _may_pass(error):
+                raise
+            cause = str(error.orig).strip().partition("\n")[0]
             raise Unavailable(f"the database is unavailable: {cause}") from error
+        finally:
+            self.is_answering = is_answering
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
@@ -88,10 +119,19 @@ def _parse(url: str) -> URL:
     )
 
 
-def _postgresql_engine(url: URL) -> Engine:
-    return sqlalchemy.create_engine(
-        url, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 3}
+def _may_pass(error: exc.DBAPIError) -> bool:
+    """Such as a lost connection, a full disk, or a primary that has become a standby."""
+    return (
+        error.connection_invalidated
+        or isinstance(error, exc.OperationalError | exc.InterfaceError)
+        or getattr(error.orig, "sqlstate", None) == _READ_ONLY
     )
+
+
+def _postgresql_server(url: URL) -> "PostgresServer":
+    from assign.store.postgresql import PostgresServer  # Its driver is slow to import.
+
+    return PostgresServer(url)
 
 
 def _sqlite_engine(url: URL) -> Engine:

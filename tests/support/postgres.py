@@ -3,10 +3,13 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.ports import free_port
@@ -32,6 +35,12 @@ class Postgres:
         self._run("initdb", "-U", "assign", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         self.start()
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.remove()
+
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}" + ("" if self._durable else " -F")
         self._run("pg_ctl", "start", "-w", "-o", options, "-l", self.folder / "log")
@@ -39,8 +48,19 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "-m", "fast")
 
+    def freeze(self):
+        """The kernel still accepts connections and data, and nothing ever answers."""
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._signal(signal.SIGCONT)
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
     def remove(self):
         if (self.data / "postmaster.pid").exists():
+            self.thaw()
             self._run("pg_ctl", "stop", "-m", "immediate")
         shutil.rmtree(self.folder)
 
@@ -53,6 +73,13 @@ class Postgres:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def _signal(self, number):
+        postmaster = psutil.Process(int((self.data / "postmaster.pid").read_text().split()[0]))
+        postmaster.send_signal(number)  # First, so that it starts no more.
+        for child in postmaster.children():
+            with suppress(psutil.NoSuchProcess):
+                child.send_signal(number)
 
     def _run(self, program, *arguments):
         command = [postgres_bin() / program, "-D", self.data, *arguments]

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 import httpx
+import psutil
 
 from assign.services.installation import open_store
 from assign.services.tokens import NewToken, create_token
@@ -56,6 +57,9 @@ class Server:
         self.close()
 
     def start(self):
+        return self.launch().wait_until_ready()
+
+    def launch(self):
         command = [self.program, "serve", "--port", str(self.port), "--workers", str(self.workers)]
         with open(self.folder / "out", "a") as out, open(self.folder / "log", "a") as log:
             self.process = subprocess.Popen(
@@ -66,6 +70,9 @@ class Server:
                 stderr=log,
                 start_new_session=True,
             )
+        return self
+
+    def wait_until_ready(self):
         try:
             eventually(self._is_ready, 60)
         except BaseException:
@@ -89,6 +96,17 @@ class Server:
             client.close()
         if self.process:
             self.kill()
+
+    def worker_processes(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+
+    def metrics(self):
+        """Each sample's value, by its name and labels as they are written."""
+        reply = self.admin.get("/metrics")
+        assert reply.status_code == 200, reply.text
+        lines = (line.rpartition(" ") for line in reply.text.splitlines() if line[0] != "#")
+        return {series: float(value) for series, _, value in lines}
 
     def database(self):
         """The server's store, for use in a `with` block."""

@@ -1,0 +1,140 @@
+"""Connections to PostgreSQL that never hang on a frozen server, or behind a frozen client.
+
+A timeout cannot tell a slow statement from a frozen server, whose kernel still answers TCP. So a
+statement that is kept waiting has a new connection check on the server. If that gets no answer,
+every statement fails at once until a background check succeeds.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Generator
+from typing import Any, TypeVar
+
+import psycopg
+import sqlalchemy
+import structlog
+from sqlalchemy import URL, Engine, event
+
+CHECK_AFTER_SECONDS = 0.5
+ANSWER_SECONDS = 2  # The least that libpq allows for connecting.
+ABANDONED_SECONDS = 5
+LOCK_WAIT_SECONDS = 10
+STATEMENT_SECONDS = 60
+KEPT_CONNECTIONS = 6
+
+# The URL's own parameters come first. The last four notice a host that has vanished.
+_DEFAULTS = {
+    "application_name": "assign",
+    "connect_timeout": ANSWER_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+# idle_in_transaction_session_timeout would miss a client that froze in the middle of a message or
+# a pipeline, and would end transactions that are in nobody's way.
+_END_ABANDONED = f"""
+    SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+        AND application_name = current_setting('application_name')
+        AND wait_event_type = 'Client' AND state_change < now() - interval '{ABANDONED_SECONDS} s'
+        AND pid IN (
+            SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity
+            WHERE wait_event_type = 'Lock'
+        )
+"""
+_SILENT = "it does not answer"
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+class _Connection(psycopg.Connection[Any]):
+    patience = math.inf
+    """Seconds, for each answer."""
+    server: "PostgresServer | None" = None
+
+    def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
+        """Every exchange passes here, and psycopg resumes `gen` at least ten times a second."""
+        return super().wait(self._watched(gen), *args, **kwargs)
+
+    def _watched(self, exchange: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+        began = time.monotonic()
+        try:
+            wanted = next(exchange)
+            while True:
+                ready = yield wanted
+                if not ready and self._is_hopeless(time.monotonic() - began):
+                    self.pgconn.finish()  # A rollback would hang too.
+                    raise psycopg.errors.ConnectionTimeout(_SILENT)
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def _is_hopeless(self, waited: float) -> bool:
+        if self.server and waited > CHECK_AFTER_SECONDS:
+            self.server.check()
+        return waited > self.patience or bool(self.server and self.server.is_silent)
+
+
+class PostgresServer:
+    def __init__(self, url: URL) -> None:
+        self.is_silent = False
+        self.limits_waits = False
+        # Threads are few, so each may have a connection, and none waits for the pool.
+        self.engine: Engine = sqlalchemy.create_engine(
+            url,
+            pool_pre_ping=True,
+            pool_size=KEPT_CONNECTIONS,
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        self._parameters = _DEFAULTS | self.engine.dialect.create_connect_args(url)[1]
+        self._answer_seconds = max(float(self._parameters["connect_timeout"]), ANSWER_SECONDS)
+        self._checking = threading.Lock()
+        self._checked_at = -math.inf
+        event.listen(self.engine, "do_connect", self._connect)
+
+    def check(self) -> None:
+        """Starts a check, unless one is under way or has just ended."""
+        is_due = time.monotonic() - self._checked_at > CHECK_AFTER_SECONDS
+        if is_due and self._checking.acquire(blocking=False):
+            threading.Thread(target=self._check, name="database-check", daemon=True).start()
+
+    def _check(self) -> None:
+        began = time.monotonic()
+        try:
+            with _Connection.connect(**self._parameters, autocommit=True) as connection:
+                connection.patience = self._answer_seconds
+                ended = connection.execute(_END_ABANDONED).fetchall()
+            self.is_silent = False
+            for pid, _ in ended:
+                log.warning("abandoned_transaction_ended", backend=pid)
+        except psycopg.Error:
+            self._failed(began)
+        finally:
+            self._checked_at = time.monotonic()
+            self._checking.release()
+
+    def _failed(self, began: float) -> None:
+        """A prompt refusal, such as for too many connections, makes nobody wait."""
+        self.is_silent = time.monotonic() - began >= self._answer_seconds
+
+    def _connect(self, *_: object) -> _Connection:
+        if self.is_silent:  # The pool would replace a connection that has just been given up.
+            raise psycopg.errors.ConnectionTimeout(_SILENT)
+        began = time.monotonic()
+        try:
+            connection = _Connection.connect(**self._parameters)
+        except psycopg.Error:
+            self._failed(began)
+            raise
+        connection.server = self
+        if self.limits_waits:
+            connection.patience = STATEMENT_SECONDS
+            connection.execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS} s'")
+            connection.commit()
+        return connection
