@@ -177,11 +177,14 @@ class Client:
         except Exception as error:
             sender.drops.add("events", [counted_under or ""], "they are invalid: ", _cause(error))
 
-    def flush(self, timeout: float = 5.0) -> bool:
-        """Waits for what is queued by now. False if some of it is still waiting."""
+    def flush(self, timeout: float | None = None) -> bool:
+        """Waits for what is queued by now. False if some of it is still waiting.
+
+        With no `timeout` it gives up once the server has confirmed nothing for 5 seconds.
+        """
         return self._sender.flush(timeout)
 
-    def close(self, timeout: float = 5.0) -> None:
+    def close(self, timeout: float | None = None) -> None:
         """Flushes, and stops the threads. It is called at exit.
 
         Afterwards `assign` answers from the last config, and new records count as dropped.

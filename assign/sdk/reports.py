@@ -29,6 +29,11 @@ class Reporter:
         self._last_told: object = None
         self._due = 0.0
 
+    def keep_alive(self, transport: Transport) -> None:
+        """Only the heartbeat, however much has changed."""
+        if time.monotonic() >= self._due:
+            self.report_if_due(transport)
+
     def report_if_due(self, transport: Transport, *, closed: bool = False) -> None:
         config = self._poller.config
         state = {

@@ -21,6 +21,7 @@ from assign.sdk.transport import Address, Answer, Transport
 SEND_SECONDS = 1.0
 MAX_RETRY_SECONDS = 5.0
 HURRIED_RETRY_SECONDS = 0.25
+FLUSH_PATIENCE_SECONDS = 5.0
 LAST_REPORT_SECONDS = 1.0
 # A new token, or a proxy in mid-deployment, can be refused for a moment.
 REFUSAL_PATIENCE_SECONDS = 60.0
@@ -58,20 +59,26 @@ class Sender:
         cause = "the client is closed" if queue.is_closed else "the queue is full"
         self._drop(queue, [record], cause)
 
-    def flush(self, timeout: float) -> bool:
+    def flush(self, timeout: float | None) -> bool:
+        """With no timeout, it waits for as long as batches keep being settled."""
         goals = [(queue, queue.added) for queue in self._queues]
 
-        def is_done() -> bool:
-            return all(queue.settled >= goal for queue, goal in goals)
+        def left() -> int:
+            return sum(max(goal - queue.settled, 0) for queue, goal in goals)
 
-        seconds = min(timeout, threading.TIMEOUT_MAX)
-        self._hurry_until = time.monotonic() + seconds
+        patience = FLUSH_PATIENCE_SECONDS if timeout is None else timeout
+        self._hurry_until = deadline = time.monotonic() + patience
         self._wake.set()
         with self._progress:
-            self._progress.wait_for(lambda: is_done() or self._is_stopping, seconds)
-        return is_done()
+            while (before := left()) and not self._is_stopping:
+                if (seconds := deadline - time.monotonic()) <= 0:
+                    break
+                self._progress.wait(min(seconds, threading.TIMEOUT_MAX))
+                if timeout is None and left() < before:
+                    self._hurry_until = deadline = time.monotonic() + patience
+        return not left()
 
-    def close(self, timeout: float) -> None:
+    def close(self, timeout: float | None) -> None:
         self.flush(timeout)
         for queue in self._queues:
             if not queue.is_closed and (unsent := queue.close()):
@@ -111,6 +118,7 @@ class Sender:
                     self._notices.warn(queue, message, queue.kind, error)
                     is_sent = False
                 del goals[queue]
+            self._reporter.keep_alive(transport)  # A backlog can take minutes.
         return is_sent
 
     def _send_batch(self, queue: Queue, transport: Transport) -> None:
@@ -131,8 +139,8 @@ class Sender:
             self._drop(queue, batch, "the server refused their batch: ", answer.problem)
         else:
             raise Unavailable(answer.problem)
-        queue.settle()
         with self._progress:
+            queue.settle()
             self._progress.notify_all()
 
     def _gives_up(self, queue: Queue) -> bool:

@@ -78,8 +78,8 @@ class FakeClient(Client):
         event = {"user_id": user_id_text(user_id), "name": name, "value": value} | fields
         self.events.append({key: deepcopy(item) for key, item in event.items() if item is not None})
 
-    def flush(self, timeout: float = 5.0) -> bool:
+    def flush(self, timeout: float | None = None) -> bool:
         return True
 
-    def close(self, timeout: float = 5.0) -> None:
+    def close(self, timeout: float | None = None) -> None:
         pass

@@ -1,3 +1,4 @@
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -247,6 +248,23 @@ def test_queues_and_batches_are_bounded_in_bytes(connect, relay, monkeypatch):
     assert client.flush(20)
     assert max(len(request.body) for request in relay.asked("/v1/events")) < 600_000
     assert len(relay.received("events")) == 10
+
+
+def test_closing_waits_for_a_slow_server_and_not_for_an_absent_one(connect, relay, monkeypatch):
+    monkeypatch.setattr(sender, "FLUSH_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(queues, "MAX_BATCH_RECORDS", 1)
+    receipt = 200, {}, b'{"accepted": 1, "rejected": []}'
+    relay.faults["/v1/events"] = lambda request: time.sleep(0.1) or receipt
+    with connect() as client:
+        for _ in range(13):
+            client.track("u")
+    assert (len(relay.received("events")), client.dropped.events) == (13, 0)
+
+    monkeypatch.setattr(sender, "FLUSH_PATIENCE_SECONDS", 0.05)
+    relay.answer("/v1/events", 503)
+    with connect() as client:
+        client.track("u")
+    assert client.dropped.events == 1
 
 
 def test_after_closing_it_still_answers(sqlite_server, connect, relay, caplog):
