@@ -3,13 +3,13 @@
 import hashlib
 import json
 import math
-import re
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from assign.audit.base import Json
+from assign.audit.ranks import finite
 from assign.engine.times import format_time, parse_time
-from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
+from assign.engine.user_ids import text_problem, user_id_text
 from assign.errors import Invalid
 
 MAX_BATCH = 10_000
@@ -46,41 +46,41 @@ class Event(NamedTuple):
 
 
 _FIELDS = frozenset(Event._fields)
-_new = tuple.__new__
-_is_usual_time = re.compile(
-    r"2\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++)?+(?:Z|[+-]\d\d:\d\d)", re.ASCII
-).fullmatch
 
 
 def read_event(raw: object) -> Event:
-    """Raises Invalid. It runs for every event, so the usual case of each field is tested inline."""
+    """Raises Invalid."""
     if type(raw) is not dict:
         raise Invalid("must be a JSON object")
     if not _FIELDS.issuperset(raw):
         unknown = min(raw.keys() - _FIELDS)
         raise Invalid(f"unknown field {unknown[:60]!r}; put your own data in `payload`")
     get = raw.get
-    id, user_id, name, value = get("id"), get("user_id"), get("name"), get("value")
+    id, user_id = user_id_text(get("id"), "id"), user_id_text(get("user_id"))
+    time, value = read_time(get("time")), _amount(get("value"))
+    for field in ("name", "experiment", "group"):
+        if (text := get(field)) is not None and not is_name(text):
+            problem = f"must be text of at most {MAX_NAME_LENGTH} characters, with no NUL"
+            raise Invalid(problem, field=field)
     experiment, group, version = get("experiment"), get("group"), get("config_version")
-    attributes, payload = get("attributes"), get("payload")
-    if not (type(id) is str and 0 < len(id) <= MAX_ID_LENGTH and id.isprintable()):
-        id = user_id_text(id, "id")
-    if not (type(user_id) is str and 0 < len(user_id) <= MAX_ID_LENGTH and user_id.isprintable()):
-        user_id = user_id_text(user_id)
-    time = read_time(get("time"))
-    if name is not None and not (type(name) is str and _is_name(name)):
-        raise _bad_name("name")
-    if value is not None and not (type(value) is float and math.isfinite(value)):
-        value = _amount(value)
-    if experiment is not None and not (type(experiment) is str and _is_name(experiment)):
-        raise _bad_name("experiment")
-    if group is not None:
-        if not (type(group) is str and _is_name(group)):
-            raise _bad_name("group")
-        if experiment is None:
-            raise Invalid("is required along with `group`", field="experiment")
-    if version is not None and not (type(version) is int and 0 <= version <= 2**53):
+    if group is not None and experiment is None:
+        raise Invalid("is required along with `group`", field="experiment")
+    if version is not None and not is_version(version):
         raise Invalid("must be a whole number that an answer gave", field="config_version")
+    details = check_details(get("attributes"), get("payload")), get("payload")
+    return Event(id, user_id, time, get("name"), value, experiment, group, version, *details)
+
+
+def is_name(text: object) -> bool:
+    return type(text) is str and len(text) <= MAX_NAME_LENGTH and not text_problem(text)
+
+
+def is_version(number: object) -> bool:
+    return type(number) is int and 0 <= number <= 2**53
+
+
+def check_details(attributes: Any, payload: object) -> Json | None:
+    """Gives the attributes, or None if there are none."""
     size = 0
     if attributes is not None:
         if type(attributes) is not dict:
@@ -91,16 +91,10 @@ def read_event(raw: object) -> Event:
     if size > MAX_DETAIL_SIZE:
         problem = f"attributes and payload may have about {MAX_DETAIL_SIZE:,} characters in all"
         raise Invalid(problem, code="too_large")
-    fields = id, user_id, time, name, value, experiment, group, version, attributes or None, payload
-    return _new(Event, fields)
+    return attributes or None
 
 
 def read_time(text: object) -> float:
-    if type(text) is str and _is_usual_time(text):
-        try:
-            return datetime.fromisoformat(text).timestamp()
-        except ValueError:
-            pass  # `parse_time` names the cause.
     seconds = parse_time(text, "time").timestamp()
     if seconds < 0:
         raise Invalid("must not be before 1970", field="time")
@@ -137,19 +131,10 @@ def _plain(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _is_name(text: str) -> bool:
-    return len(text) <= MAX_NAME_LENGTH and (text.isprintable() or not text_problem(text))
-
-
-def _bad_name(field: str) -> Invalid:
-    problem = f"must be text of at most {MAX_NAME_LENGTH} characters, with no NUL or lone surrogate"
-    return Invalid(problem, field=field)
-
-
-def _amount(value: object) -> float:
-    if type(value) is not int or abs(value) > 1e308:
+def _amount(value: Any) -> float | None:
+    if value is not None and type(value) not in (int, float):
         raise Invalid("must be a finite number", field="value")
-    return float(value)
+    return None if value is None else finite(value, "value")
 
 
 def _checked_size(value: Any, field: str, depth: int = 1) -> int:

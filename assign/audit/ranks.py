@@ -24,6 +24,8 @@ MIN_HALF_LIFE = 0.001
 RECENT_ORIGIN = 1_893_456_000
 LN2 = 0.6931471805599453
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 def new_seed() -> str:
     return secrets.token_hex(16)
@@ -107,7 +109,7 @@ class Sampler:
 
 def tie_break(content: object) -> str:
     """Of two contents with one id and one rank, that with the smaller result is kept."""
-    return json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return _canonical(content)
 
 
 def inclusion_probability(threshold: float | None, log_weight: float = 0.0) -> float:

@@ -20,7 +20,7 @@ class Worker:
         self.clients = ClientRegister(self.database, self.config)
 
     def start(self) -> None:
-        self.config.start()
+        self.config.start(self.settings.data_dir)
         self.exposures.start()
         self.clients.start()
 

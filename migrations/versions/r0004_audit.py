@@ -64,8 +64,8 @@ def _create_samples() -> None:
     )
     op.create_table(
         "reservoir_events",
-        _key("reservoir_id", sa.BigInteger),
         _key("unit"),
+        _key("reservoir_id", sa.BigInteger),
         _key("event_id"),
         _required("rank", sa.Double),
         sa.Column("history_rank", sa.Double),

@@ -39,6 +39,8 @@ def batch_items(body: bytes, field: str) -> list[object]:
         raise Invalid(f'send an object like {{"{field}": [...]}}', field=field)
     if unknown := document.keys() - {field}:
         raise Invalid(f"unknown field {min(unknown)[:60]!r}")
+    if len(items) > MAX_BATCH:
+        raise TooLarge(f"a batch may have at most {MAX_BATCH:,} {field}, not {len(items):,}")
     return items
 
 
@@ -46,8 +48,6 @@ def read_each(
     items: Sequence[object], read: Callable[[object], T]
 ) -> tuple[dict[int, T], dict[int, AssignError]]:
     """The good items and the errors, by index."""
-    if len(items) > MAX_BATCH:
-        raise TooLarge(f"a batch may have at most {MAX_BATCH:,} items, not {len(items):,}")
     good: dict[int, T] = {}
     errors: dict[int, AssignError] = {}
     for index, item in enumerate(items):

@@ -11,6 +11,7 @@ from operator import attrgetter
 from mmh3 import hash128
 
 from assign.audit import tie_break
+from assign.audit.event_columns import read_usual_events
 from assign.audit.events import MAX_SECONDS_AHEAD, Event, read_event
 from assign.audit.filing import Cell
 from assign.errors import AssignError, Unavailable
@@ -41,7 +42,8 @@ class _Filed:
 
 def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
     """Returns once the batch is committed."""
-    events, malformed = read_each(items, read_event)
+    usual = read_usual_events(items)
+    events, malformed = (dict(enumerate(usual)), {}) if usual else read_each(items, read_event)
     digest = _batch_digest(events.values())
     keys = {event.experiment for event in events.values()}
     for _ in range(_ATTEMPTS):

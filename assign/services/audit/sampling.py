@@ -28,22 +28,26 @@ def sample(
                     covered[key] = sampler, chosen
                     received[key] = len({event.id for event in scope.covered(new)})
     rows, sizes, histories = [], {}, []
-    for key, (id, threshold) in reservoirs.count(connection, received).items():
+    texts: dict[int, str] = {}  # While reservoirs fill, each sampler stores the same events.
+    for key, (reservoir, threshold) in reservoirs.count(connection, received).items():
         sampler, events = covered[key]
-        if contenders := list(_rows(id, sampler, events, threshold)):
+        if contenders := list(_rows(reservoir, sampler, events, threshold, texts)):
             rows += contenders
-            sizes[id] = sampler.size
+            sizes[reservoir] = sampler.size
             if sampler.kind == "users":
-                histories.append(
-                    (id, {str(row["unit"]) for row in contenders}, sampler.history_cap)
-                )
+                users = {str(row["unit"]) for row in contenders}
+                histories.append((reservoir, users, sampler.history_cap))
     reservoirs.offer(connection, rows, sizes)
     for history in histories:
         reservoirs.cap_histories(connection, *history)
 
 
 def _rows(
-    reservoir: int, sampler: Sampler, events: list[Event], threshold: float | None
+    reservoir: int,
+    sampler: Sampler,
+    events: list[Event],
+    threshold: float | None,
+    texts: dict[int, str],
 ) -> Iterator[dict[str, object]]:
     by_user = sampler.kind == "users"
     units: set[str] = set()
@@ -54,6 +58,8 @@ def _rows(
             continue  # This batch alone has k+1 better ones.
         units.add(unit)
         worst = max(worst, rank)
+        if id(event) not in texts:
+            texts[id(event)] = tie_break(event.content())
         yield {
             "reservoir_id": reservoir,
             "unit": unit,
@@ -61,5 +67,5 @@ def _rows(
             "rank": rank,
             "history_rank": sampler.history_rank(event.id) if by_user else None,
             "user_id": event.user_id,
-            "event": tie_break(event.content()),
+            "event": texts[id(event)],
         }

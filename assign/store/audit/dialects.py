@@ -7,6 +7,11 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+# PostgreSQL keeps a prepared plan, and one made for a tiny table is ruinous once it has grown.
+INDEX_SCANS = "; ".join(
+    f"SET LOCAL {name} = off" for name in ("enable_seqscan", "enable_bitmapscan", "jit")
+)
+
 # Either dialect's `insert`; both have the ON CONFLICT clauses.
 Insert = Callable[[Table], Any]
 

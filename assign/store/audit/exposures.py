@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, tuple_
 
-from assign.store.audit.dialects import is_sqlite
+from assign.store.audit.dialects import INDEX_SCANS, is_sqlite
 from assign.store.schema import metadata
 
 exposures = Table(
@@ -25,10 +25,22 @@ exposures = Table(
     sqlite_with_rowid=False,
 )
 
-_KNOWN = """
-    SELECT group_key, CAST({object}(user_id, time) AS TEXT) FROM exposures
-    WHERE experiment = :experiment AND phase = :phase AND user_id {among} GROUP BY group_key
-"""
+_SQLITE_KNOWN = text("""
+    SELECT group_key, json_group_object(user_id, time) FROM exposures
+    WHERE experiment = :experiment AND phase = :phase
+        AND user_id IN (SELECT value FROM json_each(:users))
+    GROUP BY group_key
+""")
+# One index probe for each user; OFFSET keeps it so. Left to itself, the planner takes a new
+# experiment for an empty one and compares each of its rows with every user.
+_POSTGRESQL_KNOWN = text("""
+    SELECT group_key, CAST(json_object_agg(user_id, time) AS TEXT)
+    FROM json_array_elements_text(CAST(:users AS JSON)) AS wanted (id), LATERAL (
+        SELECT * FROM exposures
+        WHERE experiment = :experiment AND phase = :phase AND user_id = wanted.id OFFSET 0
+    ) AS found
+    GROUP BY group_key
+""")
 _PUT = """
     INSERT INTO exposures (experiment, phase, user_id, group_key, time, config_version)
     SELECT :experiment, :phase, key, :group, CAST(value AS BIGINT), CAST(:version AS BIGINT)
@@ -36,15 +48,6 @@ _PUT = """
     ON CONFLICT (experiment, phase, user_id, group_key)
     DO UPDATE SET time = excluded.time, config_version = excluded.config_version
 """
-_SQLITE_KNOWN = text(
-    _KNOWN.format(object="json_group_object", among="IN (SELECT value FROM json_each(:users))")
-)
-_POSTGRESQL_KNOWN = text(
-    _KNOWN.format(
-        object="json_object_agg",
-        among="= ANY(ARRAY(SELECT json_array_elements_text(CAST(:users AS JSON))))",
-    )
-)
 _SQLITE_PUT = text(_PUT.format(pairs="json_each(:times)"))
 _POSTGRESQL_PUT = text(_PUT.format(pairs="json_each_text(CAST(:times AS JSON))"))
 
@@ -53,6 +56,8 @@ def known(
     connection: Connection, experiment: str, phase: int, users: Collection[str]
 ) -> dict[str, dict[str, int]]:
     """For each group, those of the users who have an exposure there, with its time."""
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(INDEX_SCANS)
     rows = connection.execute(
         _SQLITE_KNOWN if is_sqlite(connection) else _POSTGRESQL_KNOWN,
         {"experiment": experiment, "phase": phase, "users": _json(list(users))},

@@ -46,8 +46,9 @@ reservoirs = Table(
 entries = Table(
     "reservoir_events",
     metadata,
-    Column("reservoir_id", BigInteger, primary_key=True),
+    # First in the key, so that a planner can reach a whole reservoir only in rank order.
     Column("unit", Text, primary_key=True),
+    Column("reservoir_id", BigInteger, primary_key=True),
     Column("event_id", Text, primary_key=True),
     Column("rank", Double, nullable=False),
     Column("history_rank", Double),

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text, case, func, select
 
-from assign.store.audit.dialects import Insert, is_sqlite, upsert
+from assign.store.audit.dialects import INDEX_SCANS, Insert, is_sqlite, upsert
 from assign.store.config import Document, store_state
 from assign.store.history import changes
 from assign.store.schema import metadata
@@ -24,14 +24,14 @@ streams = Table(
     Column("unfiled", BigInteger, nullable=False),
 )
 
-_identity = select(store_state.c.store_id, store_state.c.config_version)
+_identity = select(store_state.c.store_id, store_state.c.config_version).filter_by(id=1)
 
 
 def hold_config(connection: Connection) -> tuple[str, int]:
     """The store's id and config version. No config change can commit before this transaction."""
     if not is_sqlite(connection):
         # Unlike FOR SHARE this queues fairly, so a steady flow of events cannot starve an edit.
-        connection.exec_driver_sql("LOCK TABLE store_state IN SHARE MODE")
+        connection.exec_driver_sql(f"LOCK TABLE store_state IN SHARE MODE; {INDEX_SCANS}")
     store_id, config_version = connection.execute(_identity).one()
     return store_id, config_version
 
