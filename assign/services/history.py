@@ -21,7 +21,7 @@ class Paging(Model):
 
 class HistoryQuery(Paging):
     kind: Line | None = None
-    """`experiment`, `layer`, `holdout`, `token`, `account` or `draw`."""
+    """`experiment`, `layer`, `holdout`, `token`, `account`, `erasure` or `store`."""
     key: Line | None = None
 
 

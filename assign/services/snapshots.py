@@ -5,14 +5,16 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import structlog
 
 from assign.engine import ConfigDocument, Snapshot
 from assign.engine.definition import CONFIG_FORMAT
 from assign.services.records import Experiment
+from assign.services.store_notices import Served, ServedFile, StoreNotice, moved_notice, replacement
 from assign.services.tokens import Token, tokens_by_hash
-from assign.store import config, history
+from assign.store import config, sqlite_files
 from assign.store.database import Connection, Database
 
 POLL_SECONDS = 0.1
@@ -29,6 +31,9 @@ class LoadedConfig:
     """By key, in key order."""
     tokens: dict[str, Token]
     """The active ones, by hash."""
+    lineage: int
+    """Rises when the store is replaced. Nothing cached under another one may be used."""
+    is_moved: bool
 
     @property
     def identity(self) -> tuple[str, int]:
@@ -41,7 +46,7 @@ class LoadedConfig:
 
 def load_config(database: Database) -> ConfigDocument:
     with database.read() as connection:
-        return _load(connection, None).snapshot.document
+        return _load(connection).snapshot.document
 
 
 class LiveConfig:
@@ -53,8 +58,11 @@ class LiveConfig:
         self._stopping = threading.Event()
         self._follower = threading.Thread(target=self._follow, name="config", daemon=True)
         self._failing = False
+        self._notice: StoreNotice | None = None
+        self._served: ServedFile | None = None
+        self._file = sqlite_files.file_number(database)
         with database.read() as connection:
-            self.current = _load(connection, None)
+            self.current = _load(connection)
         self._checked_at = time.monotonic()
         # Whoever made a change through this process sees it in their next request.
         database.config_listeners.append(self.refresh)
@@ -64,7 +72,22 @@ class LiveConfig:
         """Since the store last confirmed that `current` is current."""
         return time.monotonic() - self._checked_at
 
-    def start(self) -> None:
+    @property
+    def notice(self) -> StoreNotice | None:
+        """That the store was lately replaced or restored, or has been moved away."""
+        notice = self._notice
+        return None if notice is None or notice.has_lapsed else notice
+
+    def start(self, data_dir: Path | None = None) -> None:
+        """With a data folder, it also holds the store against what was last served from there."""
+        if data_dir:
+            self._served = ServedFile(data_dir)
+            # The file comes first, so no other worker can have put a later version there.
+            last, notice = self._served.read(), None
+            if last:
+                with self._database.read() as connection:
+                    notice = replacement(connection, last.store_id, last.config_version)
+            self._take(self.current, notice or (last.notice if last else None))
         self._follower.start()
 
     def stop(self) -> None:
@@ -74,8 +97,7 @@ class LiveConfig:
     def refresh(self) -> None:
         with self._refreshing:
             try:
-                with self._database.read() as connection:
-                    self.current = _load(connection, self.current)
+                self._refresh()
             except Exception as error:
                 if not self._failing:
                     log.error("config_refresh_failed", error=str(error))
@@ -89,22 +111,40 @@ class LiveConfig:
         while not self._stopping.wait(POLL_SECONDS):
             self.refresh()
 
+    def _refresh(self) -> None:
+        if (file := sqlite_files.file_number(self._database)) not in (None, self._file):
+            self._database.close()  # Its connections would go on reading the file that is gone.
+            self._file = file
+        known = self.current
+        with self._database.read() as connection:
+            state = config.state(connection)
+            if known.identity == (state.store_id, state.config_version):
+                return
+            if notice := replacement(connection, *known.identity):
+                loaded = _load(connection, lineage=known.lineage + 1)
+            else:
+                loaded = _load(connection, known, known.lineage)
+        self._take(loaded, notice or self._notice)
 
-def _load(connection: Connection, known: LoadedConfig | None) -> LoadedConfig:
-    """Reads only the experiments that changed since `known`."""
+    def _take(self, loaded: LoadedConfig, notice: StoreNotice | None) -> None:
+        if notice and notice.kind == "moved":
+            notice = None
+        if self._served:
+            store_id, version = loaded.identity
+            self._served.write(Served(store_id=store_id, config_version=version, notice=notice))
+        self._notice = moved_notice() if loaded.is_moved else notice
+        self.current = loaded
+
+
+def _load(
+    connection: Connection, known: LoadedConfig | None = None, lineage: int = 0
+) -> LoadedConfig:
+    """Reads only the experiments that changed since `known`, a past config of this store."""
     state = config.state(connection)
     experiments, definitions, since = {}, {}, 0
     if known:
-        if known.identity == (state.store_id, state.config_version):
-            return known
-        store_id, version = known.identity
-        if store_id == state.store_id and history.has_version(connection, version):
-            experiments, definitions = dict(known.experiments), dict(known.snapshot.definitions)
-            since = version
-        else:
-            log.error(
-                "store_replaced", was=known.identity, now=(state.store_id, state.config_version)
-            )
+        experiments, definitions = dict(known.experiments), dict(known.snapshot.definitions)
+        since = known.snapshot.config_version
     for document in config.documents(connection, Experiment.kind, changed_after=since):
         experiment = experiments[document["key"]] = Experiment.model_validate(document)
         definitions[experiment.key] = experiment.definition()
@@ -120,4 +160,5 @@ def _load(connection: Connection, known: LoadedConfig | None) -> LoadedConfig:
     tokens = {
         sha: token for sha, token in tokens_by_hash(connection).items() if not token.revoked_at
     }
-    return LoadedConfig(snapshot, {key: experiments[key] for key in keys}, tokens)
+    by_key = {key: experiments[key] for key in keys}
+    return LoadedConfig(snapshot, by_key, tokens, lineage, sqlite_files.is_sealed(connection))

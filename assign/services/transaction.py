@@ -28,6 +28,7 @@ class Transaction:
     def __init__(self, connection: Connection, actor: str, reason: str) -> None:
         last = config.state(connection, lock=True)
         self.connection = connection
+        self.store_id = last.store_id
         self.actor = actor
         self.reason = reason
         # Times must order changes as versions do, even where two servers' clocks differ.
@@ -96,6 +97,10 @@ class Transaction:
         )
         self.changes.append(change)
         self.log_lines.append(("config_changed", what))
+
+    def record_for_store(self, action: str, details: config.Document) -> None:
+        """Something that was done to the store as a whole."""
+        self.record(action, "store", self.store_id, None, details)
 
     def _put(self, action: str, before: Record | None, after: Record) -> None:
         document = after.document()

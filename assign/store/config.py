@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Connection, Integer, Table, Text, select
+from sqlalchemy import JSON, BigInteger, Column, Connection, Integer, Table, Text, inspect, select
 
 from assign.store.schema import UtcTime, metadata
 
@@ -34,6 +34,10 @@ class StoreState:
     store_id: str
     config_version: int
     changed_at: datetime
+
+
+def is_store(connection: Connection) -> bool:
+    return inspect(connection).has_table(store_state.name)
 
 
 def state(connection: Connection, *, lock: bool = False) -> StoreState:

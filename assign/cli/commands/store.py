@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import click
+
+from assign.cli.context import actor
+from assign.logs import configure_logging
+from assign.services import backups, moving
+from assign.settings import load_settings
+
+
+@click.group()
+def command() -> None:
+    """Back up, restore, prune or move the store."""
+    configure_logging()
+
+
+@command.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Copy a SQLite store to a new file, while it is being served or not."""
+    backups.back_up(load_settings(), file)
+    click.echo(f"Wrote and checked {file} ({file.stat().st_size:,} bytes).", err=True)
+
+
+@command.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Overwrite the present store.")
+def restore(file: Path, replace: bool) -> None:
+    """Make a backup the SQLite store. A running server follows."""
+    backups.restore(load_settings(), file, actor(), replace=replace)
+    click.echo(f"Restored {file}. Repeat any erasure that was made after it.", err=True)
+
+
+@command.command()
+@click.argument("url")
+def move(url: str) -> None:
+    """Move a SQLite store to the empty PostgreSQL database at URL, and seal the file.
+
+    To keep the password off the command line, leave it out of URL and set PGPASSWORD.
+    """
+
+    def progress(table: str, rows: int) -> None:
+        click.echo(f"{table}: {rows:,} rows copied and checked", err=True)
+
+    place = moving.move_store(load_settings(), url, actor(), progress)
+    click.echo(
+        f"Moved to {place}. Restart the server with that as ASSIGN_DATABASE_URL, and with the "
+        "same data folder.",
+        err=True,
+    )
+
+
+@command.command()
+def reopen() -> None:
+    """Go back to a SQLite file that a move sealed, as it was at the move."""
+    moving.reopen_store(load_settings(), actor())
+    click.echo("Reopened. Stop every server that uses the PostgreSQL copy.", err=True)

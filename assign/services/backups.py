@@ -1,0 +1,80 @@
+"""Backing up and restoring a SQLite store. Both work while it is being served."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from assign.errors import Conflict, Invalid, Unavailable
+from assign.services.installation import connect, connect_existing, refuse_moved
+from assign.services.transaction import config_transaction
+from assign.settings import Settings
+from assign.store import config, sqlite_files
+from assign.store.database import Database
+from assign.store.migrate import migrate
+
+
+def back_up(settings: Settings, file: Path) -> None:
+    """It does not migrate, so a new release can back up a store before it first serves it."""
+    with closing(connect_existing(settings)) as database:
+        store = _file_of(database, "pg_dump")
+        if file.exists():
+            raise Conflict(f"{file} exists, and a backup is never overwritten")
+        with _checked_copy(store, file.parent) as (_, copy):
+            copy.rename(file)
+
+
+def restore(settings: Settings, file: Path, actor: str, *, replace: bool) -> None:
+    """The backup is checked and migrated apart, so a bad one leaves the store as it was."""
+    with closing(connect(settings)) as database:
+        store = _file_of(database, "pg_restore")
+    if store.exists() and not replace:
+        raise Conflict(f"{store} exists; pass --replace to lose all that the backup lacks")
+    with _checked_copy(file, store.parent) as (restored, copy):
+        migrate(restored)
+        with config_transaction(restored, actor) as transaction:
+            transaction.record_for_store("restored", {"backup": ascii(file.name)[1:-1]})
+        if not store.exists():
+            copy.rename(store)
+            return
+        try:
+            sqlite_files.copy(copy, store)
+        except sqlite3.Error as error:
+            raise Unavailable(
+                f"{store} cannot be overwritten: {error}. If it is damaged, stop the server, "
+                "move that file away and restore again"
+            ) from error
+
+
+def _file_of(database: Database, program: str) -> Path:
+    if not database.is_sqlite:
+        raise Invalid(f"this store is on PostgreSQL, so use {program}; see docs/data.md")
+    return sqlite_files.path_of(database)
+
+
+@contextmanager
+def _checked_copy(source: Path, folder: Path) -> Iterator[tuple[Database, Path]]:
+    """A sound store in a temporary file that only its owner can read."""
+    if not folder.is_dir():
+        raise Invalid(f"there is no folder {folder}")
+    descriptor, name = tempfile.mkstemp(".partial", ".assign-", folder)
+    os.close(descriptor)
+    copy = Path(name)
+    try:
+        try:
+            sqlite_files.copy(source, copy)
+            damage = sqlite_files.damage(copy)
+        except sqlite3.Error as error:
+            raise Invalid(f"{source} cannot be copied: {error}") from error
+        if damage:
+            raise Invalid(f"{source} is damaged: {damage}")
+        with closing(Database(f"sqlite:///{copy}")) as database:
+            with database.read() as connection:
+                if not config.is_store(connection):
+                    raise Invalid(f"{source} is not a store of assign")
+            refuse_moved(database)
+            yield database, copy
+    finally:
+        copy.unlink(missing_ok=True)

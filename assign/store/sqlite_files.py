@@ -1,0 +1,71 @@
+"""What can be done only to a SQLite file as a whole: copy, check, compact and seal it."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect, text
+
+from assign.errors import Unavailable
+from assign.store.database import LOCK_WAIT_SECONDS, Database
+
+MOVED = "this SQLite store was moved to PostgreSQL, which ASSIGN_DATABASE_URL must now name"
+
+_SEALS = text("SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'sealed_*'")
+
+
+def path_of(database: Database) -> Path:
+    return Path(database.engine.url.database or "")
+
+
+def file_number(database: Database) -> int | None:
+    """Changes when another file takes the store's name. None if there is no such file."""
+    if database.is_sqlite:
+        with suppress(OSError):
+            return path_of(database).stat().st_ino
+    return None
+
+
+def copy(source: Path, target: Path) -> None:
+    """One state of `source` replaces `target` in one transaction. Both may be in use."""
+    with closing(_connect(source)) as reader, closing(_connect(target)) as writer:
+        # In a single step: a copy made in several starts again at every write to the source.
+        reader.backup(writer)
+
+
+def damage(path: Path) -> str | None:
+    with closing(_connect(path)) as connection:
+        finding: str = connection.execute("PRAGMA integrity_check(1)").fetchone()[0]
+    return None if finding == "ok" else finding.splitlines()[-1]
+
+
+def compact(database: Database) -> None:
+    """Rewrites the file. `secure_delete` would leave the copies that rearranging a page makes."""
+    try:
+        with closing(_connect(path_of(database))) as connection:
+            connection.execute("VACUUM")
+    except sqlite3.OperationalError as error:
+        raise Unavailable(f"the database file could not be rewritten: {error}") from error
+
+
+def seal(connection: Connection) -> None:
+    """Makes every write fail, in whichever process and release it is made."""
+    for table in inspect(connection).get_table_names():
+        for action in ("insert", "update", "delete"):
+            connection.exec_driver_sql(
+                f"CREATE TRIGGER sealed_{table}_{action} BEFORE {action} ON {table} "
+                f"BEGIN SELECT RAISE(ABORT, '{MOVED}'); END"
+            )
+
+
+def unseal(connection: Connection) -> None:
+    for trigger in connection.scalars(_SEALS).all():
+        connection.exec_driver_sql(f"DROP TRIGGER {trigger}")
+
+
+def is_sealed(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite" and bool(connection.scalars(_SEALS).all())
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)

@@ -1,0 +1,128 @@
+"""A store used from this process, as a worker with no threads would use it."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+from assign.services import experiments, invitations, sessions
+from assign.services.audit import draws, exposures, health, ingest, samples
+from assign.services.client_reports import ClientReport
+from assign.services.experiment_settings import ExperimentChange, NewExperiment
+from assign.services.installation import open_store
+from assign.services.reviews import queue, verdicts
+from assign.services.tokens import NewToken, create_token
+from assign.services.worker import Worker
+from assign.settings import Settings
+from assign.store import transfer
+from assign.store.sessions import add_attempt
+from tests.support.events import LONG_AGO, backfill, moment, samplers
+from tests.support.servers import HALVES
+
+PASSWORD = "correct horse battery staple"
+
+
+def documented(start):
+    """The block of commands in docs/data.md that starts so."""
+    page = (Path(__file__).parents[2] / "docs" / "data.md").read_text()
+    [block] = [b for b in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if b.startswith(start)]
+    return block
+
+
+def contents(database):
+    """Every row of every table."""
+    with database.read() as connection:
+        return {
+            table.name: sorted(repr(tuple(row)) for row in connection.execute(table.select()))
+            for table in transfer.every_table()
+        }
+
+
+class Store:
+    def __init__(self, data_dir, database_url=None):
+        self.settings = Settings(data_dir=data_dir, database_url=database_url)
+        open_store(self.settings).close()
+        self.worker = Worker(self.settings)
+        self.database = self.worker.database
+
+    def close(self):
+        self.database.close()
+
+    @cached_property
+    def sender(self):
+        return create_token(self.database, "test", NewToken(name="sender", role="service"))
+
+    def create(self, key="checkout", **settings):
+        new = NewExperiment(**{"key": key, "status": "running", "groups": HALVES} | settings)
+        return experiments.create_experiment(self.database, "test", new)
+
+    def change(self, key="checkout", **changes):
+        revision = experiments.get_experiment(self.database, key).revision
+        change = ExperimentChange(revision=revision, **changes)
+        return experiments.change_experiment(self.database, "test", key, change)
+
+    def decide(self, user_id, key="checkout"):
+        return self.worker.config.current.snapshot.decide(key, user_id, {}, 0)
+
+    def send(self, events):
+        return ingest.ingest_events(self.worker, self.sender, events)
+
+    def expose(self, user_ids, time, key="checkout", *, wrongly=False):
+        other = {"control": "treatment", "treatment": "control"}
+        groups = {user: self.decide(user, key).group for user in user_ids}
+        reports = [
+            {"experiment": key, "user_id": user, "time": time}
+            | {"group": other[group] if wrongly else group}
+            for user, group in groups.items()
+        ]
+        assert not exposures.report_exposures(self.worker, self.sender, reports).rejected
+
+    def exposed(self, key="checkout"):
+        return {e.user_id for page in exposures.every_exposure(self.worker, key) for e in page}
+
+    def health(self, key="checkout", phase=None):
+        return health.read_health(self.worker, key, phase)
+
+    def sample(self, sampler="uniform", key="checkout", **days):
+        return samples.read_samples(self.database, key, sampler, samples.DayRange(**days))
+
+    def draw(self, sampler="uniform", key="checkout", **settings):
+        new = draws.NewDraw(sampler=sampler, **settings)
+        return draws.create_draw(self.database, "test", key, new)
+
+    def review(self, draw_id, limit=None, note=""):
+        done = 0
+        while done != limit and (item := queue.claim(self.database, "reviewer", draw_id)):
+            verdict = verdicts.NewVerdict(verdict="OK", note=note)
+            verdicts.give_verdict(self.database, "reviewer", draw_id, item, verdict)
+            done += 1
+
+    def fill(self):
+        """Rows in every table, with text that COPY must escape. Returns a draw under review."""
+        awkward = 'tab\t new\nline \\N back\\slash "quoted" \\. 用户 🙂'
+        groups = [HALVES[0] | {"payload": {"z": 1e-300, "a": [True, awkward]}}, HALVES[1]]
+        self.create(samplers=samplers(5), groups=groups, hypothesis=awkward)
+        events = [event | {"payload": awkward} for event in backfill("checkout", 60)]
+        self.send([*events, events[0] | {"id": "early", "time": moment(3_600)}])
+        self.expose([awkward, "\\N", *map(str, range(20))], LONG_AGO.isoformat())
+        self.expose(["stray"], moment(), wrongly=True)
+        manifest = self.draw()
+        self.review(manifest.id, limit=3, note=awkward)
+        queue.claim(self.database, "reviewer", manifest.id)
+        self._add_people()
+        about = dict.fromkeys(("id", "name", "host", "version"), "shop")
+        report = ClientReport(**about, sequence=1, dropped_events={"checkout": 2})
+        self.worker.clients.note(report)
+        return manifest
+
+    def _add_people(self):
+        email = "owner@example.com"
+        joining = invitations.Joining(email=email, name="Owner", password=PASSWORD)
+        invitations.join(self.database, invitations.setup_link(self.database).code, joining)
+        invitation = invitations.Invitation(email="editor@example.com", role="editor")
+        invitations.invite(self.database, "test", invitation)
+        with self.database.write() as connection:
+            add_attempt(connection, subject=email, address="127.0.0.1", time=LONG_AGO)
+
+    def sign_in(self):
+        credentials = sessions.Credentials(email="owner@example.com", password=PASSWORD)
+        return sessions.sign_in(self.database, credentials, sessions.Browser("127.0.0.1"))
