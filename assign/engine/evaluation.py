@@ -1,7 +1,7 @@
 """Compiles an experiment's definition into the function that decides.
 
 Everything that does not depend on the user is done once, here. A decision then costs one hash,
-one bisection and a few comparisons, and allocates no result.
+at most one bisection and a few comparisons, and allocates no result.
 """
 
 import math
@@ -152,7 +152,10 @@ def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
                 return outside
         elif is_ramping and low % BUCKETS >= traffic:
             return outside
-        return owners[bisect_right(ends, high % BUCKETS)]
+        bucket = high % BUCKETS
+        if bucket < ends[0]:  # Most experiments have two ranges, and need no search.
+            return owners[0]
+        return owners[1 if bucket < ends[1] else bisect_right(ends, bucket)]
 
     return decide
 
