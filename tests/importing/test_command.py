@@ -57,6 +57,7 @@ def test_the_rest_is_imported_when_some_are_refused(cli, save):
         "skipped switch: it has no variations or variants",
     ]
     assert "2 imported, 1 refused, 1 skipped." in result.stderr
+    assert "Error: not imported: bad\\nline" in result.stderr
     assert list(stored(cli)) == ["good", "twin"]
 
 

@@ -50,6 +50,7 @@ WIDENING = {str(n): uses(*[str(n + 1)] * 20) for n in range(7)} | {"7": uses()}
         (growthbook_payload(variations=list(range(101))), "more than 100"),
         (growthbook_payload(weights=[1.2, -0.2]), "disagree"),
         (growthbook_payload(weights=["0.5", "0.5"]), "rules[0].weights[0]"),
+        (growthbook_payload(coverage=1e-7), "one millionth"),
         (growthbook_payload(coverage=10**400), "rules[0].coverage"),
         (growthbook_payload(ranges=[[0, 0.6], [0.5, 1]]), "overlap"),
         (growthbook_payload(namespace=["n", "0", "1"]), "rules[0].namespace[1]"),

@@ -84,8 +84,8 @@ def _import(candidates: list[Candidate], reason: str, dry_run: bool) -> None:
     click.echo(f"{summary or 'The file has no flags'}.", err=True)
     if dry_run:
         click.echo("This was a dry run: nothing was saved.", err=True)
-    if counts["refused"]:
-        raise SystemExit(1)
+    if refused := [outcome.key for outcome in outcomes if outcome.result == "refused"]:
+        raise click.ClickException(_printable(f"not imported: {', '.join(refused)}"))
 
 
 def _printable(line: str) -> str:

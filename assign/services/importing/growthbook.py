@@ -74,6 +74,8 @@ def _feature(
         notes.append("It has explicit ranges, so 100% of traffic means the users in those ranges.")
     else:
         coverage = 1 if rule.coverage is None else min(max(rule.coverage, 0), 1)
+        if 0 < coverage < 1 / BUCKETS:
+            raise Invalid("its coverage is under one millionth, which traffic cannot express")
         weights, positions = _weighted_layout(rule.weights, count)
 
     groups = _groups(rule, weights)
@@ -122,7 +124,10 @@ def _weighted_layout(
         sums = list(accumulate(given))[-1], math.fsum(min(abs(each), 2) for each in given)
         usable = {0.99 <= total <= 1.01 for total in sums}
         if min(given) < 0 or len(usable) > 1:
-            raise Invalid(f"GrowthBook's SDKs disagree on what the weights {given} mean")
+            raise Invalid(
+                f"GrowthBook's SDKs disagree on the weights {given}: one is negative, or rounding "
+                "decides whether their sum is within 0.99 to 1.01"
+            )
         if True in usable:  # GrowthBook splits evenly otherwise.
             weights = widths = given
     return weights, list(zip(accumulate(widths, initial=0.0), widths, strict=False))

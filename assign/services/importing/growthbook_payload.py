@@ -27,7 +27,7 @@ class VariationMeta(Foreign):
 class Rule(Foreign):
     condition: dict[str, Any] | None = None
     parent_conditions: list[Any] | None = None
-    filters: list[Filter] | None = None
+    filters: Annotated[list[Filter], Field(max_length=100)] | None = None
     coverage: float | None = None
     force: Any = None
     range: Span | None = None
