@@ -11,6 +11,8 @@ from assign.audit.base import Json
 _BINS = 24
 # The end bins take in the values beyond these quantiles, so that one outlier cannot flatten a plot.
 _OUTER = 0.02
+# Leaves room to subtract and round without overflow.
+_LARGEST = 1e300
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Histograms:
     @property
     def tallest(self) -> float:
         return max(max(shares) for shares in self.shares.values())
+
+    @property
+    def ticks(self) -> list[int]:
+        """The indexes of a few edges with round values."""
+        bins, step = len(self.edges) - 1, self.edges[1] - self.edges[0]
+        stride = 5 if bins >= 10 else 2 if bins >= 4 else 1
+        first = round(self.edges[0] / step)
+        closed = range(self.open_below, bins + 1 - self.open_above)
+        return [index for index in closed if (first + index) % stride == 0]
 
 
 def histograms(groups: Mapping[str, Sample[Json]]) -> Histograms | None:
@@ -43,8 +54,8 @@ def histograms(groups: Mapping[str, Sample[Json]]) -> Histograms | None:
 
 
 def _edges(low: float, high: float) -> list[float]:
-    # Divided first, as the span of two huge values can overflow.
-    least = max(high / _BINS - low / _BINS or abs(high) / _BINS or 1, abs(high) * 1e-12, 1e-300)
+    low, high = (min(max(value, -_LARGEST), _LARGEST) for value in (low, high))
+    least = max((high - low or abs(high) or 1) / _BINS, abs(high) * 1e-12, 1 / _LARGEST)
     unit = 10.0 ** math.floor(math.log10(least))
     step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= least)
     indexes = range(math.floor(low / step), math.floor(high / step) + 2)

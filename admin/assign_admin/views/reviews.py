@@ -14,6 +14,7 @@ from assign_admin.field_codecs import WHOLE
 from assign_admin.forms import Form
 from assign_admin.paging import Paged
 from assign_admin.routing import Answer, Pages
+from assign_admin.views.listing import search
 
 PAGE_SIZE = 15
 # For each group: an hour or two of one reviewer's time.
@@ -35,6 +36,14 @@ def index() -> Answer:
         open_draws=sum(not closed for _, closed in found),
         rows=[queue.read_progress(current.database(), draw_id) for draw_id, _ in paged.shown],
     )
+
+
+@page("GET /reviews/new", Permission.REVIEW)
+def choose() -> Answer:
+    """A way to freeze a draw without first seeing its events beside their groups."""
+    form = Form.submitted()
+    found = [each for each in search(form["q"]) if review_form.samplers(each)]
+    return form.render("reviews/choose.html", paged=Paged(found, PAGE_SIZE))
 
 
 @page("GET POST /experiments/<key>/draws/new", Permission.REVIEW)

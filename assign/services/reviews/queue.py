@@ -1,9 +1,11 @@
 """Handing items to reviewers, and counting how far they have come."""
 
 import secrets
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
+from assign.audit.base import T
 from assign.services.fields import Model
 from assign.services.reviews.reviews import Review, load, while_open
 from assign.store.database import Connection, Database
@@ -79,19 +81,23 @@ def progress(connection: Connection, review: Review) -> Progress:
     )
 
 
-def _begin(connection: Connection, review: Review, now: datetime) -> None:
-    """Every way to merge the groups' rank orders is as likely, so a turn tells nothing."""
-    spans = items.spans(connection, review.draw_id, by_user=review.kind == "users")
-    waiting: defaultdict[str, deque[dict[str, object]]] = defaultdict(deque)
-    for group, position, events in spans:
-        waiting[group].append({"group_key": group, "position": position, "events": events})
-    turns = [group for group, _, _ in spans]
+def interleave(queues: Mapping[str, Sequence[T]]) -> list[T]:
+    """Keeps each queue's order. Every way to merge them is as likely, so a place tells nothing."""
+    turns = [key for key, queue in queues.items() for _ in queue]
     # Not from the draw's seed, which reviewers can read.
     secrets.SystemRandom().shuffle(turns)
+    rest = {key: iter(queue) for key, queue in queues.items()}
+    return [next(rest[key]) for key in turns]
+
+
+def _begin(connection: Connection, review: Review, now: datetime) -> None:
+    spans = items.spans(connection, review.draw_id, by_user=review.kind == "users")
+    queues = defaultdict(list)
+    for group, position, events in spans:
+        queues[group].append({"group_key": group, "position": position, "events": events})
     rows = [
-        waiting[group].popleft()
-        | {"id": secrets.token_hex(12), "draw_id": review.draw_id, "turn": turn}
-        for turn, group in enumerate(turns)
+        item | {"id": secrets.token_hex(12), "draw_id": review.draw_id, "turn": turn}
+        for turn, item in enumerate(interleave(queues))
     ]
     reviews.put(connection, dict(review) | {"started_at": now})
     items.add(connection, rows)
