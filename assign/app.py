@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from dataclasses import replace
 
 from flask import Flask
 
@@ -9,17 +10,17 @@ from assign.api.endpoints import every_endpoint
 from assign.api.gateway import Gateway
 from assign.api.openapi import mount_docs
 from assign.api.views import mount_api
-from assign.logs import configure_logging
 from assign.services.worker import Worker
 from assign.settings import load_settings
 from assign_admin.app import mount_admin
 
 
 def create_app(*more_pages: Callable[[Flask, Worker], None]) -> Gateway:
-    """Granian calls this in each worker process."""
-    configure_logging()
+    """Runs in each worker process."""
     worker = Worker(load_settings())
     endpoints = every_endpoint()
+    if worker.settings.public_metrics:
+        endpoints = [replace(e, permission=None) if e.path == "/metrics" else e for e in endpoints]
     app = Flask("assign", static_folder=None)
     mount_api(app, worker, endpoints)
     mount_docs(app, endpoints)

@@ -11,7 +11,6 @@ from flask import Flask, redirect, render_template, request, url_for
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
-from werkzeug.middleware.proxy_fix import ProxyFix
 
 from assign.errors import AssignError
 from assign.services.worker import Worker
@@ -35,8 +34,7 @@ log = structlog.get_logger()
 
 
 def mount_admin(app: Flask, worker: Worker) -> None:
-    # A proxy that ends TLS says so in these headers. Forged, they change only the forger's page.
-    admin = ProxyFix(create_admin(worker), x_for=0, x_proto=1, x_host=1)
+    admin = create_admin(worker)
     app.wsgi_app = DispatcherMiddleware(app.wsgi_app, {PREFIX: admin})  # type: ignore[method-assign]
     app.add_url_rule("/", "admin", lambda: redirect(f"{PREFIX}/"))
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from granian.rsgi import HTTPProtocol, ProtocolClosed, ProtocolError
 
-from assign.errors import Malformed, TooLarge, TooSlow, Unavailable
+from assign.errors import AssignError, Malformed, TooLarge, TooSlow, Unavailable
 
 BODY_SECONDS = 10
 # Up to this size a body is read in one step, which is all that a decision needs.
 SMALL_BODY_BYTES = 16 << 10
-MAX_BUFFERED_BYTES = 64 << 20
 
 
 class BodyReader:
-    def __init__(self) -> None:
+    def __init__(self, max_buffered_bytes: int) -> None:
+        self._max_buffered = max_buffered_bytes
         self._buffered = 0
         self._second = 0
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -63,21 +63,25 @@ class BodyReader:
         self._buffered -= len(body)
 
     async def _read_chunks(self, protocol: HTTPProtocol, limit: int) -> bytes:
-        chunks, size = [], 0
+        body = bytearray()  # A list of one-byte chunks would take 40 times their size.
         try:
             async for chunk in protocol:
-                size += len(chunk)
+                body += chunk
                 self._buffered += len(chunk)
-                if size > limit:
-                    await _drain(protocol)
-                    raise _too_large(limit)
-                if size > SMALL_BODY_BYTES and self._buffered > MAX_BUFFERED_BYTES:
-                    raise Unavailable("the server is receiving too many large requests at once")
-                chunks.append(chunk)
-        except BaseException:
-            self._buffered -= size
-            raise
-        return b"".join(chunks)
+                if len(body) > limit:
+                    refusal: AssignError = _too_large(limit)
+                    break
+                if len(body) > SMALL_BODY_BYTES and self._buffered > self._max_buffered:
+                    refusal = Unavailable("the server is receiving too many large requests at once")
+                    break
+            else:
+                self._buffered += len(body)  # Until `release`.
+                return bytes(body)
+        finally:
+            self._buffered -= len(body)
+            body.clear()
+        await _drain(protocol)
+        raise refusal
 
 
 async def discard(protocol: HTTPProtocol) -> None:

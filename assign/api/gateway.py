@@ -4,13 +4,16 @@ It reads the body, answers inline endpoints itself, and passes the rest to Flask
 """
 
 import asyncio
+from time import perf_counter
 
 from flask import Flask
 from granian.rsgi import HTTPProtocol, Scope
 
 from assign.api.access import authorise
 from assign.api.bodies import SMALL_BODY_BYTES, BodyReader, discard
+from assign.api.dispatch import Route, Routes
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
+from assign.api.lanes import Lane
 from assign.api.replies import error_reply
 from assign.api.wsgi_bridge import WsgiBridge
 from assign.services.worker import Worker
@@ -18,50 +21,61 @@ from assign.services.worker import Worker
 
 class Gateway:
     def __init__(self, worker: Worker, endpoints: list[Endpoint], app: Flask) -> None:
-        self._worker = worker
-        self._bodies = BodyReader()
-        self._flask = WsgiBridge(app)
-        self._by_path: dict[tuple[str, str], Endpoint] = {}
-        self._by_parent: dict[tuple[str, str], Endpoint] = {}
-        for endpoint in endpoints:
-            for method in ("GET", "HEAD") if endpoint.method == "GET" else (endpoint.method,):
-                if "{" not in endpoint.path:
-                    self._by_path[method, endpoint.path] = endpoint
-                elif endpoint.inline:
-                    self._by_parent[method, endpoint.path.rpartition("/")[0]] = endpoint
+        self.worker = worker
+        self._routes = Routes(worker.meters, endpoints)
+        # Strangers, who can post to the sign-in page, have an allowance apart.
+        self._bodies, self._strangers_bodies = BodyReader(64 << 20), BodyReader(16 << 20)
+        self._flask = WsgiBridge(app, worker.settings)
+        # Parsed, a body can take 100 MB, and every busy thread competes with decisions.
+        self._batches = Lane("batch", 1)
+        self._large_ingest = Lane("large-ingest", 1)
+        self._ingest = Lane("ingest", 2)
+        self._scrapes = Lane("scrape", 1)
+        self._requests = Lane("request", 8)
 
     def __rsgi_init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._worker.start()
+        self.worker.start()
         self._bodies.watch(loop)
+        self._strangers_bodies.watch(loop)
 
     def __rsgi_del__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._worker.stop()
+        self.worker.stop()
 
     async def __rsgi__(self, scope: Scope, protocol: HTTPProtocol) -> None:
+        began = perf_counter()
         method, path, headers, body = scope.method, scope.path, scope.headers, b""
-        endpoint = self._by_path.get((method, path)) or self._by_parent.get(
-            (method, path.rpartition("/")[0])
-        )
+        route = self._routes.fixed.get((method, path)) or self._routes.search(method, path)
+        endpoint = route.endpoint
+        permission = endpoint.permission if endpoint else None
+        bodies = self._bodies if permission else self._strangers_bodies
         token = None
         try:
             # Before the body, so that nobody without a token gets to send a large one.
-            token = authorise(self._worker, headers, endpoint.permission if endpoint else None)
+            token = authorise(self.worker, headers, permission)
             if method not in ("GET", "HEAD"):
                 declared = headers.get("content-length")
-                limit = endpoint.max_body_bytes if endpoint else MAX_BODY_BYTES
-                body = await self._bodies.read(protocol, int(declared) if declared else None, limit)
+                length = int(declared) if declared else None
+                body = await bodies.read(protocol, length, route.max_body_bytes)
             if endpoint is None or not endpoint.inline:
-                await self._flask.serve(scope, protocol, body)
+                status = await self._flask.serve(self._lane(route, body), scope, protocol, body)
+                route.count(status, perf_counter() - began)
                 return
-            call = Call(self._worker, token, headers, path, body)
+            call = Call(self.worker, token, headers, path, body)
             if len(body) <= SMALL_BODY_BYTES:
                 reply = endpoint.handler(call)
             else:  # A batch takes milliseconds, and single decisions should not wait for it.
-                reply = await asyncio.to_thread(endpoint.handler, call)
+                reply = await self._batches.run(endpoint.handler, call)
         except Exception as error:
             if token is None:
                 await discard(protocol)
             reply = error_reply(error)
         finally:
-            self._bodies.release(body)
+            bodies.release(body)
+        route.count(reply[0], perf_counter() - began)
         protocol.response_bytes(*reply)
+
+    def _lane(self, route: Route, body: bytes) -> Lane:
+        if route.max_body_bytes > MAX_BODY_BYTES:
+            return self._large_ingest if len(body) > MAX_BODY_BYTES else self._ingest
+        is_scrape = route.endpoint and route.endpoint.path == "/metrics"
+        return self._scrapes if is_scrape else self._requests

@@ -1,10 +1,9 @@
-"""Runs the Flask app on a pool of threads, apart from the loop that serves decisions."""
+"""Runs the Flask app on threads, apart from the loop that serves decisions."""
 
 import asyncio
 import io
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -12,43 +11,39 @@ from flask import Flask
 from granian.rsgi import HTTPProtocol, ProtocolClosed, ProtocolError, Scope
 from werkzeug.test import run_wsgi_app
 
-from assign.errors import Unavailable
+from assign.api.lanes import Lane
+from assign.api.proxy import see_through_proxy
+from assign.settings import Settings
 
-THREADS = 12
-MAX_PENDING = 256
 SEND_SECONDS = 60
 
 
 class WsgiBridge:
-    def __init__(self, app: Flask) -> None:
+    def __init__(self, app: Flask, settings: Settings) -> None:
         self._app = app
-        self._pool = ThreadPoolExecutor(THREADS, thread_name_prefix="request")
-        self._pending = 0
+        self._settings = settings
 
-    async def serve(self, scope: Scope, protocol: HTTPProtocol, body: bytes) -> None:
-        if self._pending >= MAX_PENDING:
-            raise Unavailable("the server has too many requests waiting")
-        loop = asyncio.get_running_loop()
-        self._pending += 1
-        try:
-            await loop.run_in_executor(self._pool, self._run, _environ(scope, body), protocol, loop)
-        finally:
-            self._pending -= 1
+    async def serve(self, lane: Lane, scope: Scope, protocol: HTTPProtocol, body: bytes) -> int:
+        """Returns the status that it has sent."""
+        environ = _environ(scope, body)
+        see_through_proxy(environ, self._settings)
+        return await lane.run(self._run, environ, protocol, asyncio.get_running_loop())
 
     def _run(
         self, environ: dict[str, Any], protocol: HTTPProtocol, loop: asyncio.AbstractEventLoop
-    ) -> None:
+    ) -> int:
         chunks, status_line, headers = run_wsgi_app(self._app, environ)
         status = int(status_line[:3])
         try:
             if "content-length" in headers or status in (204, 304):
                 protocol.response_bytes(status, headers.to_wsgi_list(), b"".join(chunks))
-                return
+                return status
             stream = protocol.response_stream(status, headers.to_wsgi_list())
             with suppress(ProtocolClosed, ProtocolError, TimeoutError):  # The client has left.
                 for chunk in chunks:
                     sending = _send(stream.send_bytes, chunk)
                     asyncio.run_coroutine_threadsafe(sending, loop).result(SEND_SECONDS)
+            return status
         finally:
             getattr(chunks, "close", lambda: None)()
 

@@ -1,25 +1,40 @@
 """What `assign serve` and `assign demo` share: the address, and the HTTP server."""
 
+import resource
 import socket
+from contextlib import suppress
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces, Loops, RuntimeModes
 from granian.http import HTTP1Settings
-from granian.server.common import AbstractServer
 
+from assign.cli.worker_process import STOP_SECONDS, load_app
 from assign.errors import Conflict
+from assign.services.meters import SharedRows
 
+# It is also how long an idle connection is kept, which must outlast a load balancer's 60 seconds.
 HEADER_SECONDS = 75
+HEADER_BYTES = 32 << 10
+MAX_CONNECTIONS = 4_096
 # Granian's messages pass up to the root logger, which writes them as JSON.
 _GRANIAN_LOG = {"loggers": {"_granian": {"handlers": [], "propagate": True}}}
 
 
-def http_server(factory: str, address: str, port: int, workers: int) -> AbstractServer[Any]:
+class _Server(Granian):
+    def serve(self, *_: Any) -> None:
+        _allow_open_files()
+        resolve_name(self.target)  # Imported before the fork, so a worker restarts quickly.
+        loader = partial(load_app, self.target, SharedRows(self.workers))
+        super().serve(target_loader=loader, wrap_loader=False)
+
+
+def http_server(factory: str, address: str, port: int, workers: int) -> _Server:
     """`factory` names the function that builds the app in each worker process."""
-    return Granian(
+    return _Server(
         factory,
-        factory=True,
         address=address,
         port=port,
         workers=workers,
@@ -27,13 +42,23 @@ def http_server(factory: str, address: str, port: int, workers: int) -> Abstract
         loop=Loops.uvloop,
         runtime_mode=RuntimeModes.mt,
         http=HTTPModes.http1,
-        http1_settings=HTTP1Settings(header_read_timeout=HEADER_SECONDS * 1000),
+        http1_settings=HTTP1Settings(
+            header_read_timeout=HEADER_SECONDS * 1000, max_buffer_size=HEADER_BYTES
+        ),
         websockets=False,
-        backpressure=4_096,
+        backpressure=MAX_CONNECTIONS,
         respawn_failed_workers=True,
-        workers_kill_timeout=20,
+        workers_kill_timeout=STOP_SECONDS,
         log_dictconfig=_GRANIAN_LOG,
     )
+
+
+def _allow_open_files() -> None:
+    """Under the usual limit of 1,024, connections would leave none for the spool or the store."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        wanted = min(2 * MAX_CONNECTIONS, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def server_url(host: str, port: int) -> str:

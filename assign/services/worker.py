@@ -4,7 +4,10 @@ from assign.services.audit.spool import ExposureSpool
 from assign.services.audit.timelines import Timelines
 from assign.services.client_reports import ClientRegister
 from assign.services.installation import connect
+from assign.services.meters import Meters
+from assign.services.retention import Pruner
 from assign.services.snapshots import LiveConfig
+from assign.services.vitals import Vitals
 from assign.settings import Settings
 
 
@@ -18,13 +21,21 @@ class Worker:
         self.timelines = Timelines(self.database)
         self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
         self.clients = ClientRegister(self.database, self.config)
+        self.pruner = Pruner(self.database, settings)
+        self.meters = Meters()
+        self.vitals = Vitals(self.meters, self.database, self.config, self.exposures)
 
     def start(self) -> None:
+        self.database.limit_waits()
+        self.vitals.start()
         self.config.start(self.settings.data_dir)
         self.exposures.start()
         self.clients.start()
+        self.pruner.start()
 
     def stop(self) -> None:
+        self.vitals.stop()
+        self.pruner.stop()
         self.clients.stop()
         self.exposures.stop()
         self.config.stop()

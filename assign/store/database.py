@@ -62,9 +62,10 @@ class Database:
                 raise
 
     def limit_waits(self) -> None:
-        """For a server's threads, before the first transaction. A command may wait for long."""
+        """For a server's threads. A command may wait for as long as the database is alive."""
         if self._server:
             self._server.limits_waits = True
+            self.engine.dispose()
 
     def close(self) -> None:
         self.engine.dispose()

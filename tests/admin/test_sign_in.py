@@ -2,7 +2,6 @@
 
 import re
 
-import httpx
 import pytest
 
 from tests.support.admin import PASSWORD, Visitor, fields, person
@@ -40,6 +39,21 @@ def test_the_command_line_invites_and_lists(sqlite_server):
     assert re.search(r"cli@example.com +Test Person +reviewer +active", listed)
 
 
+def test_an_admins_changes_to_a_person_hold_at_once(sqlite_server, staff):
+    admin, member = staff("admin"), person(sqlite_server, "reviewer")
+    listed = admin.get("/people").text
+    path = re.search(r'action="/admin(/people/\w+)/role', listed[listed.index(member.email) :])[1]
+    admin.act(f"{path}/role", role="editor")
+    assert member.get("/new-layer").status_code == 200
+    admin.act(f"{path}/disable")
+    assert member.sign_in(member.email).status_code == 422
+    admin.act(f"{path}/enable")
+    assert member.sign_in(member.email).status_code == 303
+    link = re.search(r"http[^<\s]+/join[^<]+", admin.act(f"{path}/reset").text)[0]
+    assert member.sign_in(member.email).status_code == 422
+    assert member.join(link).get("/").status_code == 200
+
+
 def test_a_new_password_or_signing_out_ends_sessions(server):
     laptop, phone = person(server, "reviewer"), Visitor(server)
     before = dict(phone.get("/sign-in").cookies)
@@ -68,16 +82,6 @@ def test_a_new_password_or_signing_out_ends_sessions(server):
 )
 def test_signing_in_leads_only_to_these_pages(staff, asked, given):
     assert staff("editor").get("/sign-in", params={"next": asked}).headers["location"] == given
-
-
-def test_cookies_are_secure_behind_https(sqlite_server):
-    url = f"{sqlite_server.url}/admin/sign-in"
-    plain = httpx.get(url).headers["set-cookie"]
-    secure = httpx.get(url, headers={"X-Forwarded-Proto": "https"}).headers["set-cookie"]
-    assert all("HttpOnly" in cookie and "SameSite=Lax" in cookie for cookie in (plain, secure))
-    assert "Secure" not in plain
-    assert "Secure" in secure
-    assert secure.startswith("__Host-")
 
 
 def test_admin_errors_are_pages_and_the_apis_stay_json(sqlite_server, staff):

@@ -95,7 +95,7 @@ def test_a_full_disk_loses_nothing_while_memory_has_room(create, new_worker):
     with full_disk(500):
         expose(worker, range(200))
     assert (exposed(worker), worker.exposures.dropped) == (200, 0)
-    assert worker.exposures.backlog_bytes == 0
+    assert worker.exposures.held_bytes == worker.exposures.disk_bytes == 0
 
 
 def test_memory_is_bounded_and_the_loss_counted(create, new_worker, monkeypatch, tmp_path):
@@ -105,7 +105,7 @@ def test_memory_is_bounded_and_the_loss_counted(create, new_worker, monkeypatch,
     worker = new_worker()
     with full_disk(0):
         expose(worker, range(200))
-    assert worker.exposures.backlog_bytes <= 2_000
+    assert worker.exposures.held_bytes <= 2_000
     assert 0 < worker.exposures.dropped == 200 - exposed(worker)
     worker.exposures.start()
     worker.exposures.stop()

@@ -101,6 +101,13 @@ class Server:
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
 
+    def readiness(self):
+        return httpx.get(f"{self.url}/readyz", verify=False)
+
+    def is_well(self):
+        asks = range(1 if self.workers == 1 else 4 * self.workers)
+        return all(self.readiness().json().get("status") == "ok" for _ in asks)
+
     def metrics(self):
         """Each sample's value, by its name and labels as they are written."""
         reply = self.admin.get("/metrics")
@@ -140,7 +147,7 @@ class Server:
             version = state(connection).config_version
         # Each new connection reaches some worker, so ask often enough to have met them all.
         asks = range(1 if self.workers == 1 else 8 * self.workers)
-        eventually(lambda: all(self._probe().json()["config_version"] >= version for _ in asks))
+        eventually(lambda: all(self.readiness().json()["config_version"] >= version for _ in asks))
 
     def create(self, **settings):
         """A running 50/50 experiment with a key of its own, unless `settings` say otherwise."""
@@ -180,16 +187,13 @@ class Server:
         lines = map(json.loads, (self.folder / "log").read_text().splitlines())
         return [line for line in lines if event in (None, line["event"])]
 
-    def _probe(self):
-        return httpx.get(f"{self.url}/readyz", verify=False)
-
     def _is_ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
         with suppress(httpx.TransportError):
-            return self._probe().status_code == 200
+            return self.readiness().status_code == 200
 
     def _is_gone(self):
         try:
-            self._probe()
+            self.readiness()
         except httpx.TransportError as error:
             return isinstance(error, httpx.ConnectError)

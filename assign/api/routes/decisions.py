@@ -68,6 +68,7 @@ def assign(call: Call) -> Reply:
     request = _read_request(call.raw_body)
     experiment, now = _experiment(call, request.experiment), time.time()
     decision = experiment.decide(request.user_id, request.attributes or {}, now)
+    call.worker.meters.decided(decision)
     if request.expose:
         call.worker.exposures.record(decision, request.user_id, now)
     return 200, JSON_HEADERS, _decision_json(decision)
@@ -89,7 +90,7 @@ def assign_batch(call: Call) -> Reply:
     if request.expose:
         user_ids = (user.user_id for user in request.users)
         call.worker.exposures.record_many(zip(decisions, user_ids, strict=True), now)
-    return _assignments(decisions)
+    return _assignments(call, decisions)
 
 
 @route("POST /v1/assign/all", Permission.DECIDE, inline=True, body=User, answer=Assignments)
@@ -102,7 +103,7 @@ def assign_all(call: Call) -> Reply:
     snapshot, now = call.worker.config.current.snapshot, time.time()
     keys = (key for key, found in snapshot.definitions.items() if found["status"] != "archived")
     return _assignments(
-        [snapshot.decide(k, user.user_id, user.attributes or {}, now) for k in keys]
+        call, [snapshot.decide(k, user.user_id, user.attributes or {}, now) for k in keys]
     )
 
 
@@ -125,5 +126,6 @@ def _experiment(call: Call, key: str) -> CompiledExperiment:
     return experiment
 
 
-def _assignments(decisions: list[Decision]) -> Reply:
+def _assignments(call: Call, decisions: list[Decision]) -> Reply:
+    call.worker.meters.decided_many(decisions)
     return 200, JSON_HEADERS, b'{"assignments":[%b]}' % b",".join(map(_decision_json, decisions))

@@ -3,11 +3,12 @@ import click
 from assign.cli.context import actor, open_database, print_table
 from assign.services import accounts, invitations
 from assign.services.fields import validate
+from assign.settings import load_settings
 
 url_option = click.option(
     "--url",
-    default="http://127.0.0.1:8000",
-    show_default=True,
+    default=lambda: load_settings().public_url or "http://127.0.0.1:8000",
+    show_default="ASSIGN_PUBLIC_URL, or http://127.0.0.1:8000",
     help="The server's address, as a browser reaches it.",
 )
 

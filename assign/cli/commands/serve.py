@@ -6,6 +6,7 @@ from assign.cli.context import open_database
 from assign.cli.serving import free_address, http_server, server_url
 from assign.services.invitations import setup_link
 from assign.services.tokens import create_first_token
+from assign.settings import load_settings
 
 
 @click.command()
@@ -19,7 +20,7 @@ def command(host: str, port: int, workers: int) -> None:
     first = create_first_token(database)
     link = setup_link(database)
     database.close()  # Workers are forked, and must not inherit a connection.
-    url = server_url(host, port)
+    url = load_settings().public_url or server_url(host, port)
     click.echo(f"Serving {database.description} at {url}, with API docs at {url}/docs/")
     if link:
         click.echo(

@@ -38,16 +38,17 @@ class ExposureSpool:
     def __init__(self, database: Database, live: LiveConfig, data_dir: Path) -> None:
         self.dropped = 0
         """Exposures that neither the disk nor the database had room for."""
+        self.held_bytes = 0
+        """Waiting in memory, as the disk refused them."""
+        self.is_disk_failing = False
         self._database = database
         self._live = live
         self._root = data_dir.resolve() / "spool"
         self._writing = threading.Lock()
         self._file: int | None = None
         self._file_store = ""
-        self._disk_failed = False
         # What the disk refused, with the store that it is for.
         self._held: deque[tuple[str, bytes]] = deque()
-        self._held_bytes = 0
         self._draining = threading.Lock()
         self._offsets: dict[Path, int] = {}
         self._stopping = threading.Event()
@@ -83,9 +84,9 @@ class ExposureSpool:
                 self._draining.release()
 
     @property
-    def backlog_bytes(self) -> int:
-        """Of all this host's workers on disk, and of this one in memory."""
-        total = self._held_bytes
+    def disk_bytes(self) -> int:
+        """Of all this host's workers."""
+        total = 0
         for path in spool_files.files_in(self._root / self._live.current.identity[0]):
             with suppress(FileNotFoundError):
                 total += path.stat().st_size
@@ -94,23 +95,23 @@ class ExposureSpool:
     def _append(self, lines: str) -> None:
         data, store_id = lines.encode(), self._live.current.snapshot.document["store_id"]
         with self._writing:
-            if not self._disk_failed:
+            if not self.is_disk_failing:
                 try:
                     if self._file is None or self._file_store != store_id:
                         self._finish_file()
-                        self._file = spool_files.create(self._root / store_id)
+                        _, self._file = spool_files.create(self._root / store_id)
                         self._file_store = store_id
                     if os.write(self._file, data) == len(data):
                         return
                 except OSError:
                     pass
                 self._finish_file()  # Nothing may follow a torn line.
-                self._disk_failed = True
-            if self._held_bytes + len(data) > MAX_HELD_BYTES:
+                self.is_disk_failing = True
+            if self.held_bytes + len(data) > MAX_HELD_BYTES:
                 self.dropped += data.count(b"\n")
             else:
                 self._held.append((store_id, data))
-                self._held_bytes += len(data)
+                self.held_bytes += len(data)
 
     def _finish_file(self) -> None:
         file, self._file = self._file, None
@@ -125,9 +126,8 @@ class ExposureSpool:
             with self._writing:
                 if stopping or not failing:  # An outage fills one file, not one a second.
                     self._finish_file()
-                disk_failed, self._disk_failed = self._disk_failed, False
-            if disk_failed:
-                log.error("spool_not_writable", folder=str(self._root), dropped=self.dropped)
+            if self.is_disk_failing:
+                self._try_disk_again()
             try:
                 with self._draining:
                     self._drain(unfinished_too=False)
@@ -140,14 +140,33 @@ class ExposureSpool:
                     log.info("spool_drain_recovered")
                 failing = False
 
+    def _try_disk_again(self) -> None:
+        """Even with no traffic, as a replica that is not ready gets none."""
+        store_id = self._live.current.identity[0]
+        with self._draining:
+            held = self._held_so_far()
+            try:
+                spool_files.write_whole(self._root / store_id, _lines_for(store_id, held))
+            except OSError as error:
+                log.error("spool_not_writable", error=str(error), dropped=self.dropped)
+                return
+            self.is_disk_failing = False
+            self._release(held)
+        log.info("spool_writable")
+
+    def _held_so_far(self) -> list[tuple[str, bytes]]:
+        with self._writing:
+            return list(self._held)
+
+    def _release(self, held: list[tuple[str, bytes]]) -> None:
+        with self._writing:
+            self.held_bytes -= sum(len(self._held.popleft()[1]) for _ in held)
+
     def _drain(self, *, unfinished_too: bool) -> None:
         store_id = self._live.current.identity[0]
-        with self._writing:
-            held = list(self._held)
-        if held:
-            self._save(store_id, b"".join(data for store, data in held if store == store_id))
-            with self._writing:
-                self._held_bytes -= sum(len(self._held.popleft()[1]) for _ in held)
+        if held := self._held_so_far():
+            self._save(store_id, _lines_for(store_id, held))
+            self._release(held)
         paths = spool_files.files_in(self._root / store_id)
         self._offsets = {path: self._offsets.get(path, 0) for path in paths}
         for path in paths:
@@ -168,6 +187,10 @@ class ExposureSpool:
             if config.state(connection).store_id != store_id:
                 raise Unavailable("the database now holds another store")
             findings.save(connection)
+
+
+def _lines_for(store_id: str, held: list[tuple[str, bytes]]) -> bytes:
+    return b"".join(data for store, data in held if store == store_id)
 
 
 @lru_cache(maxsize=4_096)

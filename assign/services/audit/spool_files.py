@@ -14,10 +14,11 @@ from typing import BinaryIO
 # The format's version is in the name.
 SUFFIX = ".v1.jsonl"
 CHUNK_BYTES = 1 << 20
+PROBE_BYTES = 64 << 10
 
 
-def create(folder: Path) -> int:
-    """The descriptor of a new, locked file."""
+def create(folder: Path) -> tuple[Path, int]:
+    """A new, locked file and its descriptor."""
     for path in (folder.parent.parent, folder.parent, folder):
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     while True:
@@ -25,8 +26,20 @@ def create(folder: Path) -> int:
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         # Until it is locked, a reader may take it for a finished, empty file.
         if try_lock(descriptor) and os.fstat(descriptor).st_nlink:
-            return descriptor
+            return name, descriptor
         os.close(descriptor)
+
+
+def write_whole(folder: Path, lines: bytes) -> None:
+    """A finished file, or none. It fails on a full disk even with no lines."""
+    path, descriptor = create(folder)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(lines)
+            file.write(b" " * PROBE_BYTES)  # With no end of line, it is never read.
+    except OSError:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def try_lock(descriptor: int) -> bool:

@@ -1,0 +1,82 @@
+"""How this server is doing: what each worker tells the others, and whether it should be used."""
+
+import threading
+import time
+from typing import Literal
+
+from assign.services.audit.spool import ExposureSpool
+from assign.services.meters import Meters
+from assign.services.snapshots import LiveConfig
+from assign.store.database import Database
+
+PUBLISH_SECONDS = 0.25
+STALE_SECONDS = 5
+
+Problem = Literal["database", "config", "disk", "moved"]
+
+
+class Vitals:
+    def __init__(
+        self, meters: Meters, database: Database, config: LiveConfig, spool: ExposureSpool
+    ) -> None:
+        self._meters = meters
+        self._database = database
+        self._config = config
+        self._spool = spool
+        self._confirmed_at, self._version, self._held, self._dropped = map(
+            meters.cell, ("config_confirmed_at", "config_version", "held_bytes", "dropped")
+        )
+        self._dropped_before = 0
+        self._answering_since = time.monotonic()
+        self._stopping = threading.Event()
+        self._publisher = threading.Thread(target=self._keep_publishing, name="vitals", daemon=True)
+
+    def start(self) -> None:
+        self._publish()
+        self._publisher.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def problems(self) -> list[Problem]:
+        found: list[Problem] = []
+        if self._config.age_seconds > STALE_SECONDS:
+            # Just after an outage the config is still old, through no fault of this worker's.
+            has_had_time = time.monotonic() - self._answering_since > STALE_SECONDS
+            found.append("config" if self._database.is_answering and has_had_time else "database")
+        elif not self._database.is_answering:
+            found.append("database")
+        if self._spool.is_disk_failing:
+            found.append("disk")
+        if self._config.notice and self._config.notice.kind == "moved":
+            found.append("moved")
+        return found
+
+    def should_step_aside(self, problems: list[Problem]) -> bool:
+        """Only for a fault that other replicas need not share. A SQLite store has no others."""
+        if "moved" in problems:
+            return True
+        return bool(problems) and "database" not in problems and not self._database.is_sqlite
+
+    def of_all_workers(self) -> tuple[int, float, float, float]:
+        """Their number, the oldest config's age and version, and the exposure bytes in memory."""
+        confirmed, versions, held = map(
+            self._meters.of_living_workers, (self._confirmed_at, self._version, self._held)
+        )
+        # A zero is a worker that has not published yet.
+        age = time.monotonic() - min(filter(None, confirmed))
+        return len(confirmed), age, min(filter(None, versions), default=0), sum(held)
+
+    def _keep_publishing(self) -> None:
+        while not self._stopping.wait(PUBLISH_SECONDS):
+            self._publish()
+
+    def _publish(self) -> None:
+        cells, now, dropped = self._meters.cells, time.monotonic(), self._spool.dropped
+        cells[self._confirmed_at] = now - self._config.age_seconds
+        cells[self._version] = self._config.current.identity[1]
+        cells[self._held] = self._spool.held_bytes
+        cells[self._dropped] += dropped - self._dropped_before
+        self._dropped_before = dropped
+        if not self._database.is_answering:
+            self._answering_since = now
