@@ -1,7 +1,7 @@
 """A draw's manifest: all that is needed, beside the raw log, to redo the sample."""
 
 import json
-from datetime import date
+from datetime import date, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -30,6 +30,8 @@ class DrawnGroup(_Part):
     event_digests: list[str]
     """Of each event's content, in the same order."""
     capped_users: list[str]
+    erased: int = 0
+    """How many more events, or users, ranked in the sample and have been erased."""
 
     @classmethod
     def of(cls, sample: Sample[Json]) -> Self:
@@ -39,6 +41,7 @@ class DrawnGroup(_Part):
             event_ids=[event.id for event in sample.events],
             event_digests=[content_digest(event.item) for event in sample.events],
             capped_users=sample.capped_users,
+            erased=sample.erased,
         )
 
     @model_validator(mode="after")
@@ -50,6 +53,7 @@ class DrawnGroup(_Part):
 
 class RefusedEvent(_Part):
     id: str
+    user_id: str
     digest: str
     code: str
 
@@ -73,8 +77,14 @@ class Manifest(_Part):
     groups: dict[str, DrawnGroup]
     refused: list[RefusedEvent]
     """Events that would rank in the sample, but were refused when they were sent."""
+    erased_users: list[str] = Field(default_factory=list)
+    """The pseudonyms of the erased users who bear on this draw. Replay skips their events."""
     checksum: str = ""
-    """Of everything else. The server logs it at the freeze."""
+    """Of everything else. The server logs it at the freeze, and when an erasure changes it."""
+
+    @property
+    def erased(self) -> int:
+        return sum(group.erased for group in self.groups.values())
 
     def sealed(self) -> Self:
         return self.model_copy(update={"checksum": _checksum(self.model_dump(mode="json"))})
@@ -83,6 +93,10 @@ class Manifest(_Part):
 def day_numbers(first: date | None, last: date | None) -> range:
     """The UTC days from `first` to `last` inclusive, counted from 1970."""
     return range(((first or date.min) - _EPOCH).days, ((last or date.max) - _EPOCH).days + 1)
+
+
+def day_date(number: int) -> date:
+    return _EPOCH + timedelta(number)
 
 
 def read_manifest(data: bytes) -> tuple[Manifest, bool]:

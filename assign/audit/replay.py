@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from assign.audit.erasure import erased_among
 from assign.audit.events import Event, content_digest, read_time
 from assign.audit.filing import Timeline
 from assign.audit.manifest import DrawnGroup, Manifest, day_numbers
+from assign.audit.sample import same_rank
 from assign.audit.scope import EventReservoir, add_events, new_reservoir
 
 Kind = Literal["missing", "unsampled", "omitted", "changed", "order", "threshold"]
@@ -46,6 +48,10 @@ class Redraw:
             or (event.id, content_digest(event.content())) not in refused
         ]
         self.skipped["refused"] += len(in_time) - len(accepted)
+        if manifest.erased_users:
+            erased = erased_among(manifest, {event.user_id for event in accepted})
+            self.skipped["erased"] += sum(event.user_id in erased for event in accepted)
+            accepted = [event for event in accepted if event.user_id not in erased]
         days = day_numbers(manifest.first, manifest.last)
         groups: dict[str, list[Event]] = {}
         for (group, day), cell in Timeline(manifest.config).file(accepted).items():
@@ -64,23 +70,27 @@ class Redraw:
         self.drawn_ids |= other.drawn_ids
         self.skipped += other.skipped
 
-    def group(self, key: str) -> DrawnGroup:
-        return DrawnGroup.of(self.reservoirs[key].sample()) if key in self.reservoirs else _NOTHING
+    def group(self, key: str, threshold: float | None = None) -> DrawnGroup:
+        if key not in self.reservoirs:
+            return _NOTHING.model_copy(update={"threshold": threshold})
+        return DrawnGroup.of(self.reservoirs[key].sample().below(threshold))
 
     def differences(self, manifest: Manifest) -> list[Difference]:
         """None, if the sample is reproduced. Counts may differ: a log can hold repeats."""
         return [
             difference
             for key in dict.fromkeys([*manifest.groups, *self.reservoirs])
-            for difference in self._compare(key, manifest.groups.get(key, _NOTHING))
+            for difference in self._compare(key, manifest)
         ]
 
-    def _compare(self, key: str, drawn: DrawnGroup) -> Iterator[Difference]:
-        redone = self.group(key)
+    def _compare(self, key: str, manifest: Manifest) -> Iterator[Difference]:
+        drawn = manifest.groups.get(key, _NOTHING)
+        # Erased events keep their places, so the events that are next in line do not move up.
+        redone = self.group(key, drawn.threshold if manifest.erased_users else None)
         theirs = list(zip(drawn.event_ids, drawn.event_digests, strict=True))
         ours = list(zip(redone.event_ids, redone.event_digests, strict=True))
         if theirs == ours:
-            if not _same_rank(drawn.threshold, redone.threshold) or (
+            if not same_rank(drawn.threshold, redone.threshold) or (
                 drawn.capped_users != redone.capped_users
             ):
                 yield Difference(key, "threshold")
@@ -97,10 +107,3 @@ class Redraw:
         for id, digest in ours:
             if id not in their_ids or ((id, digest) not in their_set and their_set < our_set):
                 yield Difference(key, "omitted", id)
-
-
-def _same_rank(first: float | None, second: float | None) -> bool:
-    """Two systems' logarithms can differ in the last bit."""
-    if first is None or second is None:
-        return first is second
-    return math.isclose(first, second, rel_tol=1e-14, abs_tol=1e-12)

@@ -1,5 +1,6 @@
 """A finished keyed sample: the events, each with the probability that it had of being there."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Generic
 
@@ -30,13 +31,18 @@ class Sampled(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Sample(Generic[T]):
-    """Events in rank order. `threshold` is the first rank left out, or None if none was."""
+    """Events in rank order. `threshold` is the first rank left out, or None if none was.
+
+    `erased` counts the events, or users, that ranked in it and were erased. The rest is a fair
+    sample of everyone else.
+    """
 
     kind: Kind
     events: list[Sampled[T]]
     threshold: float | None
     received: int
     capped_users: list[str] = field(default_factory=list)
+    erased: int = 0
 
     def first(self, count: int) -> "Sample[T]":
         """The smaller sample made of the first `count` events, or users, by rank."""
@@ -46,11 +52,28 @@ class Sample(Generic[T]):
         if count >= len(ranks):
             return self
         units = list(ranks)
-        kept, threshold = set(units[:count]), ranks[units[count]]
+        return self._only(set(units[:count]), ranks[units[count]])
+
+    def below(self, threshold: float | None) -> "Sample[T]":
+        """The smaller sample that ends at a rank, which may be that of an event not seen here."""
+        if threshold is None or (self.threshold is not None and self.threshold <= threshold):
+            return self
+        ranks = {event.unit: event.rank for event in self.events if event.rank < threshold}
+        kept = {unit for unit, rank in ranks.items() if not same_rank(rank, threshold)}
+        return self._only(kept, threshold)
+
+    def _only(self, kept: set[str], threshold: float) -> "Sample[T]":
         events = [
             replace(event, unit_probability=inclusion_probability(threshold, event.log_weight))
             for event in self.events
             if event.unit in kept
         ]
         capped = [user for user in self.capped_users if user in kept]
-        return Sample(self.kind, events, threshold, self.received, capped)
+        return replace(self, events=events, threshold=threshold, capped_users=capped)
+
+
+def same_rank(first: float | None, second: float | None) -> bool:
+    """Two systems' logarithms can differ in the last bit."""
+    if first is None or second is None:
+        return first is second
+    return math.isclose(first, second, rel_tol=1e-14, abs_tol=1e-12)

@@ -14,7 +14,7 @@ from assign.engine.definition import CONFIG_FORMAT
 from assign.services.records import Experiment
 from assign.services.store_notices import Served, ServedFile, StoreNotice, moved_notice, replacement
 from assign.services.tokens import Token, tokens_by_hash
-from assign.store import config, sqlite_files
+from assign.store import config, retention, sqlite_files
 from assign.store.database import Connection, Database
 
 POLL_SECONDS = 0.1
@@ -31,6 +31,8 @@ class LoadedConfig:
     """By key, in key order."""
     tokens: dict[str, Token]
     """The active ones, by hash."""
+    first_sample_day: int
+    """Counted from 1970. Retention has closed the days before it."""
     lineage: int
     """Rises when the store is replaced. Nothing cached under another one may be used."""
     is_moved: bool
@@ -161,4 +163,7 @@ def _load(
         sha: token for sha, token in tokens_by_hash(connection).items() if not token.revoked_at
     }
     by_key = {key: experiments[key] for key in keys}
-    return LoadedConfig(snapshot, by_key, tokens, lineage, sqlite_files.is_sealed(connection))
+    first_day = retention.first_day(connection, "samples")
+    return LoadedConfig(
+        snapshot, by_key, tokens, first_day, lineage, sqlite_files.is_sealed(connection)
+    )

@@ -1,9 +1,21 @@
-"""Every config change ever made. Rows are only added."""
+"""Every config change ever made. Rows are only added, except that an erasure edits an id out."""
 
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Connection, Index, Table, Text, func, select
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Connection,
+    Index,
+    Table,
+    Text,
+    cast,
+    func,
+    or_,
+    select,
+)
 
 from assign.store.config import Document
 from assign.store.schema import RowId, UtcTime, metadata
@@ -52,6 +64,26 @@ def document_at(connection: Connection, kind: str, key: str, time: datetime) -> 
 def version_at(connection: Connection, time: datetime) -> int:
     query = select(func.max(changes.c.config_version)).where(changes.c.time <= time)
     return connection.scalar(query) or 0
+
+
+def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:
+    """The keys of the changes whose documents' JSON may hold `text`, by id."""
+    sides = (
+        cast(side, Text).contains(text, autoescape=True) for side in changes.c["before", "after"]
+    )
+    query = select(changes.c.id, changes.c.key).filter_by(kind=kind).where(or_(*sides))
+    return {id: key for id, key in connection.execute(query)}  # noqa: C416
+
+
+def documents(connection: Connection, id: int) -> list[Document | None]:
+    """Before and after."""
+    return list(connection.execute(select(changes.c["before", "after"]).filter_by(id=id)).one())
+
+
+def rewrite(
+    connection: Connection, id: int, before: Document | None, after: Document | None
+) -> None:
+    connection.execute(changes.update().filter_by(id=id).values(before=before, after=after))
 
 
 def has_version(connection: Connection, config_version: int) -> bool:

@@ -63,7 +63,8 @@ def command(
     if differences or not is_intact:
         raise click.ClickException(f"{draw} is not reproduced")
     events = sum(len(group.event_ids) for group in manifest.groups.values())
-    click.echo(f"confirmed: {draw}, {events:,} events, checksum {manifest.checksum}")
+    erased = f" ({manifest.erased:,} erased)" if manifest.erased else ""
+    click.echo(f"confirmed: {draw}, {events:,} events{erased}, checksum {manifest.checksum}")
 
 
 def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) -> Iterator[str]:
@@ -76,9 +77,18 @@ def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) ->
         yield f"skipped {late:,} that had not arrived at the freeze"
     if refused := replay.redraw.skipped["refused"]:
         yield f"skipped {refused:,} that the manifest lists as refused when they were sent"
+    if manifest.erased_users:
+        units = "users" if manifest.sampler.kind == "users" else "events"
+        yield (
+            f"erased on request: {manifest.erased:,} of the draw's {units}. They cannot be "
+            "checked and were not replaced, so the log is compared up to the manifest's thresholds"
+        )
+        yield f"skipped {replay.redraw.skipped['erased']:,} that belong to erased users"
     for key, group in manifest.groups.items():
         if (found := replay.redraw.group(key).received) != group.received:
             why = "it may be incomplete" if found < group.received else "repeats count here"
+            if manifest.erased_users and found < group.received:
+                why = "the service's count includes erased users"
             yield (
                 f"group {key!r}: the service counted {group.received:,} events and the log has "
                 f"{found:,}; {why}"

@@ -1,10 +1,14 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from assign.cli.context import actor
+from assign.errors import Invalid
 from assign.logs import configure_logging
 from assign.services import backups, moving
+from assign.services.installation import open_existing
+from assign.services.retention import Pruner
 from assign.settings import load_settings
 
 
@@ -29,6 +33,21 @@ def restore(file: Path, replace: bool) -> None:
     """Make a backup the SQLite store. A running server follows."""
     backups.restore(load_settings(), file, actor(), replace=replace)
     click.echo(f"Restored {file}. Repeat any erasure that was made after it.", err=True)
+
+
+@command.command()
+def prune() -> None:
+    """Apply the retention settings now. A server that has them does so once a day."""
+    settings = load_settings()
+    with closing(open_existing(settings)) as database:
+        pruner = Pruner(database, settings)
+        if not pruner.kept_days:
+            raise Invalid("set ASSIGN_KEEP_EXPOSURES_DAYS, ASSIGN_KEEP_SAMPLES_DAYS or both")
+        removed = pruner.prune(actor())
+    click.echo(
+        f"Deleted {removed['exposures']:,} exposures and {removed['reservoirs']:,} reservoirs.",
+        err=True,
+    )
 
 
 @command.command()

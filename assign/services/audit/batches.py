@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from assign.audit.events import MAX_BATCH, Event, future_time
+from assign.audit.events import DAY_SECONDS, MAX_BATCH, Event, future_time
+from assign.audit.manifest import day_date
 from assign.errors import AssignError, Invalid, TooLarge
 from assign.services.audit.timelines import Audited
 from assign.services.fields import Model
@@ -56,6 +57,16 @@ def read_each(
         except Invalid as error:
             errors[index] = error
     return good, errors
+
+
+def expired(events: Mapping[int, Event], first_day: int) -> dict[int, AssignError]:
+    """Filing these would bring a pruned day back, as a sample of its latecomers alone."""
+    if not first_day:
+        return {}
+    start = first_day * DAY_SECONDS
+    problem = f"is before {day_date(first_day)}, and retention has deleted those days' samples"
+    error = Invalid(problem, field="time", code="too_old")
+    return {index: error for index, event in events.items() if event.time < start}
 
 
 def refusals(

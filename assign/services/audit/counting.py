@@ -1,11 +1,14 @@
 """Stores first exposures and mismatches, and keeps the counters of health in step with them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from assign.audit.events import DAY_SECONDS, Event
 from assign.services.tokens import Token
+from assign.store import erasures, retention
 from assign.store.audit import exposures, health
 from assign.store.database import Connection
 
@@ -41,10 +44,23 @@ class Findings:
         """Saving the same exposures again changes nothing."""
         for key in sorted(self.sightings.keys() | self.mismatches.keys()):
             before = health.lock(connection, *key)
-            new_users, several = _save_exposures(connection, *key, self.sightings[key])
-            mismatches = 0
-            if sender and self.mismatches[key]:
-                mismatches = _save_mismatches(connection, *key, self.mismatches[key], sender)
+            sightings, found = self.sightings[key], self.mismatches[key]
+            pruned = _drop_removed(connection, before, sightings, found)
+            new_users, several, days = _save_exposures(connection, *key, sightings, pruned)
+            mismatches = (
+                _save_mismatches(connection, *key, found, sender) if sender and found else 0
+            )
+            if before.is_final:
+                late_users = before.late_users + new_users.total()
+                health.update(
+                    connection,
+                    *key,
+                    late_users=late_users,
+                    mismatches=before.mismatches + mismatches,
+                )
+                continue
+            if days:
+                health.add_days(connection, *key, days)
             if new_users or mismatches:
                 health.update(
                     connection,
@@ -55,16 +71,45 @@ class Findings:
                 )
 
 
+def _drop_removed(
+    connection: Connection, phase: Any, sightings: Sightings, mismatches: list[Mismatch]
+) -> dict[str, set[str]]:
+    """Takes out what must not come back. Gives each group's users whose exposure was pruned."""
+
+    def users() -> Iterator[str]:
+        return chain(*sightings.values(), (mismatch.event.user_id for mismatch in mismatches))
+
+    erased, pruned = erasures.among(connection, users()), {}
+    if phase.pruned_exposures and not phase.is_final:
+        pruned = retention.pruned_among(connection, phase.experiment, phase.phase, users())
+    for (group, _), times in sightings.items():
+        for user in erased.union(pruned.get(group, ())):
+            times.pop(user, None)
+    mismatches[:] = [
+        Mismatch(event, expected)
+        for event, expected in mismatches
+        if event.user_id not in erased
+        and (event.id or event.user_id not in pruned.get(event.group or "", ()))
+    ]
+    return pruned
+
+
 def _save_exposures(
-    connection: Connection, experiment: str, phase: int, sightings: Sightings
-) -> tuple[Counter[str], int]:
-    """The number of new users in each group, and of users who are newly in several."""
+    connection: Connection,
+    experiment: str,
+    phase: int,
+    sightings: Sightings,
+    pruned: dict[str, set[str]],
+) -> tuple[Counter[str], int, Counter[tuple[str, int]]]:
+    """The new users of each group, those newly in several, and the change by group and day."""
     new_users: Counter[str] = Counter()
-    if not sightings:
-        return new_users, 0
-    known = exposures.known(connection, experiment, phase, set().union(*sightings.values()))
-    several_before = _in_several(known)
     days: Counter[tuple[str, int]] = Counter()
+    if not sightings:
+        return new_users, 0, days
+    known = exposures.known(connection, experiment, phase, set().union(*sightings.values()))
+    for group, users in pruned.items():
+        known.setdefault(group, {}).update(dict.fromkeys(users, 0))
+    several_before = _in_several(known)
     for (group, version), times in sightings.items():
         stored = known.setdefault(group, {})
         firsts = {user: time for user, time in times.items() if time < stored.get(user, time + 1)}
@@ -77,9 +122,7 @@ def _save_exposures(
             new_users[group] += len(firsts) - len(bettered)
             stored |= firsts
             exposures.put(connection, experiment, phase, group, version, firsts)
-    if days:
-        health.add_days(connection, experiment, phase, days)
-    return new_users, _in_several(known) - several_before
+    return new_users, _in_several(known) - several_before, days
 
 
 def _in_several(users_by_group: dict[str, dict[str, int]]) -> int:

@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -11,16 +12,18 @@ from pydantic import Field
 
 from assign.audit import Sample, Sampled, tie_break
 from assign.audit.base import Json
+from assign.audit.erasure import PSEUDONYM
 from assign.audit.events import content_digest, read_event, time_text
 from assign.audit.manifest import MANIFEST_FORMAT, DrawnGroup, Manifest, RefusedEvent, day_numbers
 from assign.audit.scope import EventReservoir, kept_contents, ranked_within
 from assign.engine.times import format_time
-from assign.errors import NotFound
+from assign.errors import Invalid, NotFound
 from assign.services import catalog
+from assign.services.audit.erased import erase_from_draw
 from assign.services.audit.samples import DayRange, Samples, Stored, read_stored
 from assign.services.fields import Key, Model, Time
 from assign.services.records import Experiment
-from assign.store import config
+from assign.store import config, erasures
 from assign.store.audit import batches, draws, streams
 from assign.store.database import Connection, Database
 
@@ -49,6 +52,11 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         stored = read_stored(connection, key, new.sampler, new, new.size)
         newest = max((time for _, time in streams.marks(connection, [key])[key]), default=None)
         refusals = batches.refusals_for(connection, key)
+    if kept_from := stored.pruned_before:
+        if new.last and new.last < kept_from:
+            problem = f"retention has deleted the samples of the days before {kept_from}"
+            raise Invalid(problem, field="to", code="pruned")
+        new = new.model_copy(update={"first": kept_from})
     merged = stored.reservoirs()
     samples = stored.samples(merged)
     manifest = Manifest(
@@ -66,6 +74,7 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         config=stored.audited.timeline.periods,
         groups={group: DrawnGroup.of(sample) for group, sample in samples.groups.items()},
         refused=[] if newest is None else _refused(stored, merged, refusals, new, newest),
+        erased_users=_erased_users(stored),
     ).sealed()
     rows = [
         _row(manifest.id, group, position, event)
@@ -81,7 +90,11 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         events=len(rows),
     )
     with database.write() as connection:
+        # An erasure is either recorded by now, or will find this draw.
+        streams.hold_config(connection)
         draws.add(connection, dict(summary) | {"manifest": manifest.model_dump_json()}, rows)
+        for user_id in erasures.among(connection, _named_users(manifest, samples)):
+            manifest = erase_from_draw(connection, manifest.id, user_id) or manifest
     what = {"draw": manifest.id, "experiment": key, "sampler": new.sampler, "actor": actor}
     log.info("draw_frozen", **what, seed=manifest.seed, checksum=manifest.checksum)
     return manifest
@@ -107,7 +120,7 @@ def draw_samples(database: Database, draw_id: str) -> Samples:
         rows = draws.events(connection, draw_id)
     kind = manifest.sampler.kind
     groups: dict[str, Sample[Json]] = {
-        key: Sample(kind, [], group.threshold, group.received, group.capped_users)
+        key: Sample(kind, [], group.threshold, group.received, group.capped_users, group.erased)
         for key, group in manifest.groups.items()
     }
     for row in rows:
@@ -123,6 +136,19 @@ def _manifest(connection: Connection, draw_id: str) -> Manifest:
     if text is None:
         raise NotFound(f"no draw {draw_id[:200]!r}", code="unknown_draw")
     return Manifest.model_validate_json(text)
+
+
+def _erased_users(stored: Stored) -> list[str]:
+    """Those who hold a place, and those whose events an override or condition once steered."""
+    placed = {row.user_id for group in stored.groups.values() for row in group.erased}
+    return sorted(placed.union(PSEUDONYM.findall(json.dumps(stored.audited.timeline.periods))))
+
+
+def _named_users(manifest: Manifest, samples: Samples) -> Iterator[str]:
+    yield from (event.item["user_id"] for each in samples.groups.values() for event in each.events)
+    yield from (event.user_id for event in manifest.refused)
+    for period in manifest.config:
+        yield from (override["user_id"] for override in period["definition"]["overrides"])
 
 
 def _row(draw_id: str, group: str, position: int, event: Sampled[Json]) -> dict[str, object]:
@@ -161,5 +187,7 @@ def _refused(
             threshold = merged[group].threshold if group in merged else None
             for event, _ in ranked_within(formula, stored.scope.covered(cell), threshold):
                 if (digest := content_digest(event.content())) not in kept:
-                    found[digest] = RefusedEvent(id=event.id, digest=digest, code=codes[event.id])
+                    found[digest] = RefusedEvent(
+                        id=event.id, user_id=event.user_id, digest=digest, code=codes[event.id]
+                    )
     return sorted(found.values(), key=lambda refused: refused.id)

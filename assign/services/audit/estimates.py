@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import date
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -36,6 +37,8 @@ class GroupEstimates(Model):
     received: int
     sampled: int
     """The sampled events in the subset, on which the figures rest."""
+    erased: int
+    """Sampled events, or users, that were erased. The figures are for everyone else."""
     count: Estimate | None
     total: Estimate | None
     """Of `value`. Null if no sampled event has one."""
@@ -46,6 +49,8 @@ class Estimates(Model):
     """`low` and `high` bound a 95% interval."""
 
     groups: dict[str, GroupEstimates]
+    pruned_before: date | None
+    """Set if retention has cut the range short: the figures cover no earlier day."""
 
 
 class _Subset(Model):
@@ -56,7 +61,8 @@ def estimate_groups(samples: Samples, query: EstimateQuery) -> Estimates:
     where = _subset(query)
     percents = [float(percent) for percent in query.percentiles.split(",")]
     return Estimates(
-        groups={key: _estimates(sample, where, percents) for key, sample in samples.groups.items()}
+        groups={key: _estimates(sample, where, percents) for key, sample in samples.groups.items()},
+        pruned_before=samples.pruned_before,
     )
 
 
@@ -70,6 +76,7 @@ def _estimates(
     return GroupEstimates(
         received=sample.received,
         sampled=sum(where(event.item) for event in sample.events),
+        erased=sample.erased,
         count=_writable(estimate_count(sample, where)),
         total=_writable(estimate_total(sample, value, where)),
         percentiles=[

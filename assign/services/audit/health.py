@@ -14,6 +14,8 @@ from assign.services.records import Experiment, Phase
 from assign.services.worker import Worker
 from assign.store.audit import health, streams
 
+_REMOVALS = ("erased_exposures", "pruned_exposures", "late_users")
+
 
 class HealthSummary(Model):
     phase: int
@@ -64,6 +66,12 @@ class Health(HealthSummary):
     dropped_exposures: int
     """By all SDK processes, over the experiment's life."""
     dropped_events: int
+    erased_exposures: int = 0
+    """Gone on request. Like those that retention has pruned, they stay in the counts."""
+    pruned_exposures: int = 0
+    late_users: int = 0
+    """Exposed after retention forgot the users of this phase, which had ended. They are in no
+    other count, as they may have been counted before."""
 
 
 def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
@@ -94,6 +102,7 @@ def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
             for row in examples
         ],
         unfiled_events=unfiled,
+        **{name: getattr(counters, name) for name in _REMOVALS if counters},
     )
 
 

@@ -16,12 +16,13 @@ from assign.audit.events import MAX_SECONDS_AHEAD, Event, read_event
 from assign.audit.filing import Cell
 from assign.errors import AssignError, Unavailable
 from assign.services.audit import sampling
-from assign.services.audit.batches import Receipt, read_each, refusals
+from assign.services.audit.batches import Receipt, expired, read_each, refusals
 from assign.services.audit.counting import Findings, Mismatch
 from assign.services.audit.timelines import Audited
 from assign.services.snapshots import LoadedConfig
 from assign.services.tokens import Token
 from assign.services.worker import Worker
+from assign.store import erasures
 from assign.store.audit import batches, streams
 from assign.store.database import Connection
 
@@ -51,11 +52,12 @@ def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Rec
         named = [key for key in keys if key is not None]
         audited = worker.timelines.get(config, config.experiments if None in keys else named)
         refused = refusals(events, audited, time.time() + MAX_SECONDS_AHEAD)
-        filed = _file([events[index] for index in events if index not in refused], audited)
+        errors = refused | expired(events, config.first_sample_day)
+        filed = _file([events[index] for index in events if index not in errors], audited)
         with worker.database.write() as connection:
             if streams.hold_config(connection) == config.identity:
                 _save(connection, config, audited, filed, digest, sender, events, refused)
-                return Receipt.of(len(items), malformed | refused)
+                return Receipt.of(len(items), malformed | errors)
         worker.config.refresh()
     raise Unavailable("the config keeps changing")
 
@@ -81,7 +83,8 @@ def _save(
     counted.findings.save(connection, sender)
     if number is not None:
         rows = [_refusal(digest, events[index], error) for index, error in refused.items()]
-        batches.add_refusals(connection, rows)
+        erased = erasures.among(connection, {events[i].user_id for i in refused}) if rows else ()
+        batches.add_refusals(connection, [row for row in rows if row["user_id"] not in erased])
         batches.forget_old(connection, number)
 
 

@@ -1,21 +1,22 @@
 """Reading a sampler's sample over a range of days."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from assign.audit import Sample, Sampled
 from assign.audit.base import Json
 from assign.audit.events import read_event
-from assign.audit.manifest import day_numbers
+from assign.audit.manifest import day_date, day_numbers
 from assign.audit.scope import EventReservoir, SamplerScope, add_events, new_reservoir
 from assign.errors import Invalid, NotFound
 from assign.services import catalog
 from assign.services.audit.timelines import Audited, load_audited
 from assign.services.fields import Model
 from assign.services.records import Experiment
+from assign.store import retention
 from assign.store.audit import reservoirs
 from assign.store.database import Connection, Database
 
@@ -62,6 +63,8 @@ class GroupSample(Model):
     threshold: float | None
     capped_users: list[str]
     """Users with more events than `history_cap`, of which a sample is kept."""
+    erased: int
+    """Sampled events, or users, that were erased. The others are a fair sample of the rest."""
     events: list[SampledEvent]
     """In rank order."""
 
@@ -71,6 +74,8 @@ class SamplesAnswer(Model):
     sampler: SamplerScope
     seed: str
     groups: dict[str, GroupSample]
+    pruned_before: date | None
+    """Set if retention has cut the range short: the sample covers no earlier day."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ class Samples:
     sampler: SamplerScope
     seed: str
     groups: dict[str, Sample[Json]]
+    pruned_before: date | None = None
 
     def answer(self) -> SamplesAnswer:
         groups = {
@@ -86,13 +92,25 @@ class Samples:
                 received=sample.received,
                 threshold=sample.threshold,
                 capped_users=sample.capped_users,
+                erased=sample.erased,
                 events=list(map(SampledEvent.of, sample.events)),
             )
             for group, sample in self.groups.items()
         }
         return SamplesAnswer(
-            experiment=self.experiment, sampler=self.sampler, seed=self.seed, groups=groups
+            experiment=self.experiment,
+            sampler=self.sampler,
+            seed=self.seed,
+            groups=groups,
+            pruned_before=self.pruned_before,
         )
+
+
+class StoredGroup(NamedTuple):
+    received: int
+    threshold: float | None
+    contents: list[Json]
+    erased: list[Any]
 
 
 @dataclass(frozen=True)
@@ -103,25 +121,31 @@ class Stored:
     scope: SamplerScope
     seed: str
     size: int
-    groups: dict[str, tuple[int, list[Json]]]
+    groups: dict[str, StoredGroup]
+    pruned_before: date | None
 
     def reservoirs(self) -> dict[str, EventReservoir]:
         merged = {}
-        for group, (_, contents) in self.groups.items():
+        for group, (_, _, contents, _) in self.groups.items():
             merged[group] = new_reservoir(self.scope.formula(self.seed, self.size))
             add_events(merged[group], list(map(read_event, contents)))
         return merged
 
     def samples(self, merged: dict[str, EventReservoir]) -> Samples:
         groups = {}
-        for group, (received, contents) in self.groups.items():
+        for group, (received, threshold, contents, erased) in self.groups.items():
             sample = merged[group].sample(received=max(received, len(contents)))
+            if erased:
+                units = {row.unit for row in erased if threshold is None or row.rank < threshold}
+                sample = replace(sample.below(threshold), erased=len(units))
             is_whole = sample.threshold is None and not sample.capped_users
             if is_whole and self.scope.kind != "weighted":
                 # Every event is here, so even repeats in other batches can be left out.
-                sample = merged[group].sample(received=len(sample.events))
+                sample = replace(sample, received=len(sample.events))
             groups[group] = sample
-        return Samples(self.audited.experiment.key, self.scope, self.seed, groups)
+        return Samples(
+            self.audited.experiment.key, self.scope, self.seed, groups, self.pruned_before
+        )
 
 
 def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> Samples:
@@ -142,10 +166,16 @@ def read_stored(
     size = size or scope.size
     if size > scope.size:
         raise Invalid(f"must be at most the sampler's size, {scope.size:,}", field="size")
-    ids, received = reservoirs.in_days(connection, key, sampler, day_numbers(days.first, days.last))
+    wanted, pruned_before = day_numbers(days.first, days.last), None
+    # Until the pruning has got through them, older days are partly there.
+    if (kept_from := retention.first_day(connection, "samples")) > max(wanted.start, 0):
+        wanted, pruned_before = range(kept_from, wanted.stop), day_date(kept_from)
+    ids, received = reservoirs.in_days(connection, key, sampler, wanted)
     groups = {}
     for group in dict.fromkeys([*experiment.weights, *sorted(ids)]):
         own = ids.get(group, [])
         limit = reservoirs.threshold_of(connection, own, size)
-        groups[group] = received[group], reservoirs.events(connection, own, limit)
-    return Stored(audited, scope, formula.seed, size, groups)
+        groups[group] = StoredGroup(
+            received[group], limit, *reservoirs.events(connection, own, limit)
+        )
+    return Stored(audited, scope, formula.seed, size, groups, pruned_before)

@@ -6,6 +6,7 @@ from assign.audit import Sampler, tie_break
 from assign.audit.events import Event
 from assign.audit.filing import Cell
 from assign.audit.scope import ranked_within
+from assign.services.audit.erased import screened
 from assign.services.audit.timelines import Audited
 from assign.store.audit import reservoirs
 from assign.store.database import Connection
@@ -37,7 +38,7 @@ def sample(
             if sampler.kind == "users":
                 users = {str(row["unit"]) for row in contenders}
                 histories.append((reservoir, users, sampler.history_cap))
-    reservoirs.offer(connection, rows, sizes)
+    reservoirs.offer(connection, screened(connection, rows), sizes)
     for history in histories:
         reservoirs.cap_histories(connection, *history)
 

@@ -42,18 +42,19 @@ class Audited:
 
 
 class Timelines:
-    """Holds each experiment's past until the experiment changes."""
+    """Holds each experiment's past until the experiment changes, or the store is replaced."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._held: dict[str, Audited] = {}
+        self._held: dict[str, tuple[int, Audited]] = {}
 
     def get(self, config: LoadedConfig, keys: Collection[str]) -> dict[str, Audited]:
         """Those of `keys` that `config` has, as it has them or newer."""
         found, outdated = {}, []
         for key in config.experiments.keys() & keys:
-            held = self._held.get(key)
-            if held and held.experiment.updated_at == config.experiments[key].updated_at:
+            lineage, held = self._held.get(key, (None, None))
+            is_same = held and held.experiment.updated_at == config.experiments[key].updated_at
+            if held and is_same and lineage == config.lineage:
                 found[key] = held
             else:
                 outdated.append(key)
@@ -61,7 +62,7 @@ class Timelines:
             with self._database.read() as connection:
                 loaded = load_audited(connection, outdated)
             found |= loaded
-            self._held |= loaded
+            self._held |= {key: (config.lineage, each) for key, each in loaded.items()}
         return found
 
 

@@ -3,7 +3,19 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Connection, Index, Integer, Table, Text, select
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Index,
+    Integer,
+    Table,
+    Text,
+    false,
+    select,
+)
 
 from assign.store.audit.dialects import Insert, upsert
 from assign.store.schema import RowId, UtcTime, metadata
@@ -20,6 +32,11 @@ phases = Table(
     Column("users", JSON, nullable=False),
     Column("users_in_several_groups", BigInteger, nullable=False),
     Column("mismatches", BigInteger, nullable=False),
+    Column("erased_exposures", BigInteger, nullable=False, server_default="0"),
+    Column("pruned_exposures", BigInteger, nullable=False, server_default="0"),
+    # Retention has forgotten who was counted, so further users go to `late_users`.
+    Column("is_final", Boolean, nullable=False, server_default=false()),
+    Column("late_users", BigInteger, nullable=False, server_default="0"),
 )
 
 days = Table(

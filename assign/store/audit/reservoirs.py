@@ -1,7 +1,7 @@
 """One reservoir for each sampler, group and UTC day, with the events of its k+1 smallest ranks.
 
 A unit is what is ranked: an event's id, or its user's id in a `users` sampler. Writers hold the
-lock on the experiment's stream.
+lock on the experiment's stream. A row with no event holds the place of an erased user's unit.
 """
 
 import json
@@ -111,10 +111,15 @@ _drop_beyond_cap = entries.delete().where(
 )
 
 
+def put(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(_offer(connection), rows)
+
+
 def offer(connection: Connection, rows: list[dict[str, Any]], sizes: dict[int, int]) -> None:
     """Keeps `size + 1` ranks in each reservoir of `sizes`. Readers settle equal ranks."""
     if rows:
-        connection.execute(_offer(connection), rows)
+        put(connection, rows)
         limits = [{"reservoir": id, "size": size} for id, size in sizes.items()]
         connection.execute(_lower_threshold, limits)
         connection.execute(_drop_surplus, [{"reservoir": id} for id in sizes])
@@ -166,8 +171,13 @@ def threshold_of(connection: Connection, ids: Sequence[int], size: int) -> float
     return limit
 
 
-def events(connection: Connection, ids: Sequence[int], limit: float | None) -> list[Any]:
-    query = select(entries.c.event).where(entries.c.reservoir_id.in_(ids))
+def events(
+    connection: Connection, ids: Sequence[int], limit: float | None
+) -> tuple[list[Any], list[Any]]:
+    """The events' contents, and the unit, user and rank of each erased place."""
+    query = select(entries.c["event", "unit", "user_id", "rank"])
+    query = query.where(entries.c.reservoir_id.in_(ids))
     if limit is not None:
         query = query.where(entries.c.rank <= limit)
-    return [json.loads(event) for event in connection.scalars(query)]
+    rows = connection.execute(query).all()
+    return [json.loads(row.event) for row in rows if row.event], [r for r in rows if not r.event]

@@ -1,0 +1,25 @@
+from contextlib import closing
+
+import click
+
+from assign.cli.context import actor, print_json, reason_option
+from assign.logs import configure_logging
+from assign.services.erasures import NewErasure, erase_user
+from assign.services.fields import validate
+from assign.services.installation import open_existing
+from assign.services.worker import Worker
+from assign.settings import load_settings
+
+
+@click.command()
+@click.argument("user_id")
+@reason_option
+def command(user_id: str, reason: str) -> None:
+    """Erase one user's data for good, and store none of theirs from now on."""
+    new = validate(NewErasure, {"user_id": user_id, "reason": reason})
+    configure_logging()
+    settings = load_settings()
+    open_existing(settings).close()
+    worker = Worker(settings)
+    with closing(worker.database):
+        print_json(erase_user(worker, actor(), new))

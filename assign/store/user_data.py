@@ -1,0 +1,114 @@
+"""Finding and removing what the tables hold of one user."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Table, exists, or_, select, true, tuple_
+
+from assign.audit.erasure import redacted
+from assign.store.audit import health
+from assign.store.audit.batches import refusals
+from assign.store.audit.dialects import is_sqlite
+from assign.store.audit.draws import draw_events, draws
+from assign.store.audit.exposures import exposures
+from assign.store.audit.reservoirs import entries, reservoirs
+from assign.store.history import changes
+from assign.store.retention import fingerprints, pruned_users
+from assign.store.reviews.reviews import reviews
+from assign.store.reviews.verdicts import review_verdicts
+
+
+def remove_exposures(connection: Connection, user_id: str) -> int:
+    """Also their mismatches. The counters of health stay, as nobody can be told from them."""
+    if not is_sqlite(connection):
+        # Waits for writers that asked about this user before the erasure was recorded.
+        connection.exec_driver_sql(f"LOCK TABLE {health.phases.name} IN EXCLUSIVE MODE")
+
+    def remove(table: Table, **user: object) -> list[tuple[str, int]]:
+        phase = table.c["experiment", "phase"]
+        # Naming every phase lets the primary key find the user.
+        in_any = tuple_(*phase).in_(select(health.phases.c["experiment", "phase"]))
+        rows = connection.execute(table.delete().where(in_any).filter_by(**user).returning(*phase))
+        return [(experiment, number) for experiment, number in rows]
+
+    removed = Counter(remove(exposures, user_id=user_id))
+    for (experiment, phase), count in removed.items():
+        erased = health.phases.c.erased_exposures + count
+        own = health.phases.update().filter_by(experiment=experiment, phase=phase)
+        connection.execute(own.values(erased_exposures=erased))
+    remove(pruned_users, fingerprint=min(fingerprints(connection, [user_id])))
+    remove(health.mismatched_users, user_id=user_id)
+    remove(health.examples, user_id=user_id)
+    return removed.total()
+
+
+def remove_refusals(connection: Connection, user_id: str) -> None:
+    connection.execute(refusals.delete().filter_by(user_id=user_id))
+
+
+def reservoir_ids(connection: Connection) -> list[int]:
+    return list(connection.scalars(select(reservoirs.c.id)))
+
+
+def reservoirs_holding(connection: Connection, ids: Sequence[int], user_id: str) -> list[int]:
+    query = select(entries.c.reservoir_id).where(entries.c.reservoir_id.in_(ids)).distinct()
+    return list(connection.scalars(query.filter_by(user_id=user_id)))
+
+
+def take_sampled(connection: Connection, reservoir: int, user_id: str) -> list[dict[str, Any]]:
+    """Deletes and returns them, under the lock that a writer of the reservoir takes first."""
+    connection.execute(select(reservoirs.c.id).filter_by(id=reservoir).with_for_update())
+    own = entries.delete().filter_by(reservoir_id=reservoir, user_id=user_id)
+    return [dict(row) for row in connection.execute(own.returning(entries)).mappings()]
+
+
+def may_be_in_draw(connection: Connection, draw_id: str, user_id: str, spelling: str) -> bool:
+    """`spelling` is the id as a manifest's JSON has it."""
+    drawn = exists().where(draw_events.c.draw_id == draw_id, draw_events.c.user_id == user_id)
+    named = draws.c.manifest.contains(spelling, autoescape=True)
+    return bool(connection.scalar(select(or_(drawn, named)).where(draws.c.id == draw_id)))
+
+
+def draw_owners(connection: Connection, draw_id: str) -> dict[str, list[str]]:
+    """The user of each event, by group and in rank order."""
+    query = select(draw_events.c.group_key, draw_events.c.user_id).filter_by(draw_id=draw_id)
+    owners = defaultdict(list)
+    for group, user_id in connection.execute(query.order_by(draw_events.c.position)):
+        owners[group].append(user_id)
+    return owners
+
+
+def remove_from_draw(
+    connection: Connection, draw_id: str, user_id: str, manifest: str, items: int
+) -> None:
+    """The review's `items` that show the user go too, with their claims and verdicts."""
+    gone = connection.execute(draw_events.delete().filter_by(draw_id=draw_id, user_id=user_id))
+    draw = draws.update().filter_by(id=draw_id)
+    connection.execute(draw.values(manifest=manifest, events=draws.c.events - gone.rowcount))
+    review = reviews.update().filter_by(draw_id=draw_id)
+    connection.execute(review.values(items=reviews.c["items"] - items))
+
+
+def redact_reviews(connection: Connection, user_id: str, draw_id: str | None) -> None:
+    """Of one draw, or of all."""
+    for column in (reviews.c.title, reviews.c.instructions, review_verdicts.c.note):
+        within = true() if draw_id is None else column.table.c.draw_id == draw_id
+        _redact(connection, column, user_id, within)
+
+
+def redact_reasons(
+    connection: Connection, user_id: str, change_ids: Collection[int] | None
+) -> None:
+    """Of some changes, or of all."""
+    within = true() if change_ids is None else changes.c.id.in_(change_ids)
+    _redact(connection, changes.c.reason, user_id, within)
+
+
+def _redact(connection: Connection, column: Column[str], user_id: str, within: Any) -> None:
+    table = column.table
+    [key] = table.primary_key
+    query = select(key, column).where(within, column.contains(user_id, autoescape=True))
+    for row, prose in connection.execute(query.order_by(key).with_for_update()).all():
+        change = {column: redacted(prose, user_id)}
+        connection.execute(table.update().where(key == row).values(change))
