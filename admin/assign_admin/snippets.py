@@ -17,7 +17,7 @@ def snippets(experiment: Experiment) -> dict[str, str]:
     question: dict[str, object] = {"experiment": experiment.key, "user_id": "user-42"}
     if attributes:
         question["attributes"] = attributes
-    arguments = f'{key}, "user-42"' + (f", {attributes!r}" if attributes else "")
+    arguments = f'{key}, "user-42"' + (f", {_literal(attributes)}" if attributes else "")
     group = _literal(experiment.groups[-1].key)
     return {
         "Python": f"""\

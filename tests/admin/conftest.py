@@ -1,8 +1,12 @@
 from functools import cache
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.admin import Tab, person
+
+# The limit catches a hang, and tests no speed.
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="session")

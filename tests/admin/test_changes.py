@@ -1,11 +1,15 @@
 """Previews, history and lists, over HTTP."""
 
 import html
+import math
 import re
 
 import pytest
 
+from assign.audit.sample_size import Goal, users_needed
+from assign.services.client_reports import ClientRegister, ClientReport
 from assign.services.history import differences
+from assign.services.snapshots import LiveConfig
 from assign_admin.differences import readable
 from tests.support.admin import fields, person
 from tests.support.servers import HALVES, answer, unique
@@ -99,6 +103,54 @@ def test_the_list_is_searched_and_paged(sqlite_server, staff):
 
     assert listed() + listed(page=2) == keys[:0:-1]
     assert listed(status="archived") == keys[:1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"start_at": "2999-01-01T09:30:00Z"}, "Users get groups from 1 Jan 2999, 09:30 UTC"),
+        ({"end_at": "2001-01-01T00:00:00Z"}, "Its schedule has ended"),
+    ],
+)
+def test_an_experiment_outside_its_schedule_is_not_called_running(
+    sqlite_server, staff, settings, said
+):
+    page = text(staff("reviewer").get(f"/experiments/{sqlite_server.create(**settings)['key']}"))
+    assert said in page
+    assert "Running" not in page
+    assert "Edit" not in page
+
+
+def test_an_archived_experiment_is_restored_once(sqlite_server, staff):
+    key = sqlite_server.create(status="archived", winner="control")["key"]
+    staff("editor").submit(f"/experiments/{key}/status/restore", do="save")
+    assert sqlite_server.groups(key, ["u"]) == ["control"]
+    assert staff("editor").get(f"/experiments/{key}/status/restore").status_code == 409
+
+
+def test_health_shows_earlier_phases_and_troubled_clients(sqlite_server, staff):
+    key = sqlite_server.create()["key"]
+    answer(sqlite_server.service.post("/v1/assign", json={"experiment": key, "user_id": "u"}))
+    staff("editor").submit(f"/experiments/{key}/restart", do="save")
+    report = ClientReport(
+        id=key, sequence=1, name="kiosk", host="h", version="1", dropped_exposures={key: 1_200}
+    )
+    with sqlite_server.database() as database:
+        ClientRegister(database, LiveConfig(database)).note(report)
+    url = f"/experiments/{key}/health"
+    latest = text(staff("reviewer").get(url))
+    assert "Nobody has been exposed in this phase" in latest
+    assert "dropped 1,200 exposures" in latest
+    assert "kiosk SDK 1 · h Out of date" in latest
+    assert "Exposed users 1 Each" in text(staff("reviewer").get(url, params={"phase": 1}))
+
+
+def test_the_calculator_plans_an_average_over_unequal_groups(staff):
+    query = {"metric": "mean", "baseline": "40", "deviation": "50", "weights": "2:1:1"}
+    sizes = users_needed(Goal(40, 0.1, 50), [2, 1, 1])
+    page = text(staff("reviewer").get("/calculator", params=query | {"traffic": "10"}))
+    assert " + ".join(f"{size:,}" for size in sizes) in page
+    assert f"Duration {math.ceil(sum(sizes) / 1_000)} days" in page
 
 
 def test_a_lookup_explains_a_past_time(sqlite_server, staff):

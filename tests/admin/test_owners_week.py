@@ -18,10 +18,12 @@ USERS = [f"user-{number}" for number in range(1_000)]
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).last.click()
+    getattr(page, "page", page).wait_for_load_state()
 
 
 def follow(page, name):
     page.get_by_role("link", name=name, exact=True).first.click()
+    page.wait_for_load_state()
 
 
 def choose_from_menu(page, name):

@@ -15,6 +15,7 @@ TARGETING = [
         ]
     },
 ]
+LONG_KEY = "k" * 128
 EMPTY_PAGES = ["", "new-experiment", "lookup", "layers", "holdouts", "history?kind=layer"]
 FULL_PAGES = [
     "",
@@ -27,8 +28,6 @@ FULL_PAGES = [
     "experiments/checkout/ramp",
     "experiments/checkout/reweight",
     "experiments/checkout/restart",
-    "experiments/checkout/stop",
-    "experiments/checkout/status/pause",
     "experiments/ranking/health",
     "experiments/pricing/health",
     "experiments/banner/health",
@@ -36,6 +35,8 @@ FULL_PAGES = [
     "experiments/new/health",
     "experiments/new/qa",
     "experiments/emails",
+    f"experiments/{LONG_KEY}",
+    f"experiments/{LONG_KEY}/stop",
     "experiments/absent",
     "lookup?user_id=user-0&attributes=country%3DUS",
     "layers",
@@ -106,4 +107,6 @@ def fill(server):
     expose(server.service, "banner", users, groups)
     wrong = ["control" if group == "treatment" else "treatment" for group in groups[:30]]
     expose(server.client("service", "ios-app"), "banner", users[:30], wrong)
+    long = [{"key": f"{n}{'G' * 100}", "weight": 1, "payload": "p" * 300} for n in range(10)]
+    server.create(key=LONG_KEY, name="N" * 200, owner="O" * 200, groups=long, status="paused")
     invitation_url(server, "reviewer", "reviewer@example.com")

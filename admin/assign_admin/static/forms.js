@@ -67,4 +67,8 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
-document.querySelector("[aria-invalid]")?.focus();
+// Go to the first error, unless news of a colleague's change is to be read first.
+if (!document.querySelector(".banner.warn")) {
+  document.querySelector("form .error")?.scrollIntoView({ block: "center" });
+  document.querySelector("[aria-invalid]")?.focus();
+}

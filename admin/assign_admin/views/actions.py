@@ -81,8 +81,6 @@ def restart(key: str) -> Answer:
 @page("GET POST /experiments/<key>/stop", Permission.EDIT)
 def stop(key: str) -> Answer:
     def read(form: Form) -> dict[str, Any]:
-        if form["do"] == "save" and not form["conclusion"].strip():
-            form.fail(Invalid("say what was decided, and why", field="conclusion"))
         winner, conclusion = form.get("winner", optional(LINE)), form.get("conclusion", PROSE)
         return {"status": "stopped", "winner": winner, "conclusion": conclusion}
 
@@ -112,7 +110,9 @@ def _act(
     proposal = proposals.propose(key, form, read(form))
     missed = proposals.missed_changes("experiment", key, revision, form)
     is_unseen = False
-    if proposal and form["do"] == "save":
+    if action == "stop" and form["do"] == "save" and not form["conclusion"].strip():
+        form.fail(Invalid("say what was decided, and why", field="conclusion"))
+    elif proposal and form["do"] == "save":
         is_unseen = form["previewed"] != proposal.digest
         if not is_unseen:
             with form.checking():
