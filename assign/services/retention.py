@@ -72,7 +72,7 @@ class Pruner:
             self._stopping.wait(CHECK_SECONDS)
 
     def _first_days(self) -> dict[Subject, int]:
-        today = int(time.time()) // DAY_SECONDS
+        today = _today()
         return {subject: today - days for subject, days in self.kept_days.items()}
 
     def _advance(self, actor: str, first_days: dict[Subject, int]) -> bool:
@@ -96,6 +96,10 @@ class Pruner:
                 if self._stopping.wait(PAUSE_SECONDS):
                     return removed
         return removed
+
+
+def _today() -> int:
+    return int(time.time()) // DAY_SECONDS
 
 
 def _sample_steps(database: Database, first_day: int) -> Steps:

@@ -7,8 +7,10 @@ from pathlib import Path
 from assign.services import experiments, invitations, sessions
 from assign.services.audit import draws, exposures, health, ingest, samples
 from assign.services.client_reports import ClientReport
+from assign.services.erasures import NewErasure, erase_user
 from assign.services.experiment_settings import ExperimentChange, NewExperiment
 from assign.services.installation import open_store
+from assign.services.retention import Pruner
 from assign.services.reviews import queue, verdicts
 from assign.services.tokens import NewToken, create_token
 from assign.services.worker import Worker
@@ -74,6 +76,9 @@ class Store:
             | {"group": other[group] if wrongly else group}
             for user, group in groups.items()
         ]
+        self.report(reports)
+
+    def report(self, reports):
         assert not exposures.report_exposures(self.worker, self.sender, reports).rejected
 
     def exposed(self, key="checkout"):
@@ -103,12 +108,16 @@ class Store:
         self.create(samplers=samplers(5), groups=groups, hypothesis=awkward)
         events = [event | {"payload": awkward} for event in backfill("checkout", 60)]
         self.send([*events, events[0] | {"id": "early", "time": moment(3_600)}])
-        self.expose([awkward, "\\N", *map(str, range(20))], LONG_AGO.isoformat())
+        self.expose(map(str, range(20)), LONG_AGO.isoformat())
+        self.expose([awkward, "\\N"], moment())
         self.expose(["stray"], moment(), wrongly=True)
         manifest = self.draw()
         self.review(manifest.id, limit=3, note=awkward)
         queue.claim(self.database, "reviewer", manifest.id)
         self._add_people()
+        erase_user(self.worker, "test", NewErasure(user_id="0"))
+        days = {"keep_exposures_days": 30}
+        Pruner(self.database, self.settings.model_copy(update=days)).prune("test")
         about = dict.fromkeys(("id", "name", "host", "version"), "shop")
         report = ClientReport(**about, sequence=1, dropped_events={"checkout": 2})
         self.worker.clients.note(report)
