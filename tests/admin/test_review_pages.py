@@ -47,6 +47,16 @@ def test_a_form_sent_twice_counts_once_and_leads_to_the_same_event(sqlite_server
     assert draw.get("report")["progress"]["reviewers"] == {visitor.email: 1}
 
 
+def test_the_report_says_what_a_gap_has_cost(sqlite_server, staff):
+    visitor, draw = staff("reviewer"), Draw(sqlite_server, experiment_with_events(sqlite_server))
+    next_item(visitor, draw)
+    draw.work(sqlite_server.admin)
+    draw.close()
+    page = visitor.get(f"/draws/{draw.id}/report").text
+    assert "3 reviewed events not counted" in page
+    assert "no two groups to compare" in page
+
+
 def test_a_gap_is_announced_and_can_be_taken_over(sqlite_server, staff):
     visitor, draw = staff("reviewer"), Draw(sqlite_server, experiment_with_events(sqlite_server))
     held = draw.claim(sqlite_server.admin)
