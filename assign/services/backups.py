@@ -36,10 +36,8 @@ def restore(settings: Settings, file: Path, actor: str, *, replace: bool) -> Non
         migrate(restored)
         with config_transaction(restored, actor) as transaction:
             transaction.record_for_store("restored", {"backup": ascii(file.name)[1:-1]})
-        if not store.exists():
-            copy.rename(store)
-            return
         try:
+            # Not by renaming: SQLite would play a crashed store's journal into the new file.
             sqlite_files.copy(copy, store)
         except sqlite3.Error as error:
             raise Unavailable(

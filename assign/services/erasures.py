@@ -104,10 +104,10 @@ def list_erasures(database: Database) -> list[Erasure]:
 def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> list[str]:
     connection, spelling = transaction.connection, json.dumps(user_id)[1:-1]
     for key in sorted(set(history.mentioning(connection, Experiment.kind, spelling).values())):
-        before = catalog.get(connection, Experiment, key)
-        document = renamed(before.document(), user_id, name)
+        current = catalog.get(connection, Experiment, key)
+        document = renamed(current.document(), user_id, name)
         document["overrides"] = [each for each in document["overrides"] if each["user_id"] != name]
-        transaction.replace(before, Experiment.model_validate(document))
+        transaction.replace(current, Experiment.model_validate(document))
     rewritten = {}
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Table, Text, select, text
 
 from assign.audit.erasure import pseudonyms
-from assign.store.audit.dialects import is_sqlite
+from assign.store.audit.dialects import INDEX_SCANS, is_sqlite
 from assign.store.schema import UtcTime, metadata
 
 erasures = Table(
@@ -23,11 +23,15 @@ erasures = Table(
 )
 
 _STORE_IF_ANY = "SELECT store_id FROM store_state WHERE id = 1 AND EXISTS (SELECT 1 FROM erasures)"
-_AMONG = "SELECT pseudonym FROM erasures WHERE pseudonym {}"
-_SQLITE_AMONG = text(_AMONG.format("IN (SELECT value FROM json_each(:names))"))
-_POSTGRESQL_AMONG = text(
-    _AMONG.format("= ANY(ARRAY(SELECT json_array_elements_text(CAST(:names AS JSON))))")
-)
+_SQLITE_AMONG = text("""
+    SELECT pseudonym FROM json_each(:names) CROSS JOIN erasures WHERE pseudonym = value
+""")
+# OFFSET holds the planner to one index probe for each user, whatever size it takes the table for.
+_POSTGRESQL_AMONG = text("""
+    SELECT pseudonym FROM json_array_elements_text(CAST(:names AS JSON)) AS wanted (name), LATERAL (
+        SELECT pseudonym FROM erasures WHERE pseudonym = wanted.name OFFSET 0
+    ) AS found
+""")
 
 
 def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
@@ -36,6 +40,8 @@ def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
     if store_id is None:
         return set()
     by_name = pseudonyms(store_id, user_ids)
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(INDEX_SCANS)
     query = _SQLITE_AMONG if is_sqlite(connection) else _POSTGRESQL_AMONG
     found = connection.scalars(query, {"names": json.dumps(list(by_name))})
     return {by_name[name] for name in found}

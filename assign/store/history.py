@@ -35,6 +35,7 @@ changes = Table(
     Column("after", JSON(none_as_null=True)),
     Index(None, "kind", "key", "id"),
 )
+_SIDES = changes.c.before, changes.c.after
 
 
 def add(connection: Connection, **columns: Any) -> None:
@@ -68,16 +69,14 @@ def version_at(connection: Connection, time: datetime) -> int:
 
 def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:
     """The keys of the changes whose documents' JSON may hold `text`, by id."""
-    sides = (
-        cast(side, Text).contains(text, autoescape=True) for side in changes.c["before", "after"]
-    )
+    sides = (cast(side, Text).contains(text, autoescape=True) for side in _SIDES)
     query = select(changes.c.id, changes.c.key).filter_by(kind=kind).where(or_(*sides))
     return {id: key for id, key in connection.execute(query)}  # noqa: C416
 
 
 def documents(connection: Connection, id: int) -> list[Document | None]:
     """Before and after."""
-    return list(connection.execute(select(changes.c["before", "after"]).filter_by(id=id)).one())
+    return list(connection.execute(select(*_SIDES).filter_by(id=id)).one())
 
 
 def rewrite(

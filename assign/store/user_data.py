@@ -28,7 +28,7 @@ def remove_exposures(connection: Connection, user_id: str) -> int:
     def remove(table: Table, **user: object) -> list[tuple[str, int]]:
         phase = table.c["experiment", "phase"]
         # Naming every phase lets the primary key find the user.
-        in_any = tuple_(*phase).in_(select(health.phases.c["experiment", "phase"]))
+        in_any = tuple_(*phase).in_(select(*health.phases.c["experiment", "phase"]))
         rows = connection.execute(table.delete().where(in_any).filter_by(**user).returning(*phase))
         return [(experiment, number) for experiment, number in rows]
 

@@ -52,8 +52,9 @@ def leave_traces(store):
     store.create("listed", targeting=listed, overrides={USER: "control", "tester": "control"})
     store.create(samplers=samplers(40), overrides={USER: "control"}, reason=f"QA for {USER}.")
     store.change(overrides={})
-    store.expose([USER, *map(str, range(9))], moment())
-    store.expose([USER], moment(), wrongly=True)
+    store.create("plain")
+    store.expose([USER, *map(str, range(9))], moment(), "plain")
+    store.expose([USER], moment(), "plain", wrongly=True)
     batches = [
         [*her_events(), *live(20, experiment="checkout")],
         her_events(1, id=f"{USER}-refused", experiment="absent"),
@@ -80,12 +81,12 @@ def test_nothing_of_the_user_is_left_or_comes_back(store):
         *("reservoir_events", "refused_events", "draws", "draw_events", "review_verdicts"),
     }
     assert [event.user_id for event in manifests[0].refused] == [USER]
-    before = store.health()
+    before = store.health("plain")
 
     erased = erase(store, reason=f"Request 17 from {USER}")
 
     assert holders(store, USER) == holders(store, SECRET) == set()
-    assert (erased.exposures, erased.sampled_events) == (2, 4 * 13)
+    assert (erased.exposures, erased.sampled_events) == (3, 4 * 13)
     assert set(erased.draws) == {manifest.id for manifest in manifests}
     assert erased.experiments == ["checkout", "listed"]
     assert store.decide("tester", "listed").reason == "override"
@@ -100,11 +101,11 @@ def test_nothing_of_the_user_is_left_or_comes_back(store):
     for batch in batches:
         store.send(batch)
     store.send([*her_events(30), *her_events(1, id="new", experiment="absent")])
-    store.expose([USER], moment())
-    store.expose([USER], moment(), wrongly=True)
+    store.expose([USER], moment(), "plain")
+    store.expose([USER], moment(), "plain", wrongly=True)
     store.draw("users")
     assert holders(store, USER) == holders(store, SECRET) == set()
-    after = store.health()
+    after = store.health("plain")
     assert (after.users, after.mismatches) == (before.users, before.mismatches)
     assert (after.erased_exposures, after.mismatch_examples) == (2, [])
 

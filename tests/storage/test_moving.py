@@ -1,6 +1,5 @@
 import itertools
 import threading
-from contextlib import closing
 
 import psycopg
 import pytest
@@ -10,7 +9,7 @@ from assign.services.installation import open_store
 from assign.services.moving import move_store, reopen_store
 from assign.services.reviews.reports import read_report
 from assign.settings import Settings
-from assign.store import transfer
+from assign.store import sqlite_files, transfer
 from tests.support.events import backfill, health, live, received, sample
 from tests.support.ports import free_port
 from tests.support.servers import Server, answer
@@ -186,6 +185,27 @@ def test_a_move_that_fails_changes_neither_side(new_store, target, monkeypatch, 
     assert old.change(traffic=10).traffic == 10
 
 
+def test_a_target_that_is_lost_at_its_commit_leaves_no_two_stores(new_store, target, monkeypatch):
+    old, seal = new_store(), sqlite_files.seal
+
+    def seal_and_cut(connection):
+        seal(connection)
+        with psycopg.connect(target) as other:
+            other.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+
+    old.create()
+    with monkeypatch.context() as patch, pytest.raises(Unavailable, match="store reopen"):  # noqa: PT012
+        patch.setattr(sqlite_files, "seal", seal_and_cut)
+        move(old, target)
+    assert tables_at(target) == []
+    reopen_store(old.settings, "test")
+    move(old, target)
+    assert new_store(target).decide("user").group == old.decide("user").group
+
+
 def test_wrong_settings_are_named(new_store, target, tmp_path):
     old = new_store()
     for url in ("mysql://user:secret@localhost/db", f"sqlite:///{tmp_path}/other.db", "secret"):
@@ -199,5 +219,4 @@ def test_wrong_settings_are_named(new_store, target, tmp_path):
     assert not (tmp_path / "misspelt").exists()
     with pytest.raises(Invalid, match="already names PostgreSQL"):
         move(new_store(target), target)
-    with closing(open_store(old.settings)):
-        assert old.create()
+    assert old.create().key == "checkout"

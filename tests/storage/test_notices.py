@@ -7,7 +7,7 @@ from assign.services import store_notices
 from assign.services.backups import back_up, restore
 from assign.services.snapshots import LiveConfig
 from tests.support.events import live
-from tests.support.servers import Server, answer
+from tests.support.servers import HALVES, Server, answer
 from tests.support.waiting import eventually
 
 
@@ -64,6 +64,25 @@ def test_a_restore_is_noticed_across_a_restart_by_every_worker(store, save, monk
     assert notice_at_start(store) == first
     monkeypatch.setattr(store_notices, "NOTICE_LIFE", timedelta(0))
     assert notice_at_start(store) is None
+
+
+def test_spooled_exposures_of_a_lost_phase_are_not_counted_in_its_successor(store, save):
+    def spool(user_id):
+        store.worker.exposures.record(store.decide(user_id), user_id, 1e9)
+
+    def reweight(weight):
+        store.change(groups=[HALVES[0] | {"weight": weight}, HALVES[1]], confirm_moves=True)
+
+    store.create()
+    go_back = save()
+    store.change(name="Renamed")
+    spool("kept")
+    reweight(1)
+    spool("lost")
+    go_back()
+    reweight(99)
+    spool("new")
+    assert store.exposed() == {"kept", "new"}
 
 
 def test_a_file_put_in_the_stores_place_is_noticed_and_no_cache_survives(new_store):

@@ -106,11 +106,11 @@ class Store:
         awkward = 'tab\t new\nline \\N back\\slash "quoted" \\. 用户 🙂'
         groups = [HALVES[0] | {"payload": {"z": 1e-300, "a": [True, awkward]}}, HALVES[1]]
         self.create(samplers=samplers(5), groups=groups, hypothesis=awkward)
+        self.expose(["stray"], moment(), wrongly=True)
         events = [event | {"payload": awkward} for event in backfill("checkout", 60)]
         self.send([*events, events[0] | {"id": "early", "time": moment(3_600)}])
         self.expose(map(str, range(20)), LONG_AGO.isoformat())
         self.expose([awkward, "\\N"], moment())
-        self.expose(["stray"], moment(), wrongly=True)
         manifest = self.draw()
         self.review(manifest.id, limit=3, note=awkward)
         queue.claim(self.database, "reviewer", manifest.id)

@@ -26,6 +26,8 @@ class GroupCoverage(Model):
     received: int
     """The events that the sampler covered."""
     drawn: int
+    erased: int
+    """Drawn as well, and since erased on request. Rates are for everyone else."""
     counted: int
     """The items before the group's first gap, skipped ones included. Rates rest on these."""
     skipped: int
@@ -108,6 +110,7 @@ def _results(
         groups[group] = GroupCoverage(
             received=drawn.received,
             drawn=len({event.unit for event in drawn.events}),
+            erased=drawn.erased,
             counted=len(part.sample.events),
             skipped=part.count(None),
             after_gap=len(outcomes) - len(part.sample.events),

@@ -175,7 +175,7 @@ def events(
     connection: Connection, ids: Sequence[int], limit: float | None
 ) -> tuple[list[Any], list[Any]]:
     """The events' contents, and the unit, user and rank of each erased place."""
-    query = select(entries.c["event", "unit", "user_id", "rank"])
+    query = select(*entries.c["event", "unit", "user_id", "rank"])
     query = query.where(entries.c.reservoir_id.in_(ids))
     if limit is not None:
         query = query.where(entries.c.rank <= limit)

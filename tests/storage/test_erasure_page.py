@@ -1,0 +1,44 @@
+from tests.support.admin import PHONE, Tab, check_accessible, person
+from tests.support.events import health, live, send
+from tests.support.reviews import Draw
+from tests.support.servers import answer, unique
+
+
+def test_an_admin_sees_who_is_affected_and_then_erases(sqlite_server, browser):
+    key, user_id = sqlite_server.create()["key"], unique("<b>user")
+    answer(sqlite_server.service.post("/v1/assign", json={"experiment": key, "user_id": user_id}))
+    hers = live(1, "hers", experiment=key, user_id=user_id)
+    send(sqlite_server.service, hers + live(3, experiment=key))
+    draw = Draw(sqlite_server, key, blind=False)
+    draw.work(sqlite_server.admin)
+    tab = Tab(browser, sqlite_server, person(sqlite_server, "admin"), viewport=PHONE)
+    page = tab.page
+
+    def ask_for(typed):
+        page.goto("erasures")
+        page.get_by_label("User id").fill(typed)
+        page.get_by_role("button", name="Continue").click()
+        page.get_by_role("heading", name=f"Erase {typed}?").wait_for()
+
+    try:
+        ask_for(user_id.upper())
+        assert "No exposure is stored" in page.content()
+        ask_for(user_id)
+        assert "1 exposure, in 1 experiment" in page.content()
+        check_accessible(page)
+        assert health(sqlite_server, key)["erased_exposures"] == 0
+        page.get_by_role("button", name="Erase for good").click()
+        page.get_by_text("The user is erased.").wait_for()
+        check_accessible(page)
+        assert user_id[-8:] not in page.content() + page.url
+        page.goto(f"experiments/{key}/health")
+        assert "no longer stored" in page.content()
+        page.goto(f"experiments/{key}/samples")
+        assert "sampled, and 1 erased" in page.content()
+        page.goto(f"draws/{draw.id}/report")
+        assert "1 event of this draw was erased" in page.content()
+        page.goto("history?kind=erasure")
+        assert "requested erasure" in page.content()
+    finally:
+        tab.context.close()
+    assert tab.problems == []
