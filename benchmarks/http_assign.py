@@ -1,18 +1,18 @@
-"""`POST /v1/assign` on one worker against a do-nothing Flask route, and the worker's memory."""
+"""`POST /v1/assign` on one worker and each database, against a do-nothing Flask route."""
 
 import statistics
 import tempfile
 from collections import defaultdict
 
-import psutil
-
 from assign.services.config_files import ConfigFile, apply_config
 from benchmarks.decision import TARGETING
-from benchmarks.load import assign_script, flask_peer, requests_per_second
+from benchmarks.load import assign_script, flask_peer, put_under_load, quiet_logs
+from tests.support.postgres import Postgres
 from tests.support.servers import HALVES, Server
 
 EXPERIMENTS = 1_000
 ROUNDS = 3
+PEER = "do-nothing Flask route"
 
 
 def fill(server):
@@ -22,37 +22,42 @@ def fill(server):
         apply_config(database, "benchmark", ConfigFile(format=1, experiments=entries))
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server, flask_peer() as peer:
-        fill(server)
-        token = server.service.token
-        server.service.post("/v1/assign/all", json={"user_id": "compiles every experiment"})
-        looking = assign_script(folder, token, experiment="experiment-0", expose=False)
-        rates = defaultdict(list)
-        for turn in range(ROUNDS):
-            # A new experiment each round, so that every exposure is a user's first.
-            key = f"experiment-{turn + 1}"
-            contenders = {
-                "do-nothing Flask route": (peer, looking),
-                "assign, expose false": (server.url, looking),
-                "assign, exposures on": (server.url, assign_script(folder, token, experiment=key)),
-            }
-            for name, (url, script) in contenders.items():
-                rates[name].append(requests_per_second(url, script))
+def measure(folder, peer, sqlite, postgresql):
+    """Median rates, from rounds that take the contenders in turn."""
+    looking = assign_script(folder, sqlite.service.token, experiment="experiment-0", expose=False)
+    rates = defaultdict(list)
+    for turn in range(ROUNDS):
+        rates[PEER].append(put_under_load(peer, looking).rate)
+        rates["SQLite, expose false"].append(put_under_load(sqlite.url, looking).rate)
+        # A new experiment each round, so that every exposure is a user's first.
+        key = f"experiment-{turn + 1}"
+        for name, server in (("SQLite", sqlite), ("PostgreSQL", postgresql)):
+            script = assign_script(folder, server.service.token, experiment=key)
+            rates[name].append(put_under_load(server.url, script).rate)
             # Reading health drains the spool, which would otherwise slow the next contender.
             assert all(server.admin.get(f"/v1/experiments/{key}/health").json()["users"].values())
-        medians = {name: statistics.median(measured) for name, measured in rates.items()}
-        for name, rate in medians.items():
-            print(f"{name:26}{rate:9,.0f}/s {rate / medians['do-nothing Flask route']:6.2f}× Flask")
-        processes = psutil.Process(server.process.pid).children()
-        megabytes = max(process.memory_info().rss for process in processes) / 1e6
+    return {name: statistics.median(measured) for name, measured in rates.items()}
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Postgres(durable=True) as postgres,
+        Server(f"{folder}/sqlite") as sqlite,
+        Server(f"{folder}/postgresql", postgres.create_database()) as postgresql,
+        flask_peer() as peer,
+    ):
+        for server in (sqlite, postgresql):
+            fill(server)
+            server.service.post("/v1/assign/all", json={"user_id": "compiles every experiment"})
+        rates = measure(folder, peer, sqlite, postgresql)
+        for name, rate in rates.items():
+            print(f"{name:26}{rate:9,.0f}/s {rate / rates[PEER]:6.2f}× Flask")
+        print(f"PostgreSQL has {rates['PostgreSQL'] / rates['SQLite']:.2f}× the rate of SQLite")
+        megabytes = sqlite.worker_processes()[0].memory_info().rss / 1e6
         print(f"worker with {EXPERIMENTS:,} experiments: {megabytes:.0f} MB resident")
 
 
 if __name__ == "__main__":
-    import logging
-
-    import structlog
-
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    quiet_logs()
     main()

@@ -1,13 +1,16 @@
 """Load from wrk, and the do-nothing Flask route that it is compared with."""
 
 import json
+import logging
 import re
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
+import structlog
 from flask import Flask
 
 from tests.support.ports import free_port
@@ -63,8 +66,19 @@ end
     return script
 
 
-def requests_per_second(url, script):
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script, url]
+class Load(NamedTuple):
+    rate: float
+    p99: str
+
+
+def put_under_load(url, script):
+    command = ["wrk", "--latency", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script, url]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report, report
-    return float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1])
+    assert "Socket errors" not in report, report
+    rate, p99 = (re.search(rf"{name}\s+(\S+)", report)[1] for name in ("Requests/sec:", " 99%"))
+    return Load(float(rate), p99)
+
+
+def quiet_logs():
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))

@@ -1,6 +1,7 @@
 """Checking a request's token against the worker's snapshot."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from assign.api.endpoints import Headers
 from assign.errors import Forbidden, Unauthenticated
@@ -14,14 +15,23 @@ _NOBODY = Token(id="", name="", role="service", created_at=datetime.fromtimestam
 def authorise(worker: Worker, headers: Headers, permission: Permission | None) -> Token:
     if permission is None:
         return _NOBODY
-    scheme, _, secret = (headers.get("authorization") or "").partition(" ")
-    if scheme.lower() != "bearer":
-        secret = headers.get("x-api-key") or ""
-    if not secret:
-        raise Unauthenticated("send a token as `Authorization: Bearer TOKEN`")
-    token = worker.config.current.tokens.get(token_hash(secret.strip()))
+    digest = _bearer_hash(headers.get("authorization")) or _key_hash(headers)
+    token = worker.config.current.tokens.get(digest)
     if token is None:
         raise Unauthenticated("this token is unknown or revoked")
     if token.role not in PERMITTED_ROLES[permission]:
         raise Forbidden(f"a token with the role {token.role} may not {permission.value}")
     return token
+
+
+@lru_cache(maxsize=256)
+def _bearer_hash(header: str | None) -> str | None:
+    """Only the hashing is cached, so a revoked token stops working at once."""
+    scheme, _, secret = (header or "").partition(" ")
+    return token_hash(secret.strip()) if scheme.lower() == "bearer" and secret else None
+
+
+def _key_hash(headers: Headers) -> str:
+    if not (secret := headers.get("x-api-key")):
+        raise Unauthenticated("send a token as `Authorization: Bearer TOKEN`")
+    return token_hash(secret.strip())

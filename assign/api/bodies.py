@@ -46,17 +46,17 @@ class BodyReader:
             else:
                 body = await self._read_chunks(protocol, limit)
         except (ProtocolClosed, ProtocolError) as error:
-            raise Malformed("the body was cut short") from error
+            raise cut_short() from error
         except asyncio.CancelledError:
             if task in self._waiting:
                 raise
             task.uncancel()
-            raise TooSlow(f"the body must arrive within {BODY_SECONDS} seconds") from None
+            raise too_slow() from None
         finally:
             self._waiting.pop(task, None)
         if length is not None and len(body) != length:
             self.release(body)
-            raise Malformed("the body was cut short")
+            raise cut_short()
         return body
 
     def release(self, body: bytes) -> None:
@@ -94,6 +94,14 @@ async def _drain(chunks: Any) -> None:
         async with asyncio.timeout(0.5):
             while True:
                 await anext(chunks)
+
+
+def cut_short() -> Malformed:
+    return Malformed("the body was cut short")
+
+
+def too_slow() -> TooSlow:
+    return TooSlow(f"the body must arrive within {BODY_SECONDS} seconds")
 
 
 def _too_large(limit: int) -> TooLarge:

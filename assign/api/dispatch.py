@@ -39,7 +39,7 @@ class Route:
 
 class Routes:
     def __init__(self, meters: Meters, endpoints: list[Endpoint]) -> None:
-        self.fixed: dict[tuple[str, str], Route] = {}
+        self._fixed: dict[tuple[str, str], Route] = {}
         self._patterns: list[tuple[str, re.Pattern[str], Route]] = []
         self._admin, self._other = Route.declare(meters, "admin"), Route.declare(meters, "other")
         for endpoint in sorted(endpoints, key=lambda endpoint: not endpoint.inline):
@@ -50,10 +50,11 @@ class Routes:
                     pattern = re.compile(re.sub(r"{\w+}", hole, endpoint.path))
                     self._patterns.append((method, pattern, route))
                 else:
-                    self.fixed[method, endpoint.path] = route
+                    self._fixed[method, endpoint.path] = route
 
-    def search(self, method: str, path: str) -> Route:
-        """For a request that is not in `fixed`."""
+    def find(self, method: str, path: str) -> Route:
+        if found := self._fixed.get((method, path)):
+            return found
         for wanted, pattern, route in self._patterns:
             if method == wanted and pattern.fullmatch(path):
                 return route

@@ -1,4 +1,4 @@
-"""The first stop of every request, as a Granian RSGI application.
+"""The first stop of every request that `express` leaves, as a Granian RSGI application.
 
 It reads the body, answers inline endpoints itself, and passes the rest to Flask.
 """
@@ -13,6 +13,7 @@ from assign.api.access import authorise
 from assign.api.bodies import SMALL_BODY_BYTES, BodyReader, discard
 from assign.api.dispatch import Route, Routes
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
+from assign.api.express import Express
 from assign.api.lanes import Lane
 from assign.api.replies import error_reply
 from assign.api.wsgi_bridge import WsgiBridge
@@ -37,6 +38,7 @@ class Gateway:
         self.worker.start()
         self._bodies.watch(loop)
         self._strangers_bodies.watch(loop)
+        Express(self.worker, self._routes, loop).open()
 
     def __rsgi_del__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.worker.stop()
@@ -44,7 +46,7 @@ class Gateway:
     async def __rsgi__(self, scope: Scope, protocol: HTTPProtocol) -> None:
         began = perf_counter()
         method, path, headers, body = scope.method, scope.path, scope.headers, b""
-        route = self._routes.fixed.get((method, path)) or self._routes.search(method, path)
+        route = self._routes.find(method, path)
         endpoint = route.endpoint
         permission = endpoint.permission if endpoint else None
         bodies = self._bodies if permission else self._strangers_bodies

@@ -2,12 +2,14 @@
 
 import time
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
 
 from assign.api.endpoints import JSON_HEADERS, MAX_BATCH_BODY_BYTES, Call, Reply, Router
 from assign.engine import CompiledExperiment, Decision
+from assign.engine.user_ids import MAX_ID_LENGTH, user_id_text
 from assign.errors import NotFound
 from assign.services.fields import Flag, Model, UserId, validate
 from assign.services.json_input import read_json
@@ -28,12 +30,14 @@ class AssignRequest(User):
     expose: Flag = True
 
 
-class _FlatAssignRequest(AssignRequest):
+@with_config(ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, cache_strings="keys"))
+class _FlatAssignRequest(TypedDict):
     """Nearly every request is this simple, and one pass of pydantic's parser checks all of it."""
 
-    model_config = ConfigDict(strict=True, allow_inf_nan=False)
-
-    attributes: dict[str, str | bool | int | float | None] | None = None
+    experiment: str
+    user_id: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)] | int
+    attributes: NotRequired[dict[str, str | bool | int | float | None] | None]
+    expose: NotRequired[bool]
 
 
 class BatchRequest(Model):
@@ -57,7 +61,7 @@ class Assignments(Model):
     assignments: list[Assignment]
 
 
-_read_flat = _FlatAssignRequest.__pydantic_validator__.validate_json
+_read_flat = TypeAdapter(_FlatAssignRequest).validator.validate_json
 # Decisions are shared objects, so each is written as JSON once.
 _decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 
@@ -65,12 +69,15 @@ _decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 @route("POST /v1/assign", Permission.DECIDE, inline=True, body=AssignRequest, answer=Assignment)
 def assign(call: Call) -> Reply:
     """Which group is this user in?"""
-    request = _read_request(call.raw_body)
-    experiment, now = _experiment(call, request.experiment), time.time()
-    decision = experiment.decide(request.user_id, request.attributes or {}, now)
-    call.worker.meters.decided(decision)
-    if request.expose:
-        call.worker.exposures.record(decision, request.user_id, now)
+    worker, request, now = call.worker, _read_request(call.raw_body), time.time()
+    user_id = request["user_id"]
+    if not isinstance(user_id, str):
+        user_id = user_id_text(user_id)
+    experiment = _experiment(call, request["experiment"])
+    decision = experiment.decide(user_id, request.get("attributes") or {}, now)
+    worker.meters.decided(decision)
+    if request.get("expose", True):
+        worker.exposures.record(decision, user_id, now)
     return 200, JSON_HEADERS, _decision_json(decision)
 
 
@@ -107,14 +114,14 @@ def assign_all(call: Call) -> Reply:
     )
 
 
-def _read_request(body: bytes) -> AssignRequest:
+def _read_request(body: bytes) -> dict[str, Any]:
     if b"\\u0000" not in body:
         try:
-            request: AssignRequest = _read_flat(body)
+            request: dict[str, Any] = _read_flat(body)
             return request
         except ValidationError:
             pass
-    return validate(AssignRequest, read_json(body))
+    return dict(validate(AssignRequest, read_json(body)))
 
 
 def _experiment(call: Call, key: str) -> CompiledExperiment:

@@ -8,8 +8,8 @@ import json
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii as json_string
 from pathlib import Path
@@ -21,6 +21,7 @@ from assign.engine import Decision, Reason
 from assign.errors import Unavailable
 from assign.services.audit import spool_files
 from assign.services.audit.counting import MICROSECONDS, Findings
+from assign.services.audit.lost_phases import drop_lost_phases
 from assign.services.snapshots import LiveConfig
 from assign.store import config
 from assign.store.database import Database
@@ -45,6 +46,8 @@ class ExposureSpool:
         self._live = live
         self._root = data_dir.resolve() / "spool"
         self._writing = threading.Lock()
+        self._unwritten: deque[str] = deque()
+        self._is_gathering = False
         self._file: int | None = None
         self._file_store = ""
         # What the disk refused, with the store that it is for.
@@ -64,15 +67,28 @@ class ExposureSpool:
     def record(self, decision: Decision, user_id: str, now: float) -> None:
         """Never raises or waits on the database. Only what the salt assigned is an exposure."""
         if decision.reason is _ASSIGNED:
-            self._append(f"{_head(decision)}{json_string(user_id)},{int(now * MICROSECONDS)}]\n")
+            line = f"{_head(decision)}{json_string(user_id)},{int(now * MICROSECONDS)}]\n"
+            self._unwritten.append(line)
+            if not self._is_gathering:
+                self._write()
 
     def record_many(self, decisions: Iterable[tuple[Decision, str]], now: float) -> None:
         end = f",{int(now * MICROSECONDS)}]\n"
         lines = [
             _head(d) + json_string(user) + end for d, user in decisions if d.reason is _ASSIGNED
         ]
-        if lines:
-            self._append("".join(lines))
+        self._unwritten.append("".join(lines))
+        self._write()
+
+    @contextmanager
+    def one_write(self) -> Iterator[None]:
+        """For the event loop, which sends no answer meanwhile: `record` writes only on leaving."""
+        self._is_gathering = True
+        try:
+            yield
+        finally:
+            self._is_gathering = False
+            self._write()
 
     def flush(self) -> None:
         """Stores what any worker on this host has answered, if the database takes writes."""
@@ -92,9 +108,12 @@ class ExposureSpool:
                 total += path.stat().st_size
         return total
 
-    def _append(self, lines: str) -> None:
-        data, store_id = lines.encode(), self._live.current.snapshot.document["store_id"]
+    def _write(self) -> None:
+        store_id, unwritten = self._live.current.identity[0], self._unwritten
         with self._writing:
+            data = "".join([unwritten.popleft() for _ in range(len(unwritten))]).encode()
+            if not data:
+                return
             if not self.is_disk_failing:
                 try:
                     if self._file is None or self._file_store != store_id:
@@ -186,6 +205,7 @@ class ExposureSpool:
         with self._database.write() as connection:
             if config.state(connection).store_id != store_id:
                 raise Unavailable("the database now holds another store")
+            drop_lost_phases(connection, findings)
             findings.save(connection)
 
 
