@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from assign.audit.base import Json
 from assign.audit.ranks import finite
 from assign.engine.times import format_time, parse_time
-from assign.engine.user_ids import text_problem, user_id_text
+from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
 from assign.errors import Invalid
 
 MAX_BATCH = 10_000
@@ -56,23 +56,35 @@ def read_event(raw: object) -> Event:
         unknown = min(raw.keys() - _FIELDS)
         raise Invalid(f"unknown field {unknown[:60]!r}; put your own data in `payload`")
     get = raw.get
-    id, user_id = user_id_text(get("id"), "id"), user_id_text(get("user_id"))
-    time, value = read_time(get("time")), _amount(get("value"))
-    for field in ("name", "experiment", "group"):
-        if (text := get(field)) is not None and not is_name(text):
+    id, user_id, value = get("id"), get("user_id"), get("value")
+    name, experiment, group = get("name"), get("experiment"), get("group")
+    version, attributes, payload = get("config_version"), get("attributes"), get("payload")
+    # This runs for every event, so the usual case skips the calls. Neither NUL nor a
+    # surrogate is printable.
+    if not (type(id) is str and 0 < len(id) <= MAX_ID_LENGTH and id.isprintable()):
+        id = user_id_text(id, "id")
+    if not (type(user_id) is str and 0 < len(user_id) <= MAX_ID_LENGTH and user_id.isprintable()):
+        user_id = user_id_text(user_id)
+    time = read_time(get("time"))
+    if not (type(value) is float and math.isfinite(value)):
+        value = _amount(value)
+    for field, text in (("name", name), ("experiment", experiment), ("group", group)):
+        if text is not None and not is_name(text):
             problem = f"must be text of at most {MAX_NAME_LENGTH} characters, with no NUL"
             raise Invalid(problem, field=field)
-    experiment, group, version = get("experiment"), get("group"), get("config_version")
     if group is not None and experiment is None:
         raise Invalid("is required along with `group`", field="experiment")
     if version is not None and not is_version(version):
         raise Invalid("must be a whole number that an answer gave", field="config_version")
-    details = check_details(get("attributes"), get("payload")), get("payload")
-    return Event(id, user_id, time, get("name"), value, experiment, group, version, *details)
+    if attributes is not None or payload is not None:
+        attributes = check_details(attributes, payload)
+    return Event(id, user_id, time, name, value, experiment, group, version, attributes, payload)
 
 
 def is_name(text: object) -> bool:
-    return type(text) is str and len(text) <= MAX_NAME_LENGTH and not text_problem(text)
+    if type(text) is not str or len(text) > MAX_NAME_LENGTH:
+        return False
+    return text.isprintable() or not text_problem(text)
 
 
 def is_version(number: object) -> bool:
