@@ -143,10 +143,14 @@ def test_a_review_loses_the_users_items_and_its_report_says_so(store):
 def test_a_short_id_is_not_blacked_out_of_unrelated_prose(store):
     targeting = [{"attribute": "age", "op": "in", "value": [50]}]
     store.create("ramped", targeting=targeting, reason="Ramp to 50 percent")
+    listed = [{"attribute": "user_id", "op": "in", "value": [49, 50]}]
+    store.create("listed", targeting=listed)
     store.create(overrides={"50": "control", "500": "control"}, reason="For 50 and 500")
     store.expose(["5"], moment(), "checkout")
     erased = erase(store, 50)
-    assert erased.experiments == ["checkout"]
+    assert erased.experiments == ["checkout", "listed"]
+    decide = store.worker.config.current.snapshot.decide
+    assert [bool(decide("listed", "u", {"user_id": n}, 0).group) for n in (49, 50)] == [True, False]
     reasons = {change.reason for change in read_history(store.database, HistoryQuery()).changes}
     assert reasons == {"", "Ramp to 50 percent", "For ██ and 500"}
     assert store.worker.config.current.experiments["ramped"].targeting == targeting

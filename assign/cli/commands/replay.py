@@ -94,6 +94,8 @@ def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) ->
                 f"{found:,}; {why}"
             )
     kinds = {difference.kind for difference in differences}
+    if "missing" in kinds:
+        yield "if users were erased from the log since this manifest was saved, download it again"
     if "omitted" in kinds and "missing" not in kinds:
         yield (
             f"if the log has late events that arrived after {manifest.frozen_at}, cut it there or "

@@ -63,8 +63,8 @@ def move(url: str) -> None:
 
     place = moving.move_store(load_settings(), url, actor(), progress)
     click.echo(
-        f"Moved to {place}. Restart the server with that as ASSIGN_DATABASE_URL, and with the "
-        "same data folder.",
+        f"Moved to {place}. Restart the server with ASSIGN_DATABASE_URL set to the URL that you "
+        "gave, and with the same data folder.",
         err=True,
     )
 
