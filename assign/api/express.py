@@ -41,11 +41,11 @@ class Express:
         def scheduler(loop: Any, context: Any, app: Any) -> Callable[[Watcher], None]:
             return partial(self._take, context, with_task(loop, context, app))  # type: ignore[no-untyped-call]
 
-        _futures._cbsched_aioschedule = scheduler  # type: ignore[assignment]
+        _futures._cbsched_aioschedule = scheduler
         self._end_overdue()
 
     def _take(self, context: Any, pass_on: Callable[[Watcher], None], watcher: Watcher) -> None:
-        """Runs on Granian's one Python thread, which also completes reads. The rest is the loop's."""
+        """Runs on the thread that completes Granian's reads. All else here runs on the loop."""
         began, scope = perf_counter(), watcher.scope
         if scope.method != "POST":
             return pass_on(watcher)

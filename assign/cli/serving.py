@@ -7,9 +7,9 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from granian import Granian
 from granian.constants import HTTPModes, Interfaces, Loops, RuntimeModes
 from granian.http import HTTP1Settings
+from granian.server.mp import MPServer
 
 from assign.cli.worker_process import STOP_SECONDS, load_app
 from assign.errors import Conflict
@@ -23,8 +23,8 @@ MAX_CONNECTIONS = 4_096
 _GRANIAN_LOG = {"loggers": {"_granian": {"handlers": [], "propagate": True}}}
 
 
-class _Server(Granian):
-    def serve(self, *_: Any) -> None:
+class _Server(MPServer):
+    def serve(self, *_: Any, **__: Any) -> None:
         _allow_open_files()
         resolve_name(self.target)  # Imported before the fork, so a worker restarts quickly.
         loader = partial(load_app, self.target, SharedRows(self.workers))

@@ -92,7 +92,8 @@ class PostgresServer:
             max_overflow=-1,
             hide_parameters=True,
         )
-        self._parameters = _DEFAULTS | self.engine.dialect.create_connect_args(url)[1]
+        _, given = self.engine.dialect.create_connect_args(url)
+        self._parameters: dict[str, Any] = {**_DEFAULTS, **given}
         self._answer_seconds = max(float(self._parameters["connect_timeout"]), ANSWER_SECONDS)
         self._checking = threading.Lock()
         self._checked_at = -math.inf

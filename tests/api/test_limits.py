@@ -1,9 +1,9 @@
 import json
-import socket
 
 import pytest
 
 from assign.api.endpoints import MAX_BATCH_BODY_BYTES, MAX_BODY_BYTES
+from tests.support.faults import half_sent
 from tests.support.servers import HALVES, answer, unique
 
 LIMITS = [
@@ -15,13 +15,6 @@ LIMITS = [
 
 def chunked(body):
     return (body[start : start + 50_000] for start in range(0, len(body), 50_000))
-
-
-def half_sent(server, path, length):
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    head = f"POST {path} HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {server.admin.token}\r\n"
-    connection.sendall(f"{head}Content-Length: {length}\r\n\r\n{{".encode())
-    return connection
 
 
 @pytest.mark.parametrize("frame", [bytes, chunked])

@@ -1,0 +1,66 @@
+"""The soak at its shortest, and proof that each of its checks can fail."""
+
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.soak import checks
+from benchmarks.soak.faults import FAULTS
+
+
+@pytest.fixture(scope="module")
+def soak(cluster):
+    cluster.run(seconds=0)
+    cluster.found = cluster.problems()
+    return cluster
+
+
+def test_every_fault_leaves_nothing_wrong_lost_or_doubled(soak):
+    assert [spell.fault for spell in soak.spells] == list(FAULTS)
+    assert len(soak.ledger.revisions) > 3
+    assert soak.found == []
+
+
+@pytest.mark.parametrize("field", ["group", "salt_fingerprint", "config_version"])
+def test_a_falsified_answer_is_found(soak, field):
+    question, given = next(each for each in soak.ledger.decisions if each[1]["group"])
+    other = {
+        "group": {"control": "treatment", "treatment": "control"}[given["group"]],
+        "salt_fingerprint": "00000000",
+        "config_version": given["config_version"] - 1,
+    }
+    ledger = replace(soak.ledger, decisions=[(question, given | {field: other[field]})])
+    [problem] = checks.check_decisions(soak.replicas[0], ledger)
+    assert problem.startswith("wrong assignment")
+
+
+def best_event_of(experiment):
+    return (
+        "DELETE FROM reservoir_events WHERE ctid = (SELECT e.ctid FROM reservoir_events e "
+        f"JOIN reservoirs r ON r.id = reservoir_id WHERE experiment = '{experiment}' "
+        "AND sampler IN ('uniform', 'weighted') ORDER BY sampler DESC, rank LIMIT 1)"
+    )
+
+
+DAMAGE = {
+    "lost exposure in edited": (
+        checks.check_exposures,
+        "DELETE FROM exposures WHERE experiment = 'edited' AND user_id LIKE 'user-0-%%'",
+    ),
+    "lost event": (checks.check_events, best_event_of("itemised")),
+    "miscounted events": (
+        checks.check_events,
+        "UPDATE reservoirs SET received = received + 1 WHERE experiment = 'counted'",
+    ),
+    "lost verdict": (checks.check_verdicts, "DELETE FROM  WHERE note = '6-0'"),
+    "replay does not confirm": (checks.check_replay, best_event_of("edited")),
+}
+
+
+@pytest.mark.parametrize("finding", DAMAGE)
+def test_real_damage_to_the_store_is_found(soak, finding):
+    check, statement = DAMAGE[finding]
+    server = soak.replicas[0]
+    with server.database() as database, database.write() as connection:
+        assert connection.exec_driver_sql(statement).rowcount
+    assert any(problem.startswith(finding) for problem in check(server, soak.ledger))
