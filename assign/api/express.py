@@ -10,7 +10,6 @@ from time import perf_counter
 from typing import Any
 
 from granian import _futures
-from granian.rsgi import ProtocolClosed, ProtocolError
 
 from assign.api.access import authorise
 from assign.api.bodies import BODY_SECONDS, SMALL_BODY_BYTES, cut_short, too_slow
@@ -91,16 +90,15 @@ class Express:
 
 def _reply(request: Request, body: asyncio.Future[bytes]) -> Reply:
     _, route, call, length, _ = request
-    try:
-        call.raw_body = body.result()
-        if len(call.raw_body) != length:
-            raise cut_short()
-        assert route.endpoint
-        reply: Reply = route.endpoint.handler(call)
-    except asyncio.CancelledError:
+    if body.cancelled():
         return error_reply(too_slow())
-    except (ProtocolClosed, ProtocolError):
+    # Raised, a read's error would hold this frame in a cycle that Python cannot see or free.
+    if body.exception() or len(data := body.result()) != length:
         return error_reply(cut_short())
+    call.raw_body = data
+    assert route.endpoint
+    try:
+        reply: Reply = route.endpoint.handler(call)
     except Exception as error:
         return error_reply(error)
     return reply

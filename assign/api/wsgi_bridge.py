@@ -3,19 +3,16 @@
 import asyncio
 import io
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from flask import Flask
-from granian.rsgi import HTTPProtocol, ProtocolClosed, ProtocolError, Scope
+from granian.rsgi import HTTPProtocol, Scope
 from werkzeug.test import run_wsgi_app
 
 from assign.api.lanes import Lane
 from assign.api.proxy import see_through_proxy
+from assign.api.streaming import stream
 from assign.settings import Settings
-
-SEND_SECONDS = 60
 
 
 class WsgiBridge:
@@ -27,29 +24,28 @@ class WsgiBridge:
         """Returns the status that it has sent."""
         environ = _environ(scope, body)
         see_through_proxy(environ, self._settings)
-        return await lane.run(self._run, environ, protocol, asyncio.get_running_loop())
+        return await lane.run(
+            self._run, environ, scope.client, protocol, asyncio.get_running_loop()
+        )
 
     def _run(
-        self, environ: dict[str, Any], protocol: HTTPProtocol, loop: asyncio.AbstractEventLoop
+        self,
+        environ: dict[str, Any],
+        client: str,
+        protocol: HTTPProtocol,
+        loop: asyncio.AbstractEventLoop,
     ) -> int:
         chunks, status_line, headers = run_wsgi_app(self._app, environ)
         status = int(status_line[:3])
         try:
             if "content-length" in headers or status in (204, 304):
                 protocol.response_bytes(status, headers.to_wsgi_list(), b"".join(chunks))
-                return status
-            stream = protocol.response_stream(status, headers.to_wsgi_list())
-            with suppress(ProtocolClosed, ProtocolError, TimeoutError):  # The client has left.
-                for chunk in chunks:
-                    sending = _send(stream.send_bytes, chunk)
-                    asyncio.run_coroutine_threadsafe(sending, loop).result(SEND_SECONDS)
+            else:
+                send = protocol.response_stream(status, headers.to_wsgi_list()).send_bytes
+                stream(chunks, send, client, loop)
             return status
         finally:
             getattr(chunks, "close", lambda: None)()
-
-
-async def _send(send: Callable[[bytes], Any], chunk: bytes) -> None:
-    await send(chunk)
 
 
 def _environ(scope: Scope, body: bytes) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import httpx
 import psycopg
 import pytest
 
@@ -155,6 +156,22 @@ def test_a_worker_that_dies_in_an_outage_takes_no_other_with_it(cluster, replica
         cluster.postgres.start()
     eventually(lambda: server.metrics()["assign_workers"] == 2)
     assert survivor in server.worker_processes()
+
+
+def test_an_export_that_an_outage_cuts_short_does_not_pass_for_whole(cluster, replicas):
+    server = replicas[1]
+    key = server.create()["key"]
+    with sql(server) as execute:
+        rows = "SELECT %s, 1, n, 'control', 0, 0 FROM generate_series(1, 50000) AS n"
+        execute(f"INSERT INTO exposures {rows}", [key])
+        with server.admin.stream("GET", f"/v1/experiments/{key}/exposures") as export:
+            cluster.postgres.freeze()
+            try:
+                with pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
+                    export.read()
+            finally:
+                cluster.postgres.thaw()
+    assert export.status_code == 200
 
 
 def test_a_replica_whose_own_disk_fails_steps_aside_and_comes_back(replicas):
