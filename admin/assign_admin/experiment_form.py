@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from assign.errors import AssignError, Conflict, Invalid
 from assign.services.records import Experiment
-from assign_admin import conditions
+from assign_admin import conditions, merging
 from assign_admin.differences import describe_sampler
 from assign_admin.field_codecs import (
     JSON,
@@ -24,7 +24,7 @@ from assign_admin.field_codecs import (
     Codec,
     optional,
 )
-from assign_admin.forms import Form, digest
+from assign_admin.revision_form import RevisionForm
 
 _SINGLE = {
     "name": LINE,
@@ -39,7 +39,8 @@ _SINGLE = {
 _GROUP = {"key": TRIMMED, "name": LINE, "weight": NUMBER, "payload": JSON}
 _SAMPLER = {"key": TRIMMED, "kind": LINE, "size": WHOLE, "event_names": NAMES}
 _HALF_LIFE = {"half_life_seconds": optional(WHOLE)}
-SETTINGS = (*_SINGLE, "groups", "targeting", "samplers")
+_LISTS = ("groups", "targeting", "samplers")
+SETTINGS = (*_SINGLE, *_LISTS)
 # Every row has one of these fields.
 _ROW_MARKS = ("key", "attribute", "mode", "json")
 _TEST = {"attribute": "", "op": "in", "value": ""}
@@ -51,7 +52,7 @@ _NEW_ROWS = {
 }
 
 
-class ExperimentForm(Form):
+class ExperimentForm(RevisionForm):
     new_row = ""
     """The row that was just added, which takes the focus."""
 
@@ -79,29 +80,10 @@ class ExperimentForm(Form):
                 "kept": describe_sampler(sampler),
             }
             form._put_row(f"samplers[{index}]", kept, dict.fromkeys(kept, LINE))
-        form.values["revision"] = str(experiment.revision)
-        form.values |= {f"base.{name}": digest(form._part(name)) for name in SETTINGS}
-        return form
-
-    def touched(self) -> list[str]:
-        return [name for name in SETTINGS if digest(self._part(name)) != self[f"base.{name}"]]
+        return form.opened_at(experiment.revision, SETTINGS)
 
     def read(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: self._read(name) for name in names}
-
-    def rebase(self, experiment: Experiment) -> None:
-        """Takes in a colleague's changes, and marks the settings that both have changed."""
-        fresh, touched = self.editing(experiment), self.touched()
-        for name in SETTINGS:
-            if name not in touched:
-                stale = self._part(name)
-                self.values = {k: v for k, v in self.values.items() if k not in stale}
-                self.values |= fresh._part(name)
-            elif fresh[f"base.{name}"] != self[f"base.{name}"]:
-                message = "a colleague changed this too; saving again replaces their version"
-                self.fail(Conflict(message, field=name))
-        self.values |= fresh.pick("revision", *(f"base.{name}" for name in SETTINGS))
-        self.status = Conflict.status
 
     def rows(self, name: str) -> list[str]:
         """The paths of a list's items, such as `groups[0]` and `groups[1]`."""
@@ -127,21 +109,45 @@ class ExperimentForm(Form):
         super().fail(Invalid(message, field=field))
         self.status = error.status
 
-    def _part(self, name: str) -> dict[str, str]:
-        inside = (f"{name}[", f"{name}:")
-        return {k: text for k, text in self.values.items() if k == name or k.startswith(inside)}
+    def _fingerprint(self, name: str) -> str:
+        if name not in _LISTS:
+            return super()._fingerprint(name)
+        return " ".join(merging.marks(self._list(name)))
 
-    def _remove(self, row: str) -> None:
-        name = row.rpartition("[")[0]
-        kept = [other for other in self.rows(name) if other != row]
+    def _merge(self, name: str, fresh: Self) -> None:
+        if name not in _LISTS:
+            super()._merge(name, fresh)
+            return
+        merged = merging.merge(self[f"base.{name}"].split(), self._list(name), fresh._list(name))
+        self._put_list(name, merged.rows)
+        for field in merged.contested:
+            message = "a colleague changed this too; saving again replaces their version"
+            self.fail(Conflict(message, field=name + field))
+        if merged.has_rivals:
+            message = "you and a colleague changed the same row; remove any that should not stay"
+            self.fail(Conflict(message, field=name))
+
+    def _list(self, name: str) -> list[merging.Row]:
+        rows: dict[str, merging.Row] = {row: {} for row in self.rows(name)}
+        for path, text in self._part(name).items():
+            end = path.find("]", len(name)) + 1
+            if path[:end] in rows:
+                rows[path[:end]][path[end:]] = text
+        return list(rows.values())
+
+    def _put_list(self, name: str, rows: list[merging.Row]) -> None:
+        part = {f"{name}[{i}]{k}": text for i, row in enumerate(rows) for k, text in row.items()}
+        self._replace(name, part)
+
+    def _remove(self, path: str) -> None:
+        name = path.rpartition("[")[0]
+        kept = [
+            row for at, row in zip(self.rows(name), self._list(name), strict=True) if at != path
+        ]
         if not kept and name.endswith(".of"):  # A set goes with its last condition.
             self._remove(name.removesuffix(".of"))
-            return
-        moved = {old: f"{name}[{index}]" for index, old in enumerate(kept)}
-        for path, text in [(path, self.values.pop(path)) for path in self._part(name)]:
-            end = path.find("]", len(name)) + 1
-            if path[:end] in moved:
-                self.values[moved[path[:end]] + path[end:]] = text
+        else:
+            self._put_list(name, kept)
 
     def _put_row(self, row: str, item: Mapping[str, Any], codecs: Mapping[str, Codec]) -> None:
         for field, codec in codecs.items():

@@ -57,6 +57,19 @@ def test_a_preview_does_not_outlive_a_colleagues_change(sqlite_server, staff):
     assert weights == [("treatment", 70), ("control", 10)]
 
 
+def test_a_stale_decision_keeps_the_colleagues_winner(sqlite_server, staff):
+    key, editor = sqlite_server.create()["key"], staff("editor")
+    url = f"/experiments/{key}/stop"
+    typed = fields(editor.get(url)) | {"conclusion": "Mine"}
+    sqlite_server.change(key, status="stopped", winner="treatment")
+    previewed = fields(editor.post(url, data=typed | {"do": "look"}))
+    refused = editor.post(url, data=previewed | {"do": "save"})
+    assert refused.status_code == 409
+    editor.post(url, data=fields(refused) | {"do": "save"})
+    after = stored(sqlite_server, key)
+    assert (after["winner"], after["conclusion"]) == ("treatment", "Mine")
+
+
 def test_a_holdout_is_previewed_and_a_stale_form_keeps_the_other_change(sqlite_server, staff):
     key, editor = unique(), staff("editor")
     editor.submit("/new-holdout", key=key, traffic="5")
@@ -81,7 +94,8 @@ def test_a_layer_is_edited_refuses_more_than_it_has_and_is_deleted(sqlite_server
     editor.submit("/new-layer", key=key)
     stale = fields(editor.get(f"/layers/{key}/edit"))
     editor.submit(f"/layers/{key}/edit", description="First")
-    assert editor.post(f"/layers/{key}/edit", data=stale).status_code == 409
+    refused = editor.post(f"/layers/{key}/edit", data=stale)
+    assert (refused.status_code, fields(refused)["description"]) == (409, "First")
     members = [sqlite_server.create(layer=key, traffic=traffic)["key"] for traffic in (60, 10)]
     assert "First Edit 30% of the traffic is free" in text(editor.get(f"/layers/{key}"))
     ramp = editor.submit(f"/experiments/{members[1]}/ramp", traffic="41", do="save")

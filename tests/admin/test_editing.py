@@ -138,6 +138,73 @@ def test_a_stale_form_keeps_what_was_typed_and_the_colleagues_change(sqlite_serv
     assert exactly(stored(sqlite_server, key), "name", "owner", "traffic") == '["Mine", "Me", 30]'
 
 
+def is_set(*names):
+    return [{"attribute": name, "op": "exists"} for name in names]
+
+
+def test_a_stale_form_merges_its_lists_with_the_colleagues(sqlite_server, staff):
+    created, editor = (
+        sqlite_server.create(status="draft", targeting=is_set(*"abc")),
+        staff("editor"),
+    )
+    key, url = created["key"], f"/experiments/{created['key']}/edit"
+    typed = fields(editor.submit(url, do="remove samplers[1]"))
+    typed |= {"groups[0].weight": "10", "targeting[0].attribute": "mine", "do": "save"}
+    sqlite_server.change(
+        key,
+        groups=[HALVES[1], HALVES[0] | {"payload": 1}, {"key": "third", "weight": 5}],
+        targeting=is_set("a", "b", "theirs"),
+        samplers=[*created["samplers"], {"key": "who", "kind": "users"}],
+    )
+    refused = editor.post(url, data=typed)
+    assert (refused.status_code, 'class="error"' in refused.text) == (409, False)
+
+    editor.post(url, data=fields(refused) | {"do": "save"})
+    after = stored(sqlite_server, key)
+    groups = [(group["key"], group["weight"], group["payload"]) for group in after["groups"]]
+    assert groups == [("treatment", 50, None), ("control", 10, 1), ("third", 5, None)]
+    assert after["targeting"] == is_set("mine", "b", "theirs")
+    assert [sampler["key"] for sampler in after["samplers"]] == ["uniform", "who"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "saved", "shown", "marked"),
+    [
+        (
+            {"groups[0].weight": "10"},
+            {"groups": [HALVES[0] | {"weight": 20}, HALVES[1]]},
+            {"groups[0].weight": "10"},
+            "changed this too",
+        ),
+        (
+            {"groups[1].weight": "10"},
+            {"groups": HALVES[:1]},
+            {"groups[1].weight": "10"},
+            "changed the same row",
+        ),
+        (
+            {"groups[2].key": "new", "groups[2].weight": "1"},
+            {"groups": [*HALVES, {"key": "new", "weight": 2}]},
+            {"groups[2].weight": "1", "groups[3].weight": "2"},
+            "changed the same row",
+        ),
+        (
+            {"targeting[0].attribute": "mine"},
+            {"targeting": is_set("theirs")},
+            {"targeting[0].attribute": "mine", "targeting[1].attribute": "theirs"},
+            "changed the same row",
+        ),
+    ],
+)
+def test_what_both_changed_in_a_list_is_marked(sqlite_server, staff, typed, saved, shown, marked):
+    key, editor = sqlite_server.create(targeting=is_set("a"))["key"], staff("editor")
+    opened = fields(editor.get(f"/experiments/{key}/edit"))
+    sqlite_server.change(key, **saved, confirm_moves=True)
+    refused = editor.post(f"/experiments/{key}/edit", data=opened | typed | {"do": "save"})
+    assert (refused.status_code, marked in refused.text) == (409, True)
+    assert shown.items() <= fields(refused).items()
+
+
 def test_a_group_that_an_override_uses_cannot_go(sqlite_server, staff):
     key = sqlite_server.create(overrides={"qa": "treatment"})["key"]
     response = staff("editor").submit(f"/experiments/{key}/edit", {"groups[1].key": "b"}, do="save")

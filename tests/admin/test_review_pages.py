@@ -95,11 +95,19 @@ def test_stale_settings_do_not_overwrite_a_colleagues(sqlite_server, staff):
     visitor, draw = staff("reviewer"), Draw(sqlite_server, experiment_with_events(sqlite_server, 1))
     path = f"/draws/{draw.id}/settings"
     opened = fields(visitor.get(path))
-    answer(draw.change(title="Theirs"))
+    answer(draw.change(title="Theirs", instructions="Look closely"))
     refused = visitor.post(path, data=opened | {"title": "Mine"})
     assert (refused.status_code, draw.get("review")["title"]) == (409, "Theirs")
     assert visitor.post(path, data=fields(refused)).status_code == 303
-    assert draw.get("review")["title"] == "Mine"
+    assert "to “Theirs”" in refused.text
+    assert [draw.get("review")[k] for k in ("title", "instructions")] == ["Mine", "Look closely"]
+
+
+def test_a_begun_review_that_shows_everything_can_be_renamed(sqlite_server, staff):
+    draw = Draw(sqlite_server, experiment_with_events(sqlite_server, 1), blind=False, show_ids=True)
+    draw.claim(sqlite_server.admin)
+    staff("reviewer").submit(f"/draws/{draw.id}/settings", title="Renamed")
+    assert draw.get("review")["title"] == "Renamed"
 
 
 def test_empty_and_extreme_samples_have_pages(sqlite_server, staff):

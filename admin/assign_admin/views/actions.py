@@ -11,6 +11,7 @@ from assign.services.roles import Permission
 from assign_admin import cookies, current, proposals
 from assign_admin.field_codecs import LINE, NUMBER, PROSE, optional
 from assign_admin.forms import Form
+from assign_admin.revision_form import RevisionForm
 from assign_admin.routing import Answer, Pages
 
 
@@ -38,7 +39,9 @@ def status(key: str, action: str) -> Answer:
         raise NotFound("there is no page at this address")
     step = _STEPS[action]
     experiment = _among(key, step.start_from, action)
-    return _act(experiment, action, Form(), lambda form: {"status": step.status}, step.notice)
+    return _act(
+        experiment, action, RevisionForm(), lambda form: {"status": step.status}, step.notice
+    )
 
 
 @page("GET POST /experiments/<key>/ramp", Permission.EDIT)
@@ -46,7 +49,7 @@ def ramp(key: str) -> Answer:
     def read(form: Form) -> dict[str, Any]:
         return {"traffic": form.get("traffic", NUMBER)}
 
-    experiment, first = _among(key, ("running", "paused"), "ramp"), Form()
+    experiment, first = _among(key, ("running", "paused"), "ramp"), RevisionForm()
     first.put("traffic", experiment.traffic, NUMBER)
     return _act(experiment, "ramp", first, read, "The traffic is changed.")
 
@@ -68,14 +71,14 @@ def reweight(key: str) -> Answer:
         return {"groups": groups}
 
     experiment = _among(key, ("running", "paused"), "reweight")
-    return _act(experiment, "reweight", Form(), read, "The weights are changed.")
+    return _act(experiment, "reweight", RevisionForm(), read, "The weights are changed.")
 
 
 @page("GET POST /experiments/<key>/restart", Permission.EDIT)
 def restart(key: str) -> Answer:
     experiment = _among(key, ("running", "paused"), "restart")
     notice = "The experiment has a new salt and a new phase."
-    return _act(experiment, "restart", Form(), lambda form: {"restart": True}, notice)
+    return _act(experiment, "restart", RevisionForm(), lambda form: {"restart": True}, notice)
 
 
 @page("GET POST /experiments/<key>/stop", Permission.EDIT)
@@ -84,7 +87,7 @@ def stop(key: str) -> Answer:
         winner, conclusion = form.get("winner", optional(LINE)), form.get("conclusion", PROSE)
         return {"status": "stopped", "winner": winner, "conclusion": conclusion}
 
-    experiment, first = _among(key, _SERVED, "stop"), Form()
+    experiment, first = _among(key, _SERVED, "stop"), RevisionForm()
     first.put("winner", experiment.winner, optional(LINE))
     first.put("conclusion", experiment.conclusion, PROSE)
     return _act(experiment, "stop", first, read, "It is stopped, and the decision is recorded.")
@@ -100,26 +103,28 @@ def _among(key: str, statuses: tuple[str, ...], action: str) -> Experiment:
 def _act(
     experiment: Experiment,
     action: str,
-    first: Form,
+    first: RevisionForm,
     read: Callable[[Form], dict[str, Any]],
     notice: str,
 ) -> Answer:
-    first.values["revision"] = str(experiment.revision)
-    form = Form.submitted() if request.method == "POST" else first
     key, revision = experiment.key, experiment.revision
-    proposal = proposals.propose(key, form, read(form))
+    form = first.opened_at(revision, [name for name in first.values if ":" not in name])
+    if request.method == "POST":
+        form = RevisionForm.submitted()
     missed = proposals.missed_changes("experiment", key, revision, form)
-    is_unseen = False
-    if action == "stop" and form["do"] == "save" and not form["conclusion"].strip():
-        form.fail(Invalid("say what was decided, and why", field="conclusion"))
-    elif proposal and form["do"] == "save":
-        is_unseen = form["previewed"] != proposal.digest
-        if not is_unseen:
+    is_saving, is_unseen = form["do"] == "save", False
+    if is_saving and missed:
+        form.rebase(first)
+    proposal = proposals.propose(key, form, read(form))
+    if is_saving and not missed:
+        if action == "stop" and not form["conclusion"].strip():
+            form.fail(Invalid("say what was decided, and why", field="conclusion"))
+        elif proposal and form["previewed"] == proposal.digest:
             with form.checking():
                 proposal.save(form, revision)
                 return cookies.done(notice, url_for("experiment.overview", key=key))
-        elif missed:
-            form.status = Conflict.status
+        else:
+            is_unseen = proposal is not None
     return form.render(
         "experiments/action.html",
         experiment=experiment,

@@ -43,11 +43,11 @@ def edit(key: str) -> Answer:
     form = ExperimentForm.submitted()
     if form["do"] != "save":
         return _show(form, experiment)
-    touched = form.touched()
+    touched = form.touched(SETTINGS)
     if not touched:
         return _done("Nothing was changed.", key)
     if missed := proposals.missed_changes("experiment", key, experiment.revision, form):
-        form.rebase(experiment)
+        form.rebase(ExperimentForm.editing(experiment))
         return _show(form, experiment, missed=missed)
     if proposal := proposals.propose(key, form, form.read(touched)):
         affects_users = experiment.status != "draft" and not _ONLY_WORDS.issuperset(touched)

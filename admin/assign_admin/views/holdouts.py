@@ -2,7 +2,6 @@
 
 from flask import render_template, request, url_for
 
-from assign.errors import Conflict
 from assign.services import holdouts
 from assign.services.attachments import delete_unused
 from assign.services.records import Holdout
@@ -11,6 +10,7 @@ from assign_admin import cookies, current, proposals
 from assign_admin.field_codecs import NUMBER, PROSE
 from assign_admin.forms import Form, digest
 from assign_admin.paging import Paged
+from assign_admin.revision_form import RevisionForm
 from assign_admin.routing import Answer, Pages
 
 PAGE_SIZE = 15
@@ -44,15 +44,14 @@ def create() -> Answer:
 
 @page("GET POST /holdouts/<key>/edit", Permission.EDIT)
 def edit(key: str) -> Answer:
-    holdout, form = current.record(Holdout, key), Form.submitted()
-    if request.method != "POST":
-        form = Form({"revision": str(holdout.revision)})
-    for name, codec in (("traffic", NUMBER), ("description", PROSE)):
-        # An untouched field follows the store, so it cannot undo a colleague's change.
-        if request.method != "POST" or form[f"base.{name}"] == digest(form[name]):
-            form.put(name, getattr(holdout, name), codec)
-            form.values[f"base.{name}"] = digest(form[name])
+    holdout, fresh = current.record(Holdout, key), RevisionForm()
+    fresh.put("traffic", holdout.traffic, NUMBER)
+    fresh.put("description", holdout.description, PROSE)
+    fresh.opened_at(holdout.revision, ["traffic", "description"])
+    form = RevisionForm.submitted() if request.method == "POST" else fresh
     missed = proposals.missed_changes(holdout.kind, key, holdout.revision, form)
+    if missed and form["do"] == "save":
+        form.rebase(fresh)
     traffic, shown = None, ""
     with form.checking():
         change = holdouts.HoldoutChange(
@@ -61,11 +60,9 @@ def edit(key: str) -> Answer:
             description=form.get("description", PROSE),
         )
         traffic, shown = change.traffic, digest([holdout.revision, change.traffic])
-        if form["do"] == "save" and not form.errors:
-            if form["previewed"] == shown:
-                holdouts.change_holdout(current.database(), current.actor(), key, change)
-                return cookies.done("The holdout is saved.", url_for("holdouts.show", key=key))
-            form.status = Conflict.status if missed else form.status
+        if form["do"] == "save" and form["previewed"] == shown and not (missed or form.errors):
+            holdouts.change_holdout(current.database(), current.actor(), key, change)
+            return cookies.done("The holdout is saved.", url_for("holdouts.show", key=key))
     return form.render(
         "holdouts/edit.html",
         holdout=holdout,

@@ -3,7 +3,6 @@
 from flask import render_template, request, url_for
 
 from assign.engine.ranges import Ranges
-from assign.errors import Conflict
 from assign.services import layers
 from assign.services.attachments import delete_unused
 from assign.services.records import Experiment, Layer
@@ -12,6 +11,7 @@ from assign_admin import buckets, charts, cookies, current, proposals
 from assign_admin.field_codecs import PROSE
 from assign_admin.forms import Form
 from assign_admin.paging import Paged
+from assign_admin.revision_form import RevisionForm
 from assign_admin.routing import Answer, Pages
 
 PAGE_SIZE = 15
@@ -45,18 +45,18 @@ def create() -> Answer:
 
 @page("GET POST /layers/<key>/edit", Permission.EDIT)
 def edit(key: str) -> Answer:
-    layer, form, missed = current.record(Layer, key), Form.submitted(), []
-    if request.method != "POST":
-        form.put("description", layer.description, PROSE)
-    elif missed := proposals.missed_changes(layer.kind, key, layer.revision, form):
-        form.status = Conflict.status
-    else:
+    layer, fresh = current.record(Layer, key), RevisionForm()
+    fresh.put("description", layer.description, PROSE)
+    fresh.opened_at(layer.revision, ["description"])
+    form = RevisionForm.submitted() if request.method == "POST" else fresh
+    if missed := proposals.missed_changes(layer.kind, key, layer.revision, form):
+        form.rebase(fresh)
+    elif request.method == "POST":
         with form.checking():
             description = form.get("description", PROSE)
             change = layers.LayerChange(revision=layer.revision, description=description)
             layers.change_layer(current.database(), current.actor(), key, change)
             return cookies.done("The layer is saved.", url_for("layers.show", key=key))
-    form.values["revision"] = str(layer.revision)
     return form.render("layers/edit.html", layer=layer, missed=missed)
 
 

@@ -13,6 +13,7 @@ from assign_admin.attachments import attachment
 from assign_admin.field_codecs import WHOLE
 from assign_admin.forms import Form
 from assign_admin.paging import Paged
+from assign_admin.revision_form import RevisionForm
 from assign_admin.routing import Answer, Pages
 from assign_admin.views.listing import search
 
@@ -80,19 +81,19 @@ def overview(draw_id: str) -> Answer:
 @page("GET POST /draws/<draw_id>/settings", Permission.REVIEW)
 def settings(draw_id: str) -> Answer:
     review = reviews.get_review(current.database(), draw_id)
-    form = Form(review_form.show_settings(review) | {"revision": str(review.revision)})
-    if request.method == "POST":
-        form = Form.submitted()
-        fields = review_form.read_settings(form) | {"revision": form.get("revision", WHOLE)}
-        if fields["revision"] != review.revision:
-            form.values["revision"] = str(review.revision)
-            problem = (
-                "a colleague has changed these settings since you opened them; look at theirs in "
-                "another tab, and save again to replace them with yours"
-            )
-            form.fail(Conflict(problem))
+    shown = review_form.show_settings(review)
+    fresh = RevisionForm(shown).opened_at(review.revision, shown)
+    form = RevisionForm.submitted() if request.method == "POST" else fresh
+    if form["revision"] != fresh["revision"]:
+        problem = "a colleague saved first; their changes are now here beside yours, so save again"
+        form.rebase(fresh)
+        form.fail(Conflict(problem))
+    elif request.method == "POST":
+        fields = review_form.read_settings(form)
+        if not form.touched(["visibility"]):  # Three choices cannot show all four pairs of flags.
+            del fields["blind"], fields["show_ids"]
         with form.checking():
-            change = ReviewChange(**fields)
+            change = ReviewChange(**fields, revision=review.revision)
             if not form.errors:
                 reviews.change_review(current.database(), current.actor(), draw_id, change)
                 return cookies.done("The settings are saved.", _overview(draw_id))
