@@ -4,13 +4,15 @@ import hmac
 import re
 import secrets
 from datetime import timedelta
+from urllib.parse import urlencode
 
-from flask import Response, g, redirect, request, url_for
+from flask import Response, g, redirect, render_template, request, url_for
 
 from assign.errors import Forbidden
 from assign.services import sessions
 from assign.services.roles import PERMITTED_ROLES, Permission
 from assign_admin import cookies, current
+from assign_admin.forms import Form
 from assign_admin.routing import ANYONE, Answer
 
 DEVICE_LIFE = timedelta(days=365)
@@ -37,13 +39,16 @@ def guard(permissions: dict[str, Permission | None]) -> Answer | None:
     is_reading = request.method in ("GET", "HEAD")
     if permission is not ANYONE:
         if g.account is None:
-            back = request.script_root + request.full_path.rstrip("?") if is_reading else None
-            return redirect(url_for("sign_in.sign_in", next=back), 303)
+            if not is_reading and _may_hold():
+                return _held_form()
+            return redirect(url_for("sign_in.sign_in", next=_here() if is_reading else None), 303)
         if g.account.role not in PERMITTED_ROLES[permission]:
             raise Forbidden(f"your role, {g.account.role}, may not {permission.value}")
-    if not is_reading:
-        _check_csrf()
-    return None
+    if is_reading or _has_csrf_token():
+        return None
+    if _may_hold():
+        return _held_form()
+    raise Forbidden("this form is out of date or came from another site; reload it and retry")
 
 
 def add_headers(response: Response) -> Response:
@@ -66,6 +71,7 @@ def browser() -> sessions.Browser:
 
 
 def remember(signed_in: sessions.SignedIn) -> None:
+    g.secret, g.account = signed_in.secret, signed_in.account
     cookies.write("session", signed_in.secret, sessions.SESSION_LIFE)
     cookies.write("device", signed_in.device, DEVICE_LIFE)
 
@@ -76,8 +82,33 @@ def local_url(url: str) -> str:
     return url if is_local and url.isprintable() and "/." not in url else url_for("listing.index")
 
 
-def _check_csrf() -> None:
+def _here() -> str:
+    return request.script_root + request.full_path.rstrip("?")
+
+
+def _has_csrf_token() -> bool:
     sent = request.form.get("csrf", "")
     from_here = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
-    if not (from_here and g.secret and hmac.compare_digest(sent.encode(), csrf_token().encode())):
-        raise Forbidden("this form is out of date or came from another site; reload it and retry")
+    return bool(from_here and g.secret) and hmac.compare_digest(
+        sent.encode(), csrf_token().encode()
+    )
+
+
+def _may_hold() -> bool:
+    """Only a form with fields to lose: never one that another site made, or with a password."""
+    # Browsers send the first header over HTTPS and to localhost only.
+    site = request.headers.get("Sec-Fetch-Site")
+    from_here = site == "same-origin" if site else request.origin == current.server_url()
+    typed = Form.submitted().values
+    return from_here and bool(typed) and "password" not in typed
+
+
+def _held_form() -> Answer:
+    """Keeps a form whose session has ended, for its author to send again once signed in."""
+    form = Form.submitted()
+    if g.account:
+        page = render_template("accounts/resend.html", form=form, onward=_here())
+    else:
+        held = Form({"held": urlencode(form.values)})
+        page = render_template("accounts/sign_in.html", form=held, onward=_here())
+    return page, Forbidden.status

@@ -3,9 +3,10 @@
 import re
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.support.admin import PASSWORD, Visitor, fields, person
-from tests.support.servers import Server
+from tests.support.admin import PASSWORD, Visitor, check_accessible, fields, person
+from tests.support.servers import Server, answer
 
 
 def setup_links(server):
@@ -67,6 +68,42 @@ def test_a_new_password_or_signing_out_ends_sessions(server):
     copied = Visitor(server, cookies=dict(laptop.cookies))
     laptop.act("/sign-out")
     assert copied.get("/").status_code == 303
+
+
+def test_what_was_typed_outlasts_its_session(sqlite_server, open_page):
+    editor, typed = person(sqlite_server, "editor"), 'Two\nlines & "quotes" <b>+é'
+    key, page = sqlite_server.create()["key"], open_page(sqlite_server, editor)
+    page.goto(f"experiments/{key}/edit")
+    page.get_by_label("Hypothesis").fill(typed)
+    editor.act("/sign-out")
+    page.get_by_role("button", name="Save changes").click()
+    for password in ("wrong", PASSWORD):
+        expect(page.get_by_text("What you typed is kept")).to_be_visible()
+        page.get_by_label("Email").fill(editor.email)
+        page.get_by_label("Password").fill(password)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Sign in").click()
+    check_accessible(page)
+    page.get_by_role("button", name="Send the form").click()
+    expect(page.get_by_role("status")).to_have_text("Your changes are saved.")
+    saved = answer(sqlite_server.admin.get(f"/v1/experiments/{key}"))
+    assert (saved["hypothesis"], saved["revision"]) == (typed, 2)
+
+
+def test_only_a_form_from_these_pages_is_kept_and_never_a_password(sqlite_server, staff):
+    here, elsewhere = {"Origin": sqlite_server.url}, {"Origin": "https://example.com"}
+    for visitor in (staff("editor"), Visitor(sqlite_server)):
+        for path, field, headers, is_kept in [
+            ("/new-layer", "key", here, True),
+            ("/new-layer", "key", elsewhere, False),
+            ("/new-layer", "key", {"Sec-Fetch-Site": "same-site"}, False),
+            ("/new-layer", "key", {}, False),
+            ("/account", "password", here, False),
+        ]:
+            response = visitor.post(path, data={"csrf": "old", field: "held-x"}, headers=headers)
+            assert ("held-x" in response.text) == is_kept, (path, headers)
+    assert "held-x" not in Visitor(sqlite_server).get("/sign-in?held=key%3Dheld-x").text
+    assert sqlite_server.admin.get("/v1/layers/held-x").status_code == 404
 
 
 @pytest.mark.parametrize(

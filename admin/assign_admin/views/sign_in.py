@@ -1,5 +1,7 @@
 """Signing in and out, one-time links, and one's own password."""
 
+from urllib.parse import parse_qsl
+
 from flask import g, redirect, request, url_for
 
 from assign.services import invitations, sessions
@@ -14,15 +16,19 @@ page = Pages()
 
 @page("GET POST /sign-in", ANYONE)
 def sign_in() -> Answer:
-    form, onward = Form.submitted(), security.local_url(request.args.get("next", ""))
+    form, onward = Form(), security.local_url(request.args.get("next", ""))
     if request.method == "POST":
+        form = Form.submitted()
         with form.checking():
             credentials = sessions.Credentials.model_validate(form.pick("email", "password"))
             security.remember(sessions.sign_in(current.database(), credentials, security.browser()))
-            return redirect(onward, 303)
+            if not form["held"]:
+                return redirect(onward, 303)
+            held = Form(dict(parse_qsl(form["held"], keep_blank_values=True)))
+            return held.render("accounts/resend.html", onward=onward)
     elif g.account:
         return redirect(onward, 303)
-    return form.render("accounts/sign_in.html")
+    return form.render("accounts/sign_in.html", onward=onward)
 
 
 @page("POST /sign-out", Permission.READ)
