@@ -4,13 +4,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from assign.errors import Forbidden
 from assign.services.fields import Line, Model, Time
+from assign.services.roles import PERMITTED_ROLES, Permission, Role
 from assign.services.transaction import same_json
 from assign.store import history
 from assign.store.config import Document
 from assign.store.database import Database
 
 _BOOKKEEPING = {"revision", "created_at", "updated_at"}
+# Only admins can list these, so only they can read their changes.
+_ADMINISTERED = ("token", "account", "erasure")
 
 
 class Paging(Model):
@@ -21,7 +25,7 @@ class Paging(Model):
 
 class HistoryQuery(Paging):
     kind: Line | None = None
-    """`experiment`, `layer`, `holdout`, `token`, `account`, `erasure` or `store`."""
+    """`experiment`, `layer`, `holdout`, `store`; for admins also `token`, `account`, `erasure`."""
     key: Line | None = None
 
 
@@ -49,7 +53,10 @@ class HistoryPage(Model):
     next_before_id: int | None
 
 
-def read_history(database: Database, query: HistoryQuery) -> HistoryPage:
+def read_history(database: Database, query: HistoryQuery, role: Role = "admin") -> HistoryPage:
+    hidden = () if role in PERMITTED_ROLES[Permission.ADMINISTER] else _ADMINISTERED
+    if query.kind in hidden:
+        raise Forbidden(f"only an admin may read the history of {query.kind}s")
     with database.read() as connection:
         rows = history.page(
             connection,
@@ -57,6 +64,7 @@ def read_history(database: Database, query: HistoryQuery) -> HistoryPage:
             key=query.key,
             before_id=query.before_id,
             limit=query.limit + 1,
+            without_kinds=hidden,
         )
     changes = []
     for row in rows[: query.limit]:

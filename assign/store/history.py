@@ -1,5 +1,6 @@
 """Every config change ever made. Rows are only added, except that an erasure edits an id out."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -43,12 +44,20 @@ def add(connection: Connection, **columns: Any) -> None:
 
 
 def page(
-    connection: Connection, *, kind: str | None, key: str | None, before_id: int | None, limit: int
+    connection: Connection,
+    *,
+    kind: str | None,
+    key: str | None,
+    before_id: int | None,
+    limit: int,
+    without_kinds: Collection[str],
 ) -> list[dict[str, Any]]:
     """Newest first."""
     query = select(changes).order_by(changes.c.id.desc()).limit(limit)
     if kind is not None:
         query = query.filter_by(kind=kind)
+    if without_kinds:
+        query = query.where(changes.c.kind.not_in(without_kinds))
     if key is not None:
         query = query.filter_by(key=key)
     if before_id is not None:

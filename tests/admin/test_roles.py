@@ -7,7 +7,7 @@ import pytest
 from assign.services.worker import Worker
 from assign.settings import Settings
 from assign_admin.app import create_admin
-from tests.support.admin import Visitor, fields
+from tests.support.admin import Visitor, fields, invitation_url
 
 # Written out here, apart from the views, so that a wrong permission on a view fails a test.
 # An endpoint that is not listed must be refused to reviewers.
@@ -87,3 +87,14 @@ def test_every_action_needs_this_sessions_csrf_token(staff, routes):
         ]:
             response = staff("admin").post(path, data=data, headers={"Sec-Fetch-Site": site})
             assert response.status_code == 403, path
+
+
+def test_only_admins_read_the_history_of_people_and_tokens(sqlite_server, staff):
+    for role in ("admin", "editor", "reviewer"):
+        visitor, client = staff(role), sqlite_server.client(role, f"{role}-who-reads")
+        invitation_url(sqlite_server, "editor", f"unlisted-{role}@example.com")
+        for reader, path in ((visitor, "/history"), (client, "/v1/history")):
+            shown = reader.get(path)
+            told = {name in shown.text for name in (f"unlisted-{role}", f"{role}-who-reads")}
+            assert (shown.status_code, told) == (200, {role == "admin"}), path
+            assert reader.get(path, params={"kind": "erasure"}).is_success == (role == "admin")

@@ -28,4 +28,4 @@ def of_experiment(key: str) -> Answer:
 
 def _read(kind: str | None, key: str | None) -> HistoryPage:
     query = {"kind": kind, "key": key, "before_id": request.args.get("before"), "limit": PAGE_SIZE}
-    return read_history(current.database(), validate(HistoryQuery, query))
+    return read_history(current.database(), validate(HistoryQuery, query), current.account().role)

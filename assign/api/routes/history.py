@@ -8,8 +8,11 @@ route = Router("History")
 
 @route("GET /v1/history", Permission.READ)
 def list_changes(call: Call, query: HistoryQuery) -> HistoryPage:
-    """Who changed what, when and why."""
-    return read_history(call.database, query)
+    """Who changed what, when and why.
+
+    Changes to tokens and accounts, and erasures, are listed for admins only.
+    """
+    return read_history(call.database, query, call.token.role)
 
 
 @route("GET /v1/experiments/{key}/history", Permission.READ)
