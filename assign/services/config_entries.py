@@ -21,6 +21,8 @@ def planned_experiment(
     entry: Entry, current: Experiment | None, now: datetime, confirmed: bool
 ) -> Experiment:
     """The entry's settings go through the same rules as any other change."""
+    if current:  # Only a new experiment must name its groups.
+        entry = {"groups": current.groups} | entry
     settings = validate(NewExperiment, {k: v for k, v in entry.items() if k not in _STORE_MADE})
     if "phases" in entry:
         filed = _filed_record(entry, settings)

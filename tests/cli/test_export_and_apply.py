@@ -120,6 +120,17 @@ def test_a_bad_file_is_refused_whole(export, apply, spoil, message):
     assert export() == before
 
 
+def test_an_entry_names_only_what_it_changes(export, apply):
+    before = export()["experiments"][0]
+    apply({"format": 1, "experiments": [{"key": before["key"], "owner": "Growth"}]})
+    after = export()["experiments"][0]
+    assert {name for name in after if after[name] != before[name]} == {
+        "owner",
+        "revision",
+        "updated_at",
+    }
+
+
 def test_the_file_is_private_and_opens_after_an_editor_on_windows(cli, export, tmp_path):
     path = tmp_path / "config.json"
     cli("export", "--output", path)
