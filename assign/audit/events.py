@@ -20,6 +20,8 @@ MAX_DETAIL_DEPTH = 24
 MAX_SECONDS_AHEAD = 300
 DAY_SECONDS = 86_400
 
+# As a float, the last microseconds of 9999 round up to this, which no datetime can hold.
+_YEAR_10000 = 253_402_300_800
 _ROUTING = ("experiment", "group", "config_version")
 
 
@@ -110,6 +112,8 @@ def read_time(text: object) -> float:
     seconds = parse_time(text, "time").timestamp()
     if seconds < 0:
         raise Invalid("must not be before 1970", field="time")
+    if seconds >= _YEAR_10000:
+        raise future_time()
     return seconds
 
 

@@ -99,6 +99,7 @@ BAD = [
     ({"value": True}, "invalid", "value"),
     ({"time": moment(365 * 86_400)}, "future_time", "time"),
     ({"time": "9999-12-31T23:59:59Z"}, "future_time", "time"),
+    ({"time": "9999-12-31T23:59:59.9999999Z"}, "future_time", "time"),
     ({"time": "0001-01-01T00:00:00Z"}, "invalid", "time"),
     ({"time": "2020-02-30T00:00:00Z"}, "invalid", "time"),
     ({"time": "2020-02-01T00:00:00"}, "invalid", "time"),
