@@ -68,7 +68,7 @@ def _checked_copy(source: Path, folder: Path) -> Iterator[tuple[Database, Path]]
             raise Invalid(f"{source} cannot be copied: {error}") from error
         if damage:
             raise Invalid(f"{source} is damaged: {damage}")
-        with closing(Database(f"sqlite:///{copy}")) as database:
+        with closing(Database(sqlite_files.url_of(copy))) as database:
             with database.read() as connection:
                 if not config.is_store(connection):
                     raise Invalid(f"{source} is not a store of assign")

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import URL, Connection, inspect, text
 
 from assign.errors import Unavailable
 from assign.store.database import LOCK_WAIT_SECONDS, Database
@@ -12,6 +12,10 @@ from assign.store.database import LOCK_WAIT_SECONDS, Database
 MOVED = "this SQLite store was moved to PostgreSQL, which ASSIGN_DATABASE_URL must now name"
 
 _SEALS = text("SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'sealed_*'")
+
+
+def url_of(path: Path) -> str:
+    return URL.create("sqlite", database=str(path)).render_as_string()
 
 
 def path_of(database: Database) -> Path:
