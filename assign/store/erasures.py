@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Table, Text, select, text
 
 from assign.audit.erasure import pseudonyms
-from assign.store.audit.dialects import INDEX_SCANS, is_sqlite
+from assign.store.audit.dialects import is_sqlite, use_indexes
 from assign.store.schema import UtcTime, metadata
 
 erasures = Table(
@@ -40,8 +40,7 @@ def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
     if store_id is None:
         return set()
     by_name = pseudonyms(store_id, user_ids)
-    if not is_sqlite(connection):
-        connection.exec_driver_sql(INDEX_SCANS)
+    use_indexes(connection)
     query = _SQLITE_AMONG if is_sqlite(connection) else _POSTGRESQL_AMONG
     found = connection.scalars(query, {"names": json.dumps(list(by_name))})
     return {by_name[name] for name in found}

@@ -12,7 +12,7 @@ from assign.audit.erasure import digester
 from assign.store import config
 from assign.store.audit import health
 from assign.store.audit.batches import refusals
-from assign.store.audit.dialects import INDEX_SCANS, Insert, is_sqlite, upsert
+from assign.store.audit.dialects import Insert, is_sqlite, upsert, use_indexes
 from assign.store.audit.exposures import exposures
 from assign.store.audit.reservoirs import entries, reservoirs
 from assign.store.schema import metadata
@@ -74,7 +74,7 @@ def pruned_among(
 ) -> dict[str, set[str]]:
     """For each group, those of the users who had an exposure there."""
     users = fingerprints(connection, user_ids)
-    _use_indexes(connection)
+    use_indexes(connection)
     rows = connection.execute(
         _SQLITE_AMONG if is_sqlite(connection) else _POSTGRESQL_AMONG,
         {"experiment": experiment, "phase": phase, "wanted": json.dumps(list(users))},
@@ -89,7 +89,7 @@ def take_exposures(
     connection: Connection, experiment: str, phase: int, after: str, before_time: int
 ) -> tuple[list[Any], str | None]:
     """Deletes the old ones of a page of users. Gives them, and the user to continue after."""
-    _use_indexes(connection)
+    use_indexes(connection)
     user = exposures.c.user_id
     rest = exposures.c.experiment == experiment, exposures.c.phase == phase, user > after
     last = connection.scalar(select(user).where(*rest).order_by(user).offset(PAGE_ROWS).limit(1))
@@ -119,7 +119,7 @@ def keep_fingerprints(connection: Connection, experiment: str, phase: int, rows:
 
 def forget_users(connection: Connection, experiment: str, phase: int) -> int:
     """Deletes a page of what a finished phase kept to tell users apart, and says how much."""
-    _use_indexes(connection)
+    use_indexes(connection)
     removed = 0
     for column in (pruned_users.c.fingerprint, health.mismatched_users.c.user_id):
         own = column.table.c.experiment == experiment, column.table.c.phase == phase
@@ -147,8 +147,3 @@ def remove_reservoir(connection: Connection, reservoir: int, day: int) -> int:
 def refusal_times(connection: Connection) -> dict[int, str]:
     rows = connection.execute(select(refusals.c.id, refusals.c.event))
     return {id: json.loads(event)["time"] for id, event in rows}
-
-
-def _use_indexes(connection: Connection) -> None:
-    if not is_sqlite(connection):
-        connection.exec_driver_sql(INDEX_SCANS)

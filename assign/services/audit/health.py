@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, Literal
 
 from assign.audit import SrmResult, srm_test
+from assign.audit.manifest import day_date
 from assign.errors import NotFound
 from assign.services import catalog
 from assign.services.clients import SeenClient, clients_seen
@@ -133,7 +134,7 @@ def _days(rows: list[Any], groups: dict[str, int]) -> list[Day]:
     for row in rows:
         if row.users:
             days[row.day][row.group_key] = row.users
-    return [Day(day=date(1970, 1, 1) + timedelta(day), users=users) for day, users in days.items()]
+    return [Day(day=day_date(day), users=users) for day, users in days.items()]
 
 
 def _fields(model: type[Model], row: Any) -> dict[str, Any]:

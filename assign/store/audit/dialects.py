@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-# PostgreSQL keeps a prepared plan, and one made for a tiny table is ruinous once it has grown.
+# Statistics and prepared plans lag behind a table that grows fast, and favour reading all of it.
 INDEX_SCANS = "; ".join(
     f"SET LOCAL {name} = off" for name in ("enable_seqscan", "enable_bitmapscan", "jit")
 )
@@ -18,6 +18,12 @@ Insert = Callable[[Table], Any]
 
 def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
+
+
+def use_indexes(connection: Connection) -> None:
+    """For the rest of the transaction."""
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(INDEX_SCANS)
 
 
 def upsert(build: Callable[[Insert], Executable]) -> Callable[[Connection], Executable]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, tuple_
 
-from assign.store.audit.dialects import INDEX_SCANS, is_sqlite
+from assign.store.audit.dialects import is_sqlite, use_indexes
 from assign.store.schema import metadata
 
 exposures = Table(
@@ -56,8 +56,7 @@ def known(
     connection: Connection, experiment: str, phase: int, users: Collection[str]
 ) -> dict[str, dict[str, int]]:
     """For each group, those of the users who have an exposure there, with its time."""
-    if not is_sqlite(connection):
-        connection.exec_driver_sql(INDEX_SCANS)
+    use_indexes(connection)
     rows = connection.execute(
         _SQLITE_KNOWN if is_sqlite(connection) else _POSTGRESQL_KNOWN,
         {"experiment": experiment, "phase": phase, "users": _json(list(users))},
