@@ -1,9 +1,14 @@
 """Reading an attribute as text, a number or a version.
 
-A value reads the same from JSON and from a CSV cell, so that the API and bulk jobs agree.
+A value reads the same from JSON, from a CSV cell and from a Python object, so that the API, bulk
+jobs and the SDK agree.
 """
 
 import re
+from datetime import date
+from decimal import Decimal
+from numbers import Integral, Real
+from uuid import UUID
 
 _NUMBER = re.compile(r"[+-]?(\d{1,300}(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _VERSION = re.compile(
@@ -14,8 +19,21 @@ _VERSION = re.compile(
 Version = tuple[tuple[int, ...], int, tuple[tuple[int, int | str], ...]]
 
 
+def as_scalar(value: object) -> object:
+    """What a decimal, a NumPy number, a UUID or a date is in JSON. Other values are kept."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Decimal | Real):
+        return float(value)
+    if isinstance(value, UUID):
+        return str(value)
+    return value.isoformat() if isinstance(value, date) else value
+
+
 def as_text(value: object) -> str | None:
-    if isinstance(value, str):
+    if isinstance(value, str) or value is None:
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -23,15 +41,15 @@ def as_text(value: object) -> str | None:
         return f"{value:d}"
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else str(value)
-    return None
+    return None if (scalar := as_scalar(value)) is value else as_text(scalar)
 
 
 def as_number(value: object) -> float | None:
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         return int(value) if value.lstrip("+-").isdigit() else float(value)
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == value:
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and value == value:
         return value
-    return None
+    return None if (scalar := as_scalar(value)) is value else as_number(scalar)
 
 
 def as_version(value: object) -> Version | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from assign.engine import Attributes, Definition
 from assign.engine.targeting import attribute_names, leaves
 from assign.engine.user_ids import text_problem
+from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
 MAX_DEPTH = 6
@@ -41,6 +42,8 @@ class Reads:
             return [self.copy(item, depth + 1) for item in value]
         if depth < MAX_DEPTH and isinstance(value, Mapping):
             return {n: self.copy(value[n], depth + 1) for n in self._inner_names if n in value}
+        if (scalar := as_scalar(value)) is not value:
+            return self.copy(scalar)
         return {}  # Anything else merely exists.
 
 

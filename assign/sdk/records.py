@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
-from decimal import Decimal
+from datetime import UTC, datetime
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
-from uuid import UUID
 
 from assign.engine import Decision
 from assign.engine.times import format_time
+from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
 # Below the 1 MB that common proxies let through by default.
@@ -52,12 +51,8 @@ def event_json(event: Mapping[str, Any]) -> str:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Decimal):
-        return float(value)
-    if isinstance(value, UUID):
-        return str(value)
-    if isinstance(value, date):
-        return value.isoformat()
+    if (scalar := as_scalar(value)) is not value:
+        return scalar
     if isinstance(value, set | frozenset):
         return list(value)
     if isinstance(value, Mapping):

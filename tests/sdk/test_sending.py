@@ -1,14 +1,18 @@
+import json
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import numpy as np
 import pytest
 
+from assign.engine.targeting import compile_targeting
 from assign.sdk import exposed, queues, sender
 from assign.sdk.attributes import Reads
+from assign.sdk.records import event_json
 from tests.support.definitions import definition
 from tests.support.findings import health, sampled
 from tests.support.waiting import eventually
@@ -95,6 +99,28 @@ def test_events_reach_the_group_of_a_targeted_user(sqlite_server, connect, relay
     first, *_, named = relay.received("events")
     assert first["attributes"] == {"country": ["US"]}
     assert (named["group"], named["config_version"]) == (group, client.config_version)
+
+
+@pytest.mark.parametrize(
+    ("op", "wanted", "given"),
+    [
+        ("gt", 50, Decimal("59.90")),
+        ("in", [3], np.int64(3)),
+        ("in", [str(UUID(int=1))], UUID(int=1)),
+        ("starts_with", "2026-", date(2026, 3, 1)),
+        ("growthbook.gt", 50, Decimal("59.90")),
+        ("growthbook.has", str(UUID(int=1)), [UUID(int=1)]),
+        ("unleash.in", [str(UUID(int=1))], UUID(int=1)),
+    ],
+)
+def test_an_attribute_means_the_same_here_as_in_its_event(op, wanted, given):
+    conditions = [{"attribute": "a", "op": op, "value": wanted}]
+    holds = compile_targeting(conditions)
+    remembered = Reads(definition(targeting=conditions)).copy(given)
+    assert holds({"a": given})
+    for value in (given, remembered):
+        event = event_json({"time": datetime.now(UTC), "attributes": {"a": value}})
+        assert holds(json.loads(event)["attributes"])
 
 
 def test_of_a_nested_attribute_only_what_is_read_is_kept():

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeGuard
 
 from assign.engine.definition import Attributes
+from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
 Test = Callable[[Any], bool]
@@ -35,7 +36,7 @@ def reader(name: str) -> Callable[[Attributes], object]:
         value = attributes.get(first)
         for step in steps:
             value = _inside(value, step)
-        return value
+        return as_scalar(value)
 
     return read
 
@@ -59,11 +60,13 @@ def _identity(value: object) -> object:
     """Equal for the values that are strictly equal. Python alone would take true for 1."""
     if isinstance(value, bool):
         return (value,)
+    value = as_scalar(value)  # An item of a list has not been through `reader`.
     return value if value is None or isinstance(value, str | int | float) else _NO_SCALAR
 
 
 def _identity_in_any_case(value: object) -> object:
-    return value.lower() if isinstance(value, str) else _identity(value)
+    identity = _identity(value)
+    return identity.lower() if isinstance(identity, str) else identity
 
 
 def _is(wanted: object) -> Test:

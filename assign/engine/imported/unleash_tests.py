@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from assign.engine.definition import Attributes
+from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
 Test = Callable[[Any], bool]
@@ -31,7 +32,7 @@ _SEMVER = re.compile(
 
 
 def reader(name: str) -> Callable[[Attributes], object]:
-    return lambda attributes: _as_text(attributes.get(name))
+    return lambda attributes: _as_text(as_scalar(attributes.get(name)))
 
 
 def _as_text(value: object) -> str | None:
