@@ -124,10 +124,20 @@ def _likeliest_header(rows: list[_Row], wanted: Sequence[str]) -> _Row:
         # Tables saved with their index leave one name out; a row of group titles leaves more.
         names = sum(map(bool, row.cells))
         if row.width >= usual_width and (names >= row.width - 1 or 2 * names > row.width):
-            # Numbers mean that this is data already, under a header that is too short.
-            is_data = row.first_line == above.end_line and any(map(_NUMBER.fullmatch, row.cells))
+            # Data straight under a shorter row means that that one was the header after all.
+            is_data = row.first_line == above.end_line and _looks_like_data(row, rows)
             return rows[0] if is_data else row
     return rows[0]
+
+
+def _looks_like_data(row: _Row, rows: list[_Row]) -> bool:
+    """Names are not numbers, and do not recur in their own column as in `auth0|5f7c`."""
+    below = (each for each in rows if each.first_line > row.first_line and each.cells != row.cells)
+    return any(map(_NUMBER.fullmatch, row.cells)) or any(
+        cell and cell == other
+        for each in below
+        for cell, other in zip(row.cells, each.cells, strict=False)
+    )
 
 
 def _fit(header: _Row, rows: list[_Row], wanted: Sequence[str]) -> tuple[int, int, int]:

@@ -57,6 +57,11 @@ def test_a_file_as_users_save_it_reads_like_the_clean_one(tmp_path, text, wanted
     assert cells(put(tmp_path / "users.CSV", text), wanted) == ROWS
 
 
+def test_a_lone_column_is_not_split_at_a_mark_inside_its_values(tmp_path):
+    ids = ["auth0|5f7c", "google|bb2c", "auth0|aa1b"]
+    assert cells(put(tmp_path / "ids.csv", "\n".join(["user_id", *ids]))) == [[id] for id in ids]
+
+
 def test_gzip_is_known_by_its_content(tmp_path):
     members = gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode())
     assert cells(put(tmp_path / "export", members), ["user_id"]) == ROWS
