@@ -12,6 +12,9 @@ import click
 from assign.files.executors import Workers
 from assign.files.options import Format, IdPolicy, ReadOptions
 
+# Plain text under such a name would not open.
+_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst")
+
 _OPTIONS = (
     click.option(
         "--format",
@@ -80,9 +83,17 @@ def output_option(help: str) -> Callable[[Callable[..., None]], Callable[..., No
         "-o",
         "--output",
         type=click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True),
-        callback=lambda context, parameter, path: None if path == "-" else path,
+        callback=_output_path,
         help=help,
     )
+
+
+def _output_path(
+    context: click.Context, parameter: click.Parameter, path: str | None
+) -> str | None:
+    if path and (suffix := os.path.splitext(path)[1].lower()) in _UNWRITTEN_SUFFIXES:
+        raise click.BadParameter(f"{suffix} is not written. Spreadsheets open .csv; .gz compresses")
+    return None if path == "-" else path
 
 
 input_files = click.argument(

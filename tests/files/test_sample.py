@@ -201,6 +201,7 @@ def test_empty_input_gives_an_empty_sample(tmp_path):
         (["-k", 1, "-o", "events.csv"], "is also an input"),
         (["-k", 1, "--save-state", "events.csv"], "is also an input"),
         (["-k", 1, "-o", "out.parquet"], "has its input's format"),
+        (["-k", 1, "-o", "out.XLSX"], ".xlsx is not written"),
         (["-k", 1, "-o", "nowhere/out.csv"], "there is no folder"),
         (["-k", 1, "reversed.csv"], "in the same order"),
         (["--fraction", 2, "--user", "user"], "at most 1"),
