@@ -1,6 +1,7 @@
 """Puts one server process together."""
 
 import gc
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -26,5 +27,7 @@ def create_app(*more_pages: Callable[[Flask, Worker], None]) -> Gateway:
     mount_docs(app, endpoints)
     for mount in (mount_admin, *more_pages):
         mount(app, worker)
+    # A decision needs the GIL several times, and a busy thread would keep it for 5 ms each time.
+    sys.setswitchinterval(0.0005)
     gc.freeze()  # Collections need not walk the libraries again, which would stall decisions.
     return Gateway(worker, endpoints, app)

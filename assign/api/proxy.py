@@ -17,11 +17,11 @@ def see_through_proxy(environ: dict[str, Any], settings: Settings) -> None:
     def is_trusted(address: IPv4Address | IPv6Address | None) -> bool:
         return address is not None and any(address in net for net in settings.trusted_proxies)
 
-    client = _address(environ["REMOTE_ADDR"])
+    client = read_address(environ["REMOTE_ADDR"])
     if not is_trusted(client):
         return
     # Each proxy appends the address that it saw. Anything before the first stranger's is forgeable.
-    while chain and is_trusted(client) and (sender := _address(chain.pop())):
+    while chain and is_trusted(client) and (sender := read_address(chain.pop())):
         client = sender
     environ["REMOTE_ADDR"] = str(client)
     if schemes[-1].lower() in ("http", "https"):
@@ -30,9 +30,9 @@ def see_through_proxy(environ: dict[str, Any], settings: Settings) -> None:
         environ["HTTP_HOST"] = hosts[-1]
 
 
-def _address(text: str) -> IPv4Address | IPv6Address | None:
-    """Some proxies add the port."""
-    wrapped = re.fullmatch(r"\[(.+)\](?::\d+)?|([\d.]+):\d+", text)
+def read_address(text: str) -> IPv4Address | IPv6Address | None:
+    """With or without a port. An IPv4 address may come in its IPv6 form."""
+    wrapped = re.fullmatch(r"\[([^%\]]+)(?:%\w+)?\](?::\d+)?|([\d.]+):\d+", text)
     try:
         address = ip_address(wrapped[1] or wrapped[2] if wrapped else text)
     except ValueError:

@@ -15,6 +15,8 @@ from typing import Any
 
 from granian.rsgi import ProtocolClosed, ProtocolError
 
+from assign.api.proxy import read_address
+
 STALL_SECONDS = 60
 
 
@@ -59,14 +61,14 @@ def _wait_for_room(client: str, descriptors: list[int]) -> None:
 @contextmanager
 def _socket_of(client: str, descriptors: list[int]) -> Iterator[socket.socket]:
     """Granian owns the descriptor, and may have closed it and used the number again."""
-    host, _, port = client.rpartition(":")
+    wanted = read_address(client), int(client.rpartition(":")[2])
     for descriptor in descriptors:
         try:
             connection = socket.socket(fileno=descriptor)
         except OSError:
             continue
         try:
-            if _peer(connection) == (host.strip("[]").partition("%")[0], int(port)):
+            if _peer(connection) == wanted:
                 yield connection
                 return
         finally:
@@ -76,6 +78,7 @@ def _socket_of(client: str, descriptors: list[int]) -> Iterator[socket.socket]:
 
 def _peer(connection: socket.socket) -> object:
     try:
-        return connection.getpeername()[:2]
+        peer = connection.getpeername()
     except OSError:
         return None
+    return (read_address(peer[0]), peer[1]) if isinstance(peer, tuple) else None

@@ -27,7 +27,7 @@ class Vitals:
             meters.cell, ("config_confirmed_at", "config_version", "held_bytes", "dropped")
         )
         self._dropped_before = 0
-        self._answering_since = time.monotonic()
+        self._prompt_since = time.monotonic()
         self._stopping = threading.Event()
         self._publisher = threading.Thread(target=self._keep_publishing, name="vitals", daemon=True)
 
@@ -42,8 +42,8 @@ class Vitals:
         found: list[Problem] = []
         if self._config.age_seconds > STALE_SECONDS:
             # Just after an outage the config is still old, through no fault of this worker's.
-            has_had_time = time.monotonic() - self._answering_since > STALE_SECONDS
-            found.append("config" if self._database.is_answering and has_had_time else "database")
+            has_had_time = time.monotonic() - self._prompt_since > STALE_SECONDS
+            found.append("config" if self._database.is_prompt and has_had_time else "database")
         elif not self._database.is_answering:
             found.append("database")
         if self._spool.is_disk_failing:
@@ -78,5 +78,5 @@ class Vitals:
         cells[self._held] = self._spool.held_bytes
         cells[self._dropped] += dropped - self._dropped_before
         self._dropped_before = dropped
-        if not self._database.is_answering:
-            self._answering_since = now
+        if not self._database.is_prompt:
+            self._prompt_since = now

@@ -61,6 +61,10 @@ class Database:
                     raise Unavailable(_UNCONFIRMED, code="unconfirmed") from error
                 raise
 
+    @property
+    def is_prompt(self) -> bool:
+        return self.is_answering and not (self._server and self._server.is_slow)
+
     def limit_waits(self) -> None:
         """For a server's threads. A command may wait for as long as the database is alive."""
         if self._server:

@@ -99,6 +99,12 @@ class PostgresServer:
         self._checked_at = -math.inf
         event.listen(self.engine, "do_connect", self._connect)
 
+    @property
+    def is_slow(self) -> bool:
+        """A statement is being kept waiting, or was a moment ago."""
+        is_recent = time.monotonic() - self._checked_at < 2 * CHECK_AFTER_SECONDS
+        return is_recent or self._checking.locked()
+
     def check(self) -> None:
         """Starts a check, unless one is under way or has just ended."""
         is_due = time.monotonic() - self._checked_at > CHECK_AFTER_SECONDS

@@ -1,0 +1,42 @@
+import psycopg
+import pytest
+
+from assign.services import vitals
+from assign.services.experiment_settings import NewExperiment
+from assign.services.experiments import create_experiment
+from assign.services.installation import open_store
+from assign.services.worker import Worker
+from assign.settings import Settings
+from tests.support.servers import HALVES
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def worker(postgres, tmp_path, monkeypatch):
+    monkeypatch.setattr(vitals, "STALE_SECONDS", 1.5)
+    settings = Settings(data_dir=tmp_path, database_url=postgres.create_database())
+    open_store(settings).close()
+    worker = Worker(settings)
+    create_experiment(worker.database, "test", NewExperiment(key="a", groups=HALVES))
+    worker.start()
+    yield worker
+    worker.stop()
+
+
+def test_a_locked_database_takes_no_replica_out(worker):
+    with psycopg.connect(worker.settings.database_url) as migration:
+        migration.execute("LOCK TABLE store_state")
+        assert eventually(worker.vitals.problems) == ["database"]
+    assert not worker.vitals.should_step_aside(["database", "disk"])
+    eventually(lambda: not worker.vitals.problems())
+
+
+def test_a_worker_that_cannot_read_the_config_steps_aside(worker):
+    with psycopg.connect(worker.settings.database_url) as newer_release:
+        newer_release.execute(
+            "UPDATE store_state SET config_version = config_version + 1;"
+            "UPDATE config_items SET config_version = config_version + 1,"
+            """ document = document::jsonb || '{"status": "unheard of"}'"""
+        )
+    eventually(lambda: worker.vitals.problems() == ["config"])
+    assert worker.vitals.should_step_aside(["config"])
