@@ -167,6 +167,14 @@ def test_the_calculator_plans_an_average_over_unequal_groups(staff):
     assert f"Duration {math.ceil(sum(sizes) / 1_000)} days" in page
 
 
+def test_a_lookup_says_when_it_lacks_attributes(sqlite_server, staff):
+    key = sqlite_server.create(targeting=[{"attribute": "plan", "op": "exists"}])["key"]
+    for attributes, is_said in (("", True), ("country = US", False)):
+        query = {"user_id": "u", "q": key, "attributes": attributes}
+        page = text(staff("reviewer").get("/lookup", params=query))
+        assert ("Not targeted" in page, "you gave no attributes" in page) == (True, is_said)
+
+
 def test_a_lookup_explains_a_past_time(sqlite_server, staff):
     created = sqlite_server.create(groups=[HALVES[0]])
     sqlite_server.change(created["key"], status="paused")
