@@ -138,3 +138,10 @@ def test_the_file_is_private_and_opens_after_an_editor_on_windows(cli, export, t
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     cli("apply", path, store="copy")
     assert export(store="copy") == export()
+
+
+def test_an_empty_store_does_not_overwrite_an_export(cli, export, tmp_path):
+    path = tmp_path / "config.json"
+    cli("export", "--output", path)
+    assert "holds no config" in cli("export", "--output", path, store="mistyped", status=1).stderr
+    assert json.loads(path.read_text()) == export()

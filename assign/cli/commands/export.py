@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from assign.cli.context import open_database
+from assign.errors import Conflict
 from assign.services.config_files import export_config
 
 
@@ -11,7 +12,12 @@ from assign.services.config_files import export_config
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path))
 def command(output: Path | None) -> None:
     """Write all config as JSON, with its salts and seeds."""
-    text = export_config(open_database()).model_dump_json(indent=2) + "\n"
+    database = open_database()
+    config = export_config(database)
+    # Most likely the settings name the wrong store, and an earlier export must not be lost to it.
+    if output and output.exists() and not (config.experiments or config.layers or config.holdouts):
+        raise Conflict(f"{database.description} holds no config, so {output} was left as it is")
+    text = config.model_dump_json(indent=2) + "\n"
     os.umask(0o077)  # Seeds are for staff alone.
     with click.open_file(output or "-", "wb", atomic=output is not None) as file:
         file.write(text.encode())
