@@ -43,7 +43,7 @@ def refuse_moved(database: Database) -> None:
 
 
 def _named(settings: Settings) -> Database:
-    default = f"sqlite:///{settings.data_dir.resolve() / 'assign.db'}"
+    default = sqlite_files.url_of(settings.data_dir.resolve() / "assign.db")
     return Database(settings.database_url or default)
 
 

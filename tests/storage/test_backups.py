@@ -75,11 +75,9 @@ def test_a_backup_taken_under_writes_holds_whole_batches(new_store, tmp_path):
 
 
 def test_a_folders_name_is_not_read_as_part_of_a_url(new_store, tmp_path):
-    store, folder = new_store(), tmp_path / "why?100%41"
-    folder.mkdir()
-    back_up(store.settings, folder / "backup.db")
-    assert [path.name for path in folder.iterdir()] == ["backup.db"]
-    assert {path.name for path in tmp_path.iterdir()} == {"data", folder.name}
+    folder = tmp_path / "why?100%41"
+    back_up(new_store(folder=folder.name).settings, folder / "backup.db")
+    assert set(tmp_path.rglob("*")) == {folder, folder / "assign.db", folder / "backup.db"}
 
 
 def test_nothing_is_overwritten_or_invented_unasked(new_store, tmp_path, postgres):
