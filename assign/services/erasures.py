@@ -78,7 +78,7 @@ def erase_user(worker: Worker, actor: str, new: NewErasure) -> Erased:
     with database.write() as connection:
         exposures = user_data.remove_exposures(connection, user_id)
     with database.write() as connection:
-        user_data.remove_refusals(connection, user_id)
+        user_data.blank_refusals(connection, user_id, name)
     sampled = _erase_from_samples(database, user_id)
     changed_draws = _erase_from_draws(database, user_id, erasure.id)
     _empty_spool(worker, user_id)

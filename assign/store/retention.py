@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, sel
 from assign.audit.erasure import digester
 from assign.store import config
 from assign.store.audit import health
-from assign.store.audit.batches import refusals
+from assign.store.audit.batches import has_event, refusals
 from assign.store.audit.dialects import Insert, is_sqlite, upsert, use_indexes
 from assign.store.audit.exposures import exposures
 from assign.store.audit.reservoirs import entries, reservoirs
@@ -145,5 +145,5 @@ def remove_reservoir(connection: Connection, reservoir: int, day: int) -> int:
 
 
 def refusal_times(connection: Connection) -> dict[int, str]:
-    rows = connection.execute(select(refusals.c.id, refusals.c.event))
+    rows = connection.execute(select(refusals.c.id, refusals.c.event).where(has_event))
     return {id: json.loads(event)["time"] for id, event in rows}

@@ -43,8 +43,9 @@ def remove_exposures(connection: Connection, user_id: str) -> int:
     return removed.total()
 
 
-def remove_refusals(connection: Connection, user_id: str) -> None:
-    connection.execute(refusals.delete().filter_by(user_id=user_id))
+def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> None:
+    own = refusals.update().filter_by(user_id=user_id)
+    connection.execute(own.values(user_id=pseudonym, event=""))
 
 
 def reservoir_ids(connection: Connection) -> list[int]:

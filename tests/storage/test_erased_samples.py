@@ -13,7 +13,9 @@ from assign.audit.replay import Redraw
 from assign.services.audit.draws import draw_samples, get_manifest
 from assign.services.audit.estimates import EstimateQuery, estimate_groups
 from assign.services.erasures import NewErasure, erase_user
+from assign.services.retention import Pruner
 from tests.support.events import backfill, live, samplers
+from tests.support.stores import contents
 
 KINDS = ("uniform", "weighted", "recent", "users")
 
@@ -96,6 +98,25 @@ def test_replay_skips_a_user_whose_override_is_gone_from_the_config(new_store):
     for manifest in (get_manifest(store.database, before.id), store.draw()):
         assert manifest.groups[other].erased == 1
         assert differences(manifest, events) == set()
+
+
+@pytest.mark.parametrize("is_erased_first", [True, False])
+def test_replay_skips_the_refused_events_of_an_erased_user(store, is_erased_first):
+    too_soon = live(2, "too-soon", experiment="checkout", group="control")
+    if is_erased_first:
+        erase(store, "user-0")
+    store.send(too_soon)
+    if not is_erased_first:
+        erase(store, "user-0")
+    Pruner(store.database, store.settings.model_copy(update={"keep_samples_days": 1})).prune("t")
+    store.create()
+    store.send(accepted := live(1, experiment="checkout", user_id="other"))
+    manifest = store.draw()
+    assert [event.id for event in manifest.refused] == ["too-soon-1"]
+    assert differences(manifest, too_soon + accepted) == set()
+    store.send(too_soon)
+    assert differences(store.draw(), too_soon + accepted) == set()
+    assert "user-0" not in str(contents(store.database))
 
 
 @pytest.mark.parametrize("kind", ["uniform", "weighted"])

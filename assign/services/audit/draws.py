@@ -52,6 +52,7 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         stored = read_stored(connection, key, new.sampler, new, new.size)
         newest = max((time for _, time in streams.marks(connection, [key])[key]), default=None)
         refusals = batches.refusals_for(connection, key)
+        erased_refusals = batches.erased_refusals_for(connection, key)
     if kept_from := stored.pruned_before:
         if new.last and new.last < kept_from:
             problem = f"retention has deleted the samples of the days before {kept_from}"
@@ -74,7 +75,7 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         config=stored.audited.timeline.periods,
         groups={group: DrawnGroup.of(sample) for group, sample in samples.groups.items()},
         refused=[] if newest is None else _refused(stored, merged, refusals, new, newest),
-        erased_users=_erased_users(stored),
+        erased_users=sorted(_erased_users(stored) | erased_refusals),
     ).sealed()
     rows = [
         _row(manifest.id, group, position, event)
@@ -138,10 +139,10 @@ def _manifest(connection: Connection, draw_id: str) -> Manifest:
     return Manifest.model_validate_json(text)
 
 
-def _erased_users(stored: Stored) -> list[str]:
+def _erased_users(stored: Stored) -> set[str]:
     """Those who hold a place, and those whose events an override or condition once steered."""
     placed = {row.user_id for group in stored.groups.values() for row in group.erased}
-    return sorted(placed.union(PSEUDONYM.findall(json.dumps(stored.audited.timeline.periods))))
+    return placed.union(PSEUDONYM.findall(json.dumps(stored.audited.timeline.periods)))
 
 
 def _named_users(manifest: Manifest, samples: Samples) -> Iterator[str]:

@@ -24,6 +24,16 @@ def screened(connection: Connection, rows: list[Row]) -> list[Row]:
     return with_places(connection, rows, erased) if erased else rows
 
 
+def screened_refusals(connection: Connection, rows: list[Row]) -> list[Row]:
+    """Rows for refused events, of which an erased user's keep only a pseudonym."""
+    erased = erasures.among(connection, (row["user_id"] for row in rows)) if rows else None
+    if not erased:
+        return rows
+    store_id = config.state(connection).store_id
+    blanks = {user: {"user_id": pseudonym(store_id, user), "event": ""} for user in erased}
+    return [row | blanks.get(row["user_id"], {}) for row in rows]
+
+
 def with_places(connection: Connection, rows: list[Row], user_ids: Collection[str]) -> list[Row]:
     """An event's id can name its user, so it is hidden too."""
     store_id = config.state(connection).store_id

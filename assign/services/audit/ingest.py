@@ -18,11 +18,11 @@ from assign.errors import AssignError, Unavailable
 from assign.services.audit import sampling
 from assign.services.audit.batches import Receipt, expired, read_each, refusals
 from assign.services.audit.counting import Findings, Mismatch
+from assign.services.audit.erased import screened_refusals
 from assign.services.audit.timelines import Audited
 from assign.services.snapshots import LoadedConfig
 from assign.services.tokens import Token
 from assign.services.worker import Worker
-from assign.store import erasures
 from assign.store.audit import batches, streams
 from assign.store.database import Connection
 
@@ -83,8 +83,7 @@ def _save(
     counted.findings.save(connection, sender)
     if number is not None:
         rows = [_refusal(digest, events[index], error) for index, error in refused.items()]
-        erased = erasures.among(connection, {events[i].user_id for i in refused}) if rows else ()
-        batches.add_refusals(connection, [row for row in rows if row["user_id"] not in erased])
+        batches.add_refusals(connection, screened_refusals(connection, rows))
         batches.forget_old(connection, number)
 
 

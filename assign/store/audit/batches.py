@@ -20,6 +20,7 @@ batches = Table(
 )
 
 # Well-formed events that were refused for a reason that can pass, such as a time in the future.
+# An erased user's row has their pseudonym and no event, so that manifests can tell replay of them.
 refusals = Table(
     "refused_events",
     metadata,
@@ -30,6 +31,7 @@ refusals = Table(
     Column("code", Text, nullable=False),
     Column("event", Text, nullable=False),
 )
+has_event = refusals.c.event != ""
 
 
 @upsert
@@ -56,7 +58,8 @@ def add_refusals(connection: Connection, rows: list[dict[str, Any]]) -> None:
 
 def lock_refusals(connection: Connection, batch: int) -> dict[int, dict[str, Any]]:
     """The events that are still refused from this batch, by row id."""
-    query = select(refusals.c.id, refusals.c.event).filter_by(batch=batch).order_by(refusals.c.id)
+    query = select(refusals.c.id, refusals.c.event).filter_by(batch=batch).where(has_event)
+    query = query.order_by(refusals.c.id)
     return {id: json.loads(event) for id, event in connection.execute(query.with_for_update())}
 
 
@@ -67,8 +70,15 @@ def remove_refusals(connection: Connection, ids: Collection[int]) -> None:
 
 def refusals_for(connection: Connection, experiment: str) -> list[tuple[str, dict[str, Any]]]:
     """Each refusal's code and event."""
-    named = refusals.c.experiment
-    query = select(refusals.c.code, refusals.c.event).where(
-        or_(named == experiment, named.is_(None))
-    )
+    query = select(refusals.c.code, refusals.c.event).where(_meant_for(experiment), has_event)
     return [(code, json.loads(event)) for code, event in connection.execute(query)]
+
+
+def erased_refusals_for(connection: Connection, experiment: str) -> set[str]:
+    """Their users' pseudonyms."""
+    query = select(refusals.c.user_id).where(_meant_for(experiment), ~has_event)
+    return set(connection.scalars(query))
+
+
+def _meant_for(experiment: str) -> Any:
+    return or_(refusals.c.experiment == experiment, refusals.c.experiment.is_(None))
