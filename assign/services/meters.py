@@ -62,8 +62,14 @@ class Meters:
         """Call it before anything is counted."""
         self._rows = shared.rows()
         with shared.claiming:
-            self.cells = next(row for row in self._rows if not _is_alive(row))
+            free = [row for row in self._rows if not _is_alive(row)]
+            for row in free:
+                row[_PID] = 0  # Some other process will get that id.
+            self.cells = free[0]
             self.cells[_PID] = os.getpid()
+
+    def leave(self) -> None:
+        self.cells[_PID] = 0
 
     def decided(self, decision: Decision) -> None:
         self.cells[self._reasons[decision.reason]] += 1

@@ -40,3 +40,4 @@ class Worker:
         self.exposures.stop()
         self.config.stop()
         self.database.close()
+        self.meters.leave()

@@ -2,7 +2,6 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.events import live, moment, send
-from tests.support.faults import has_ended
 from tests.support.servers import answer, unique
 from tests.support.waiting import eventually
 
@@ -29,7 +28,7 @@ def test_counts_are_exact_across_workers_and_outlive_them(configured):
         ask_and_count(40.0)
         victim = configured.worker_processes()[0]
         victim.kill()
-        eventually(lambda: has_ended(victim))
+        eventually(lambda: not victim.is_running())
         ask_and_count(80.0)
 
 

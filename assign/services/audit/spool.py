@@ -4,24 +4,21 @@ Each is appended to a local file before the answer, and a background thread move
 database. Storing one twice changes nothing, so any process may read any file at any time.
 """
 
-import json
 import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from json.encoder import encode_basestring_ascii as json_string
 from pathlib import Path
-from typing import Any
 
 import structlog
 
 from assign.engine import Decision, Reason
 from assign.errors import Unavailable
 from assign.services.audit import spool_files
-from assign.services.audit.counting import MICROSECONDS, Findings
+from assign.services.audit.counting import Findings
 from assign.services.audit.lost_phases import drop_lost_phases
+from assign.services.audit.spool_lines import line_of, parse_lines
 from assign.services.snapshots import LiveConfig
 from assign.store import config
 from assign.store.database import Database
@@ -63,20 +60,18 @@ class ExposureSpool:
     def stop(self) -> None:
         self._stopping.set()
         self._drainer.join(timeout=FLUSH_WAIT_SECONDS)
+        if lost := sum(data.count(b"\n") for _, data in self._held_so_far()):
+            log.error("exposures_lost", exposures=lost)
 
     def record(self, decision: Decision, user_id: str, now: float) -> None:
         """Never raises or waits on the database. Only what the salt assigned is an exposure."""
         if decision.reason is _ASSIGNED:
-            line = f"{_head(decision)}{json_string(user_id)},{int(now * MICROSECONDS)}]\n"
-            self._unwritten.append(line)
+            self._unwritten.append(line_of(decision, user_id, now))
             if not self._is_gathering:
                 self._write()
 
     def record_many(self, decisions: Iterable[tuple[Decision, str]], now: float) -> None:
-        end = f",{int(now * MICROSECONDS)}]\n"
-        lines = [
-            _head(d) + json_string(user) + end for d, user in decisions if d.reason is _ASSIGNED
-        ]
+        lines = [line_of(d, user, now) for d, user in decisions if d.reason is _ASSIGNED]
         self._unwritten.append("".join(lines))
         self._write()
 
@@ -145,7 +140,7 @@ class ExposureSpool:
             with self._writing:
                 if stopping or not failing:  # An outage fills one file, not one a second.
                     self._finish_file()
-            if self.is_disk_failing:
+            if self.is_disk_failing or self.held_bytes:
                 self._try_disk_again()
             try:
                 with self._draining:
@@ -200,7 +195,7 @@ class ExposureSpool:
 
     def _save(self, store_id: str, lines: bytes) -> None:
         findings = Findings()
-        for exposure in _parse(lines):
+        for exposure in parse_lines(lines):
             findings.expose(*exposure)
         with self._database.write() as connection:
             if config.state(connection).store_id != store_id:
@@ -211,23 +206,3 @@ class ExposureSpool:
 
 def _lines_for(store_id: str, held: list[tuple[str, bytes]]) -> bytes:
     return b"".join(data for store, data in held if store == store_id)
-
-
-@lru_cache(maxsize=4_096)
-def _head(decision: Decision) -> str:
-    """A line is `[experiment, phase, group, config version, user id, microseconds]`."""
-    shared = [decision.experiment, decision.phase, decision.group, decision.config_version]
-    return json.dumps(shared, separators=(",", ":"))[:-1] + ","
-
-
-def _parse(lines: bytes) -> list[Any]:
-    with suppress(ValueError):
-        exposures: list[Any] = json.loads(b"[%b]" % lines.rstrip().replace(b"\n", b","))
-        return exposures
-    # A power cut can leave a run of zeros in the middle of a file.
-    exposures = []
-    for line in lines.splitlines():
-        with suppress(ValueError):
-            exposures.append(json.loads(line))
-    log.error("spool_lines_damaged", lines=lines.count(b"\n") - len(exposures))
-    return [each for each in exposures if isinstance(each, list) and len(each) == 6]
