@@ -35,7 +35,6 @@ class Gateway:
         self._requests = Lane("request", 8)
 
     def __rsgi_init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.worker.start()
         self._bodies.watch(loop)
         self._strangers_bodies.watch(loop)
         Express(self.worker, self._routes, loop).open()

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
@@ -28,15 +29,16 @@ def load_app(factory: str, shared: SharedRows) -> Any:
     threading.Thread(target=_end_with_parent, name="parent", daemon=True).start()
     gateway = _once_the_store_answers(resolve_name(factory))
     gateway.worker.meters.join(shared)
+    _once_the_store_answers(gateway.worker.start)
     return gateway
 
 
-def _once_the_store_answers(create: Any) -> Any:
+def _once_the_store_answers(step: Callable[[], Any]) -> Any:
     """Granian would take a failure for a crash loop, and stop the workers that still serve."""
     reported = False
     while True:
         try:
-            return create()
+            return step()
         except Unavailable as error:
             if not reported:
                 log.error("worker_waiting", error=str(error))

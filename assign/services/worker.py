@@ -26,9 +26,10 @@ class Worker:
         self.vitals = Vitals(self.meters, self.database, self.config, self.exposures)
 
     def start(self) -> None:
+        """If it raises `Unavailable`, nothing has started, and it may be called again."""
         self.database.limit_waits()
-        self.vitals.start()
         self.config.start(self.settings.data_dir)
+        self.vitals.start()
         self.exposures.start()
         self.clients.start()
         self.pruner.start()

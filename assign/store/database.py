@@ -65,6 +65,12 @@ class Database:
     def is_prompt(self) -> bool:
         return self.is_answering and not (self._server and self._server.is_slow)
 
+    def refuse_if_down(self) -> None:
+        """Spares the work that would lead up to a write. It costs nothing while all is well."""
+        if not self.is_answering:
+            with self.read():
+                pass
+
     def limit_waits(self) -> None:
         """For a server's threads. A command may wait for as long as the database is alive."""
         if self._server:
@@ -93,7 +99,7 @@ class Database:
             cause = str(error.orig).strip().partition("\n")[0]
             raise Unavailable(f"the database is unavailable: {cause}") from error
         finally:
-            self.is_answering = is_answering
+            self.is_answering = is_answering and not (self._server and self._server.is_silent)
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ COLUMNS = (
     "unanswered",
     "median ms",
     "p99 ms",
-    "503s",
+    "other 503s",
     "median ms",
     "slowest ms",
 )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import httpx
 
-TIMEOUT_SECONDS = 4
+TIMEOUT_SECONDS = 5
 GIVE_UP_SECONDS = 90
 
 

@@ -12,7 +12,7 @@ from tests.support.servers import Server
 from tests.support.waiting import eventually
 
 MAX_OUTAGE_SECONDS = 30
-MIN_OUTAGE_SECONDS = 3  # It takes 2.5 to tell that PostgreSQL is frozen.
+MIN_OUTAGE_SECONDS = 4  # It takes 2.5 to tell that PostgreSQL is frozen.
 
 
 class Spell(NamedTuple):

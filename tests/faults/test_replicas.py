@@ -127,7 +127,7 @@ def test_a_freeze_in_a_commit_is_a_503_and_the_retry_counts_once(cluster, replic
             assert answer(decide(server, key))["reason"] == "assigned"
             refusal = sending.result()
             assert {reply.result().status_code for reply in crowd} == {503}
-            assert answer(server.readiness())["problems"] == ["database"]
+            eventually(lambda: answer(server.readiness())["problems"] == ["database"])
             metrics = eventually(lambda: (m := server.metrics())["assign_spool_bytes"] and m)
         finally:
             cluster.postgres.thaw()

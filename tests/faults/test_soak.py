@@ -52,7 +52,7 @@ DAMAGE = {
         checks.check_events,
         "UPDATE reservoirs SET received = received + 1 WHERE experiment = 'counted'",
     ),
-    "lost verdict": (checks.check_verdicts, "DELETE FROM  WHERE note = '6-0'"),
+    "lost verdict": (checks.check_verdicts, "DELETE FROM review_verdicts WHERE note = '6-0'"),
     "replay does not confirm": (checks.check_replay, best_event_of("edited")),
 }
 

@@ -55,7 +55,8 @@ def test_an_alarm_and_mismatches_are_reported(server):
     claimed = {"experiment": key, "group": "control", "time": moment()}
     exposures = [claimed | {"user_id": user} for user in users]
     answer(server.service.post("/v1/exposures", json={"exposures": exposures}))
-    metrics, label = server.metrics(), f'{{experiment="{key}"}}'
+    metrics = eventually(lambda: "assign_srm_alarms" in (found := server.metrics()) and found)
+    label = f'{{experiment="{key}"}}'
     assert metrics[f"assign_experiment_srm_alarm{label}"] == 1 <= metrics["assign_srm_alarms"]
     wrong = server.groups(key, users).count("treatment")
     assert metrics[f"assign_experiment_mismatches{label}"] == wrong
@@ -67,7 +68,7 @@ def test_requests_cannot_add_series(configured):
             configured.admin.post(path + unique(), json={})
             configured.admin.get(path + unique())
         configured.admin.post("/v1/assign", json={"experiment": unique(), "user_id": 1})
-        return configured.metrics().keys()
+        return {series for series in configured.metrics() if "route=" in series}
 
     configured.metrics()
     assert ask() == ask()

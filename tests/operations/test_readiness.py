@@ -1,12 +1,15 @@
 import psycopg
 import pytest
 
+from assign.errors import Unavailable
 from assign.services import vitals
 from assign.services.experiment_settings import NewExperiment
 from assign.services.experiments import create_experiment
 from assign.services.installation import open_store
 from assign.services.worker import Worker
 from assign.settings import Settings
+from assign.store.database import Database
+from tests.support.ports import free_port
 from tests.support.servers import HALVES
 from tests.support.waiting import eventually
 
@@ -21,6 +24,17 @@ def worker(postgres, tmp_path, monkeypatch):
     worker.start()
     yield worker
     worker.stop()
+
+
+def test_a_start_that_meets_an_outage_can_be_tried_again(worker, monkeypatch):
+    late = Worker(worker.settings)
+    with monkeypatch.context() as outage:
+        outage.setattr(late.database, "read", Database(f"postgres://127.0.0.1:{free_port()}").read)
+        with pytest.raises(Unavailable):
+            late.start()
+    late.start()
+    assert late.vitals.problems() == []
+    late.stop()
 
 
 def test_a_locked_database_takes_no_replica_out(worker):

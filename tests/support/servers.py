@@ -105,6 +105,7 @@ class Server:
         return httpx.get(f"{self.url}/readyz", verify=False)
 
     def is_well(self):
+        assert self.process.poll() is None, self.log()[-10:]
         asks = range(1 if self.workers == 1 else 4 * self.workers)
         return all(self.readiness().json().get("status") == "ok" for _ in asks)
 

@@ -56,6 +56,7 @@ def send_events(call: Call) -> Receipt:
     A bad event is rejected by its index, and the others are kept. Sending a batch again is safe.
     """
     refuse_other_store(call)
+    call.database.refuse_if_down()
     receipt = ingest_events(call.worker, call.token, batch_items(call.raw_body, "events"))
     call.worker.meters.ingested("event", receipt.accepted, len(receipt.rejected))
     return receipt
@@ -70,6 +71,7 @@ def send_exposures(call: Call) -> Receipt:
     Each is checked against the central salt. Sending one again is safe.
     """
     refuse_other_store(call)
+    call.database.refuse_if_down()
     receipt = report_exposures(call.worker, call.token, batch_items(call.raw_body, "exposures"))
     call.worker.meters.ingested("exposure", receipt.accepted, len(receipt.rejected))
     return receipt
