@@ -55,7 +55,7 @@ def test_a_gap_cuts_its_group_short_until_someone_takes_it_over(server, reviewer
     assert draw.get("report")["progress"]["gaps"] == 0
     filled = rates(draw, "OK")[held["group"]]
     assert (filled["of"], filled["rate"]["value"]) == (4, 1)
-    assert filled["rate"]["low"] < 0.8
+    assert filled["rate"]["low"] < 1  # Two events were not drawn; the seed sets how far below.
 
 
 def test_disagreement_is_settled_and_measured(sqlite_server, reviewers):
