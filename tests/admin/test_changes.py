@@ -135,6 +135,27 @@ def test_an_experiment_outside_its_schedule_is_not_called_running(
     assert "Edit" not in page
 
 
+@pytest.mark.parametrize(
+    ("action", "typed"),
+    [
+        ("ramp", {"traffic": "80", "reason": "Errors are flat"}),
+        ("reweight", {"groups[1].weight": "60"}),
+        ("stop", {"winner": "control", "conclusion": "An hour of careful writing"}),
+    ],
+)
+def test_what_was_typed_outlives_a_colleagues_archiving(sqlite_server, staff, action, typed):
+    key, editor = sqlite_server.create(traffic=50)["key"], staff("editor")
+    url = f"/experiments/{key}/{action}"
+    page = editor.submit(url, typed, do="look")
+    sqlite_server.change(key, status="archived")
+    for _ in range(2):
+        page = editor.post(url, data=fields(page) | {"do": "save"})
+        assert page.status_code == 409
+        assert "as its status is archived" in text(page)
+        assert typed.items() <= fields(page).items()
+    assert stored(sqlite_server, key)["revision"] == 2
+
+
 def test_an_archived_experiment_is_restored_once(sqlite_server, staff):
     key = sqlite_server.create(status="archived", winner="control")["key"]
     staff("editor").submit(f"/experiments/{key}/status/restore", do="save")

@@ -16,19 +16,28 @@ from assign_admin.routing import Answer, Pages
 
 
 class Step(NamedTuple):
-    start_from: tuple[str, ...]
     status: str
     notice: str
 
 
 _STEPS = {
-    "start": Step(("draft",), "running", "The experiment is started."),
-    "pause": Step(("running",), "paused", "The experiment is paused."),
-    "resume": Step(("paused", "stopped"), "running", "The experiment is running again."),
-    "archive": Step(("draft", "running", "paused", "stopped"), "archived", "It is archived."),
-    "restore": Step(("archived",), "stopped", "It is restored, as a stopped experiment."),
+    "start": Step("running", "The experiment is started."),
+    "pause": Step("paused", "The experiment is paused."),
+    "resume": Step("running", "The experiment is running again."),
+    "archive": Step("archived", "It is archived."),
+    "restore": Step("stopped", "It is restored, as a stopped experiment."),
 }
-_SERVED = ("running", "paused", "stopped")
+_ALLOWED_STATUSES = {
+    "start": ("draft",),
+    "pause": ("running",),
+    "resume": ("paused", "stopped"),
+    "archive": ("draft", "running", "paused", "stopped"),
+    "restore": ("archived",),
+    "ramp": ("running", "paused"),
+    "reweight": ("running", "paused"),
+    "restart": ("running", "paused"),
+    "stop": ("running", "paused", "stopped"),
+}
 
 page = Pages()
 
@@ -37,8 +46,7 @@ page = Pages()
 def status(key: str, action: str) -> Answer:
     if action not in _STEPS:
         raise NotFound("there is no page at this address")
-    step = _STEPS[action]
-    experiment = _among(key, step.start_from, action)
+    experiment, step = current.experiment(key), _STEPS[action]
     return _act(
         experiment, action, RevisionForm(), lambda form: {"status": step.status}, step.notice
     )
@@ -49,7 +57,7 @@ def ramp(key: str) -> Answer:
     def read(form: Form) -> dict[str, Any]:
         return {"traffic": form.get("traffic", NUMBER)}
 
-    experiment, first = _among(key, ("running", "paused"), "ramp"), RevisionForm()
+    experiment, first = current.experiment(key), RevisionForm()
     first.put("traffic", experiment.traffic, NUMBER)
     return _act(experiment, "ramp", first, read, "The traffic is changed.")
 
@@ -70,13 +78,13 @@ def reweight(key: str) -> Answer:
             groups.append(dict(group) | {"weight": form.get(f"{row}.weight", NUMBER)})
         return {"groups": groups}
 
-    experiment = _among(key, ("running", "paused"), "reweight")
+    experiment = current.experiment(key)
     return _act(experiment, "reweight", RevisionForm(), read, "The weights are changed.")
 
 
 @page("GET POST /experiments/<key>/restart", Permission.EDIT)
 def restart(key: str) -> Answer:
-    experiment = _among(key, ("running", "paused"), "restart")
+    experiment = current.experiment(key)
     notice = "The experiment has a new salt and a new phase."
     return _act(experiment, "restart", RevisionForm(), lambda form: {"restart": True}, notice)
 
@@ -87,17 +95,10 @@ def stop(key: str) -> Answer:
         winner, conclusion = form.get("winner", optional(LINE)), form.get("conclusion", PROSE)
         return {"status": "stopped", "winner": winner, "conclusion": conclusion}
 
-    experiment, first = _among(key, _SERVED, "stop"), RevisionForm()
+    experiment, first = current.experiment(key), RevisionForm()
     first.put("winner", experiment.winner, optional(LINE))
     first.put("conclusion", experiment.conclusion, PROSE)
     return _act(experiment, "stop", first, read, "It is stopped, and the decision is recorded.")
-
-
-def _among(key: str, statuses: tuple[str, ...], action: str) -> Experiment:
-    experiment = current.experiment(key)
-    if experiment.status not in statuses:
-        raise Conflict(f"you cannot {action} this experiment, as its status is {experiment.status}")
-    return experiment
 
 
 def _act(
@@ -115,7 +116,14 @@ def _act(
     is_saving, is_unseen = form["do"] == "save", False
     if is_saving and missed:
         form.rebase(first)
-    proposal = proposals.propose(key, form, read(form))
+    changes, proposal = read(form), None
+    if experiment.status in _ALLOWED_STATUSES[action]:
+        proposal = proposals.propose(key, form, changes)
+    else:
+        problem = f"you cannot {action} this experiment, as its status is {experiment.status}"
+        if request.method != "POST":
+            raise Conflict(problem)
+        form.fail(Conflict(problem))  # A colleague changed the status, and what was typed stays.
     if is_saving and not missed:
         if action == "stop" and not form["conclusion"].strip():
             form.fail(Invalid("say what was decided, and why", field="conclusion"))
