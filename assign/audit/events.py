@@ -14,6 +14,7 @@ from assign.errors import Invalid
 
 MAX_BATCH = 10_000
 MAX_NAME_LENGTH = 200
+MAX_VERSION = 2**53
 MAX_DETAIL_SIZE = 128 << 10
 MAX_DETAIL_DEPTH = 24
 # Senders' clocks may be this far ahead. More would let one event own a `recent` sample for long.
@@ -71,26 +72,22 @@ def read_event(raw: object) -> Event:
     if not (type(value) is float and math.isfinite(value)):
         value = _amount(value)
     for field, text in (("name", name), ("experiment", experiment), ("group", group)):
-        if text is not None and not is_name(text):
+        if text is not None and not _is_name(text):
             problem = f"must be text of at most {MAX_NAME_LENGTH} characters, with no NUL"
             raise Invalid(problem, field=field)
     if group is not None and experiment is None:
         raise Invalid("is required along with `group`", field="experiment")
-    if version is not None and not is_version(version):
+    if version is not None and not (type(version) is int and 0 <= version <= MAX_VERSION):
         raise Invalid("must be a whole number that an answer gave", field="config_version")
     if attributes is not None or payload is not None:
         attributes = check_details(attributes, payload)
     return Event(id, user_id, time, name, value, experiment, group, version, attributes, payload)
 
 
-def is_name(text: object) -> bool:
+def _is_name(text: object) -> bool:
     if type(text) is not str or len(text) > MAX_NAME_LENGTH:
         return False
     return text.isprintable() or not text_problem(text)
-
-
-def is_version(number: object) -> bool:
-    return type(number) is int and 0 <= number <= 2**53
 
 
 def check_details(attributes: Any, payload: object) -> Json | None:

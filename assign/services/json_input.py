@@ -18,9 +18,13 @@ _TOO_DEEP = f"JSON may be nested at most {MAX_DEPTH} levels deep"
 
 def parse_json(data: bytes) -> Any:
     """Leaves the values unchecked, for callers that reject parts of a batch separately."""
+    check_value_count(data)
+    return _loads(data)
+
+
+def check_value_count(data: bytes) -> None:
     if len(data) > MAX_VALUES and sum(map(data.count, b",[{")) > MAX_VALUES:
         raise TooLarge(f"JSON may hold at most {MAX_VALUES:,} commas and opening brackets")
-    return _loads(data)
 
 
 def read_json(data: bytes) -> Any:

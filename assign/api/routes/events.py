@@ -9,7 +9,7 @@ from assign.api.store_check import refuse_other_store
 from assign.audit.events import MAX_BATCH
 from assign.services.audit.batches import Receipt, batch_items
 from assign.services.audit.exposures import report_exposures
-from assign.services.audit.ingest import ingest_events
+from assign.services.audit.ingest import ingest_body
 from assign.services.fields import Count, Line, Model, Time, UserId
 from assign.services.roles import Permission
 
@@ -57,7 +57,7 @@ def send_events(call: Call) -> Receipt:
     """
     refuse_other_store(call)
     call.database.refuse_if_down()
-    receipt = ingest_events(call.worker, call.token, batch_items(call.raw_body, "events"))
+    receipt = ingest_body(call.worker, call.token, call.raw_body)
     call.worker.meters.ingested("event", receipt.accepted, len(receipt.rejected))
     return receipt
 

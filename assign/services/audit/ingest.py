@@ -11,15 +11,15 @@ from operator import attrgetter
 from mmh3 import hash128
 
 from assign.audit import tie_break
-from assign.audit.event_columns import read_usual_events
 from assign.audit.events import MAX_SECONDS_AHEAD, Event, read_event
 from assign.audit.filing import Cell
 from assign.errors import AssignError, Unavailable
 from assign.services.audit import sampling
-from assign.services.audit.batches import Receipt, expired, read_each, refusals
+from assign.services.audit.batches import Receipt, batch_items, expired, read_each, refusals
 from assign.services.audit.counting import Findings, Mismatch
 from assign.services.audit.erased import screened_refusals
 from assign.services.audit.timelines import Audited
+from assign.services.audit.usual_events import read_usual_events
 from assign.services.snapshots import LoadedConfig
 from assign.services.tokens import Token
 from assign.services.worker import Worker
@@ -41,10 +41,20 @@ class _Filed:
     findings: Findings
 
 
+def ingest_body(worker: Worker, sender: Token, body: bytes) -> Receipt:
+    if usual := read_usual_events(body):
+        return _ingest(worker, sender, dict(enumerate(usual)), {})
+    return ingest_events(worker, sender, batch_items(body, "events"))
+
+
 def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
+    return _ingest(worker, sender, *read_each(items, read_event))
+
+
+def _ingest(
+    worker: Worker, sender: Token, events: dict[int, Event], malformed: dict[int, AssignError]
+) -> Receipt:
     """Returns once the batch is committed."""
-    usual = read_usual_events(items)
-    events, malformed = (dict(enumerate(usual)), {}) if usual else read_each(items, read_event)
     digest = _batch_digest(events.values())
     keys = {event.experiment for event in events.values()}
     for _ in range(_ATTEMPTS):
@@ -57,7 +67,7 @@ def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Rec
         with worker.database.write() as connection:
             if streams.hold_config(connection) == config.identity:
                 _save(connection, config, audited, filed, digest, sender, events, refused)
-                return Receipt.of(len(items), malformed | errors)
+                return Receipt.of(len(events) + len(malformed), malformed | errors)
         worker.config.refresh()
     raise Unavailable("the config keeps changing")
 
