@@ -2,10 +2,10 @@
 
 import time
 from functools import lru_cache
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict
+import msgspec
+from pydantic import Field, TypeAdapter
 
 from assign.api.endpoints import JSON_HEADERS, MAX_BATCH_BODY_BYTES, Call, Reply, Router
 from assign.engine import CompiledExperiment, Decision
@@ -30,14 +30,13 @@ class AssignRequest(User):
     expose: Flag = True
 
 
-@with_config(ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, cache_strings="keys"))
-class _FlatAssignRequest(TypedDict):
-    """Nearly every request is this simple, and one pass of pydantic's parser checks all of it."""
+class _FlatAssignRequest(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """Nearly every request is this simple, and one pass of msgspec's parser checks all of it."""
 
     experiment: str
-    user_id: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)] | int
-    attributes: NotRequired[dict[str, str | bool | int | float | None] | None]
-    expose: NotRequired[bool]
+    user_id: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+    attributes: dict[str, str | bool | int | float | None] | None = None
+    expose: bool = True
 
 
 class BatchRequest(Model):
@@ -61,7 +60,7 @@ class Assignments(Model):
     assignments: list[Assignment]
 
 
-_read_flat = TypeAdapter(_FlatAssignRequest).validator.validate_json
+_read_flat = msgspec.json.Decoder(_FlatAssignRequest).decode
 # Decisions are shared objects, so each is written as JSON once.
 _decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 
@@ -70,13 +69,13 @@ _decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 def assign(call: Call) -> Reply:
     """Which group is this user in?"""
     worker, request, now = call.worker, _read_request(call.raw_body), time.time()
-    user_id = request["user_id"]
+    user_id = request.user_id
     if not isinstance(user_id, str):
         user_id = user_id_text(user_id)
-    experiment = _experiment(call, request["experiment"])
-    decision = experiment.decide(user_id, request.get("attributes") or {}, now)
+    experiment = _experiment(call, request.experiment)
+    decision = experiment.decide(user_id, request.attributes or {}, now)
     worker.meters.decided(decision)
-    if request.get("expose", True):
+    if request.expose:
         worker.exposures.record(decision, user_id, now)
     return 200, JSON_HEADERS, _decision_json(decision)
 
@@ -114,14 +113,13 @@ def assign_all(call: Call) -> Reply:
     )
 
 
-def _read_request(body: bytes) -> dict[str, Any]:
+def _read_request(body: bytes) -> _FlatAssignRequest | AssignRequest:
     if b"\\u0000" not in body:
         try:
-            request: dict[str, Any] = _read_flat(body)
-            return request
-        except ValidationError:
+            return _read_flat(body)
+        except ValueError:
             pass
-    return dict(validate(AssignRequest, read_json(body)))
+    return validate(AssignRequest, read_json(body))
 
 
 def _experiment(call: Call, key: str) -> CompiledExperiment:

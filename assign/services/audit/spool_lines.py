@@ -7,6 +7,7 @@ from functools import lru_cache
 from json.encoder import encode_basestring_ascii as json_string
 from typing import Any
 
+import msgspec
 import structlog
 
 from assign.engine import Decision
@@ -30,7 +31,7 @@ def _head(decision: Decision) -> str:
 def parse_lines(lines: bytes) -> Iterable[Any]:
     with suppress(ValueError):
         # As one flat list: a list for each line would set off Python's garbage collector.
-        fields = json.loads(lines.replace(b"]\n[", b","))
+        fields = msgspec.json.decode(lines.replace(b"]\n[", b","))
         if isinstance(fields, list) and len(fields) == _FIELDS * lines.count(b"\n"):
             return zip(*[iter(fields)] * _FIELDS, strict=True)
     # A power cut can leave a run of zeros in the middle of a file.

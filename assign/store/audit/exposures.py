@@ -4,10 +4,10 @@ Users go in and out as one JSON value. With a row for each, SQLite's driver woul
 lock back and forth per user, and slow the decisions that the same process is serving.
 """
 
-import json
 from collections.abc import Collection
 from typing import Any
 
+import msgspec
 from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, tuple_
 
 from assign.store.audit.dialects import is_sqlite, use_indexes
@@ -61,7 +61,7 @@ def known(
         _SQLITE_KNOWN if is_sqlite(connection) else _POSTGRESQL_KNOWN,
         {"experiment": experiment, "phase": phase, "users": _json(list(users))},
     )
-    return {group: json.loads(times) for group, times in rows}
+    return {group: msgspec.json.decode(times) for group, times in rows}
 
 
 def put(
@@ -102,4 +102,4 @@ def of_user(
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return msgspec.json.encode(value).decode()
