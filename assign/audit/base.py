@@ -1,11 +1,10 @@
 """What every reservoir can do: list its items, be saved, and take in another of its type."""
 
-import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from assign.audit.ranks import utf8
+from assign.audit.uniforms import Uniforms
 from assign.errors import Invalid
 
 T = TypeVar("T")
@@ -33,8 +32,8 @@ class Reservoir(ABC, Generic[T]):
         """The sample, shuffled by the seed or else in input order."""
         picks = self.picks()
         if shuffle:
-            generator = seeded_generator("shuffle", self.seed)
-            picks.sort(key=lambda _: generator.random())
+            uniforms = Uniforms("shuffle", self.seed)
+            picks.sort(key=lambda _: uniforms.draw())
         else:
             picks.sort(key=lambda pick: pick.position)
         return [pick.item for pick in picks]
@@ -69,11 +68,6 @@ class Reservoir(ABC, Generic[T]):
             return range(self.seen, self.seen + count)
         check_length(positions, count, "positions")
         return positions
-
-
-def seeded_generator(*parts: object) -> random.Random:
-    """Call only `random()` on it: Python promises that method alone to repeat across versions."""
-    return random.Random(utf8(":".join(map(str, parts))))
 
 
 def check_length(column: Sequence[object], count: int, field: str) -> None:

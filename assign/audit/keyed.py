@@ -1,7 +1,7 @@
 """The reservoir of the `uniform`, `weighted` and `recent` kinds."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from assign.audit.base import Json, Pick, Reservoir, T, check_length, require
@@ -12,6 +12,8 @@ from assign.errors import Invalid
 
 if TYPE_CHECKING:
     from assign.audit.batch import Numbers
+
+_SETTINGS = [field.name for field in fields(Sampler) if field.name != "seed"]
 
 
 class RankedReservoir(Reservoir[T]):
@@ -24,7 +26,7 @@ class RankedReservoir(Reservoir[T]):
         self.sampler = sampler
 
     def settings(self) -> Json:
-        return {name: value for name, value in asdict(self.sampler).items() if name != "seed"}
+        return {name: getattr(self.sampler, name) for name in _SETTINGS}
 
     @classmethod
     def from_settings(cls, settings: Json, seed: str) -> Self:
@@ -77,8 +79,10 @@ class KeyedReservoir(RankedReservoir[T]):
     ) -> None:
         log_weight = self.sampler.log_weight(value, time)
         if log_weight is not None:
-            position = self.seen if position is None else position
-            self.offer(Entry(id, self.sampler.rank(id, log_weight), log_weight, item, position))
+            rank, threshold = self.sampler.rank(id, log_weight), self._slots.threshold()
+            if threshold is None or rank <= threshold:
+                position = self.seen if position is None else position
+                self._slots.offer(Entry(id, rank, log_weight, item, position))
         self.seen += 1
 
     def offer(self, entry: Entry[T]) -> None:

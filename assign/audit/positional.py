@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from itertools import count, islice
 from typing import Self
 
-from assign.audit.base import Json, Pick, Reservoir, T, require, seeded_generator
+from assign.audit.base import Json, Pick, Reservoir, T, require
 from assign.audit.ranks import check_count, check_seed
+from assign.audit.uniforms import Uniforms
 from assign.errors import Invalid
 
 
@@ -23,7 +24,7 @@ class PositionalReservoir(Reservoir[T]):
         check_seed(seed)
         super().__init__(seed)
         self.size = size
-        self._random = seeded_generator("sample", seed).random
+        self._random = Uniforms("sample", seed).draw
 
     def settings(self) -> Json:
         return {"size": self.size}
@@ -35,11 +36,11 @@ class PositionalReservoir(Reservoir[T]):
     def _resume(self, seen: int) -> None:
         """Go on with fresh random numbers: the old ones chose what is already kept."""
         self.seen = seen
-        self._random = seeded_generator("resume", seen, self.seed).random
+        self._random = Uniforms("resume", seen, self.seed).draw
 
     def _log_uniform(self) -> float:
         """ln u, finite and below 0."""
-        return math.log(self._random() or 2**-54)
+        return math.log(self._random())
 
 
 class AlgorithmR(PositionalReservoir[T]):
@@ -77,7 +78,7 @@ class AlgorithmR(PositionalReservoir[T]):
     def absorb(self, other: Self, offset: int) -> None:
         sides = [self._picks, [Pick(position + offset, item) for position, item in other.picks()]]
         unpicked = [self.seen, other.seen]
-        random = seeded_generator("merge", self.seen, other.seen, self.seed).random
+        random = Uniforms("merge", self.seen, other.seen, self.seed).draw
         self._picks = []
         for _ in range(min(self.size, sum(unpicked))):
             side = 0 if random() * sum(unpicked) < unpicked[0] else 1

@@ -4,9 +4,10 @@ import math
 from heapq import heapify, heappush, heapreplace
 from typing import Self
 
-from assign.audit.base import Json, Pick, T, require, seeded_generator
+from assign.audit.base import Json, Pick, T, require
 from assign.audit.positional import PositionalReservoir
 from assign.audit.ranks import finite
+from assign.audit.uniforms import Uniforms
 from assign.errors import Invalid
 
 
@@ -70,7 +71,7 @@ class WeightedReservoir(PositionalReservoir[T]):
 
     def absorb(self, other: Self, offset: int) -> None:
         self._add_weight(other.total_weight)
-        random = seeded_generator("merge", self.seen, other.seen, self.seed).random
+        random = Uniforms("merge", self.seen, other.seen, self.seed).draw
         for merit, arrival, (position, item) in other._heap:
             if self.size > 1:
                 self._offer(merit, self.seen + arrival, position + offset, item)

@@ -112,6 +112,23 @@ def test_partitions_and_states_merge_fairly(uneven):
     assert fit(lambda seed: partitioned(seed, 1, weight="w"), even) < ALARM
 
 
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_group_is_fair_across_its_reservoirs_and_its_loose_rows(tmp_path, weight):
+    parts = [range(17), range(17, 20), range(20, 60), range(60, 61)]
+    paths = [
+        put(tmp_path / f"{n}.csv", "n,w,all\n" + "".join(f"{i},{1 + i % 3},a\n" for i in part))
+        for n, part in enumerate(parts)
+    ]
+
+    def part_of_pick(seed):
+        [record] = sample_files(paths, Plan(1, seed, weight=weight, group_by="all")).records()
+        return [next(part for part in parts if int(record.split(",")[0]) in part)]
+
+    shares = {part: sum(1 + i % 3 if weight else 1 for i in part) for part in parts}
+    assert fit(part_of_pick, shares) > ALARM
+    assert fit(part_of_pick, dict.fromkeys(parts, 1)) < ALARM
+
+
 def test_the_fit_rejects_merging_without_counts(uneven):
     paths, weights = uneven
 

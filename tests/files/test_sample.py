@@ -73,6 +73,25 @@ def test_keyed_samples_follow_the_formula(sampled):
     )
 
 
+def test_small_groups_follow_the_formula_too(sampled):
+    def by_user(events, k, log_weight):
+        users = {event["user"] for event in events}
+        groups = ([event for event in events if event["user"] == user] for user in users)
+        return sorted(id for group in groups for id in smallest(group, k, log_weight))
+
+    per_user = ("--id", "id", "--group-by", "user")
+    assert ids(sampled("-k", 2, *per_user, "--weight", "value")) == by_user(
+        [event for event in EVENTS if event["value"]], 2, lambda e: math.log(abs(e["value"]))
+    )
+    assert ids(sampled("-k", 10, *per_user, "--time", "time", "--half-life", "1h")) == by_user(
+        EVENTS, 10, lambda event: int(event["id"][1:]) / 60 * math.log(2)
+    )
+    assert ids(sampled("-k", 1, "--user", "user", "--group-by", "user", "--in-order")) == ids(
+        EVENTS
+    )
+    assert sampled("-k", 11, "--group-by", "user", "--in-order") == sampled("-k", 400, "--in-order")
+
+
 def test_users_come_with_their_whole_history(sampled):
     users = smallest([{"id": f"{n:03}"} for n in range(37)], 3)
     assert ids(sampled("-k", 3, "--user", "user")) == ids(e for e in EVENTS if e["user"] in users)

@@ -1,3 +1,4 @@
+import gc
 import re
 from typing import Any
 
@@ -65,6 +66,7 @@ def command(
     check_outputs(output, save_state, files)
     seed = new_seed() if seed is None else seed
     note(f"seed: {seed}")
+    gc.set_threshold(100_000)  # Walking the reservoirs of many groups took a third of the time.
     reading: dict[str, Any] = {
         "options": options,
         "workers": workers,

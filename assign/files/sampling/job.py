@@ -1,7 +1,7 @@
 """Sampling files from start to end."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -10,7 +10,8 @@ from assign.files.executors import THIS_PROCESS, Workers
 from assign.files.inputs import Advance, Inputs, KeysSeen, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions
 from assign.files.sampling.lines import sample_lines, sample_rows
-from assign.files.sampling.plan import Plan
+from assign.files.sampling.loose_rows import add_loose_rows
+from assign.files.sampling.plan import Plan, by_group
 from assign.files.sampling.result import FileSample
 from assign.files.sampling.shape import Shape, alike_partitions
 
@@ -50,8 +51,9 @@ def _sample_partitions(
     with closing(workers.map(task, alike_partitions(inputs))) as results:
         for partition, part in results:
             sample.reservoir.absorb(part.reservoir, rows)
+            add_loose_rows(sample.reservoir, part.loose_rows, rows)
             if plan.is_keyed:
-                task.thresholds = dict(_thresholds(sample.groups))
+                task.thresholds = _thresholds(sample.groups, by_group(part.reservoir))
             rows += part.rows
             left_out += part.left_out
             keys_seen.add(part.keys)
@@ -60,5 +62,5 @@ def _sample_partitions(
     sample.left_out = dict(left_out)
 
 
-def _thresholds(groups: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    return ((key, each.threshold) for key, each in groups.items() if each.threshold is not None)
+def _thresholds(groups: dict[str, Any], keys: Iterable[str]) -> dict[str, float]:
+    return {key: found for key in keys if (found := groups[key].threshold) is not None}
