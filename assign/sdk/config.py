@@ -3,6 +3,7 @@
 import json
 import marshal
 from dataclasses import fields
+from functools import cached_property
 from time import time as clock
 from typing import Any
 
@@ -28,6 +29,10 @@ class Config:
         # These ignore the time that they are given: one that needs it reads the clock itself.
         self.deciders: dict[str, Decide] = {}
         self.reads: dict[str, Reads] = {}
+
+    @cached_property
+    def running_experiments(self) -> int:
+        return sum(each.get("status") == "running" for each in self.snapshot.definitions.values())
 
     def prepare(self, key: str) -> bool:
         """False where there is no such experiment."""

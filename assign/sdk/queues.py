@@ -49,10 +49,10 @@ class Queue:
     def is_filling(self) -> bool:
         return self.added - self.settled > self._worth_sending
 
-    def batch(self) -> list[Record]:
+    def batch(self, most: int) -> list[Record]:
         """The same records until they are settled: the server knows a batch that comes twice."""
         if not self._batches:
-            take, count = self._records.popleft, min(len(self._records), MAX_BATCH_RECORDS)
+            take, count = self._records.popleft, min(len(self._records), most, MAX_BATCH_RECORDS)
             self._batches.append([take() for _ in range(count)])
         while not _go_together(self._batches[-1]):
             self.split()

@@ -25,6 +25,9 @@ FLUSH_PATIENCE_SECONDS = 5.0
 LAST_REPORT_SECONDS = 1.0
 # A new token, or a proxy in mid-deployment, can be refused for a moment.
 REFUSAL_PATIENCE_SECONDS = 60.0
+# The server may file an event in every running experiment, and config changes wait for a batch.
+MAX_FILINGS = 50_000
+MIN_EVENT_BATCH = 100
 
 _OUTAGE = (408, 429, 502, 503, 504)
 _CAUSED_BY_A_RECORD = (400, 413)
@@ -44,6 +47,7 @@ class Sender:
         self.events = Queue("events", limit, self._wake)
         self._queues = self.exposures, self.events
         self._forget = forget
+        self._poller = poller
         self._reporter = Reporter(name, poller, self.drops)
         self._notices = Notices()
         self._refused_since: dict[Queue, float] = {}
@@ -122,7 +126,9 @@ class Sender:
         return is_sent
 
     def _send_batch(self, queue: Queue, transport: Transport) -> None:
-        batch = queue.batch()
+        config = self._poller.config
+        filings_each = config.running_experiments if config and queue is self.events else 1
+        batch = queue.batch(max(MAX_FILINGS // max(filings_each, 1), MIN_EVENT_BATCH))
         body = f'{{"{queue.kind}":[{",".join([record[0] for record in batch])}]}}'.encode()
         answer = transport.request(f"/v1/{queue.kind}", body, {"Assign-Store": batch[0][1]})
         rejected = _rejected(answer, batch)

@@ -14,6 +14,7 @@ from assign.errors import Invalid, Unavailable
 
 SDK_VERSION = version("ab-assign")
 TIMEOUT_SECONDS = 10
+MAX_TIMEOUT_SECONDS = 160
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,8 @@ class Transport:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._connection: HTTPConnection | None = None
+        # A request that the server needs longer for would otherwise time out on every retry.
+        self._longer_timeouts: dict[str, float] = {}
         self._headers = {
             "Authorization": f"Bearer {address.token}",
             "Content-Type": "application/json",
@@ -73,12 +76,15 @@ class Transport:
     ) -> Answer:
         """A POST where there is a body. Raises `Unavailable` unless a whole answer arrives."""
         sent = self._headers | {name: value for name, value in headers.items() if value}
+        timeout = self._longer_timeouts.pop(path, TIMEOUT_SECONDS)
         while True:
             is_reused = self._connection is not None and self._connection.sock is not None
             try:
-                return self._exchange(path, body, sent)
+                return self._exchange(path, body, sent, timeout)
             except (OSError, HTTPException) as error:
                 self.close()
+                if isinstance(error, TimeoutError):
+                    self._longer_timeouts[path] = min(2 * timeout, MAX_TIMEOUT_SECONDS)
                 # The server may have hung up on an idle connection. Every request can be repeated.
                 if not is_reused or isinstance(error, TimeoutError):
                     where = f"{self._address.host}:{self._address.port}"
@@ -88,12 +94,15 @@ class Transport:
         if self._connection:
             self._connection.close()
 
-    def _exchange(self, path: str, body: bytes | None, headers: dict[str, str]) -> Answer:
+    def _exchange(
+        self, path: str, body: bytes | None, headers: dict[str, str], timeout: float
+    ) -> Answer:
         address = self._address
         if self._connection is None:
             kind = HTTPSConnection if address.is_secure else HTTPConnection
             self._connection = kind(address.host, address.port, timeout=TIMEOUT_SECONDS)
         method = "GET" if body is None else "POST"
         self._connection.request(method, address.prefix + path, body, headers)
+        self._connection.sock.settimeout(timeout)
         with self._connection.getresponse() as response:
             return Answer(response.status, response.getheader("ETag"), response.read())

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from assign.engine.targeting import compile_targeting
-from assign.sdk import exposed, queues, sender
+from assign.sdk import exposed, queues, sender, transport
 from assign.sdk.attributes import Reads
 from assign.sdk.records import event_json
 from tests.support.definitions import definition
@@ -41,6 +41,40 @@ def test_each_user_is_exposed_once_whatever_the_threads_do(sqlite_server, connec
     assert {exposure["user_id"] for exposure in relay.received("exposures")} == set(users)
     received = {group: each["received"] for group, each in sampled(sqlite_server, key).items()}
     assert received == {group: 4 * count for group, count in counts.items()}
+
+
+def test_a_batch_that_outlasts_the_timeout_still_arrives_once(
+    sqlite_server, connect, relay, monkeypatch
+):
+    key = sqlite_server.create()["key"]
+    client = connect()
+    monkeypatch.setattr(transport, "TIMEOUT_SECONDS", 0.2)
+
+    def slowly(request):
+        time.sleep(0.5)
+        return relay.forward(request)
+
+    relay.faults["/v1/events"] = slowly
+    client.track("user", experiment=key)
+    assert client.flush(10)
+    assert sum(group["received"] for group in sampled(sqlite_server, key).values()) == 1
+
+
+def test_batches_of_events_shrink_as_experiments_multiply(
+    sqlite_server, connect, relay, monkeypatch
+):
+    key = sqlite_server.create()["key"]
+    definitions = sqlite_server.service.get("/v1/config").json()["experiments"]
+    running = sum(each["status"] == "running" for each in definitions)
+    monkeypatch.setattr(sender, "MAX_FILINGS", 150 * running)
+    client = connect()
+    relay.answer("/v1/events", 503)
+    for user in range(1_000):
+        client.track(user, experiment=key)
+    relay.faults.clear()
+    assert client.flush(20)
+    assert max(len(json.loads(each.body)["events"]) for each in relay.asked("/v1/events")) == 150
+    assert len(relay.received("events")) == 1_000
 
 
 def test_only_a_new_phase_exposes_a_user_again(sqlite_server, connect, relay):
