@@ -1,6 +1,7 @@
 """Durable `POST /v1/events` into full reservoirs, against `json.loads` of the same bodies.
 
 With `--memory MILLIONS`, the worker's memory and the database's size as events add up instead.
+With `--experiments N`, events that name no experiment, which N experiments then take.
 """
 
 import argparse
@@ -50,8 +51,9 @@ def template(experiment, details):
 
 
 class Sender:
-    def __init__(self, server, details):
-        self._template = template(server.create()["key"], details)
+    def __init__(self, server, details, experiments=1):
+        keys = [server.create()["key"] for _ in range(experiments)]
+        self._template = template(keys[0] if experiments == 1 else None, details)
         self._headers = {"Authorization": f"Bearer {server.service.token}"}
         self._connection = http.client.HTTPConnection("127.0.0.1", server.port)
         self.batches = 0
@@ -98,10 +100,19 @@ def memory(sender, server, millions):
         print(f"{million:3} million: worker {resident / 1e6:.0f} MB, SQLite {stored / 1e6:.1f} MB")
 
 
+def fan_out(sender):
+    bodies = [sender.next_body() for _ in range(100)]
+    loads = seconds_each(json.loads, bodies)
+    times = [seconds_each(sender.send, [body]) for body in bodies]
+    for name, seconds in ("slowest", max(times)), ("last ten", statistics.median(times[-10:])):
+        print(f"{name} of 100 batches: {seconds:.2f} s, {seconds / loads:,.0f}× json.loads")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgresql", action="store_true")
     parser.add_argument("--memory", type=int, metavar="MILLIONS")
+    parser.add_argument("--experiments", type=int, metavar="N")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         url = None
@@ -114,6 +125,10 @@ def main():
         if arguments.memory:
             with closing(Sender(server, {})) as sender:
                 memory(sender, server, arguments.memory)
+            return
+        if arguments.experiments:
+            with closing(Sender(server, {}, arguments.experiments)) as sender:
+                fan_out(sender)
             return
         for name, details in SHAPES.items():
             with closing(Sender(server, details)) as sender:

@@ -1,5 +1,6 @@
 import json
 import random
+from itertools import product
 
 import pytest
 
@@ -82,11 +83,11 @@ def test_one_id_takes_one_slot_whatever_came_first(server):
         {"value": 50, "time": "2010-12-02T00:00:00Z", "payload": "a"},
         {"value": 50, "time": "2010-12-02T00:00:00Z", "payload": "B"},
     ]
-    for order in (versions, versions[::-1]):
+    for order, size in product((versions, versions[::-1]), (1, 3)):
         key = server.create()["key"]
         shared = {"id": "one", "user_id": "u", "experiment": key, "group": "control"}
-        for version in order:
-            send(server.service, [shared | version])
+        for start in range(0, 3, size):
+            send(server.service, [shared | version for version in order[start : start + size]])
         [kept] = sample(server, key, "weighted")["groups"]["control"]["events"]
         assert (kept["value"], kept["payload"], kept["probability"]) == (50, "B", 1)
 

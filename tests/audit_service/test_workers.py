@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
+from assign.audit import Sampler
 from assign.audit.events import read_event
 from assign.audit.replay import Redraw
+from assign.services.audit import sampling
 from assign.services.audit.draws import NewDraw, create_draw
 from assign.services.audit.exposures import report_exposures
 from assign.services.audit.health import read_health
@@ -27,7 +29,11 @@ def rows(database, table):
         return connection.scalar(select(func.count()).select_from(table))
 
 
-def test_racing_workers_give_one_servers_samples_and_counts(database, create, new_worker):
+@pytest.mark.parametrize("rows_per_write", [sampling.ROWS_PER_WRITE, 10])
+def test_racing_workers_give_one_servers_samples_and_counts(
+    database, create, new_worker, monkeypatch, rows_per_write
+):
+    monkeypatch.setattr(sampling, "ROWS_PER_WRITE", rows_per_write)
     keys = [create(key, samplers=samplers(8)).key for key in ("a", "b")]
     events = backfill("a", 600) + backfill("b", 600)
     random.Random(1).shuffle(events)
@@ -54,6 +60,15 @@ def test_racing_workers_give_one_servers_samples_and_counts(database, create, ne
         health = read_health(workers[0], key)
         assert health.users == {g: len({e["user_id"] for e in own[g]}) for g in GROUPS}
         assert sum(sum(day.users.values()) for day in health.days) == sum(health.users.values())
+
+
+def test_a_rank_is_stored_to_the_bit(database, create, new_worker):
+    create("a", samplers=samplers(500)[:1])
+    ingest_events(new_worker(), SENDER, backfill("a", 500))
+    sampler = Sampler("uniform", 500, read_samples(database, "a", "uniform", DayRange()).seed)
+    with database.read() as connection:
+        stored = connection.execute(select(*reservoirs.entries.c["event_id", "rank"])).all()
+    assert dict(stored) == {each["id"]: sampler.rank(each["id"]) for each in backfill("a", 500)}
 
 
 def test_a_worker_with_a_stale_config_files_under_the_stores(database, create, new_worker):

@@ -11,6 +11,9 @@ from assign.services.audit.timelines import Audited
 from assign.store.audit import reservoirs
 from assign.store.database import Connection
 
+# While reservoirs fill, a batch makes a row for each event, experiment and sampler.
+ROWS_PER_WRITE = 20_000
+
 Cells = Mapping[str, Mapping[Cell, list[Event]]]
 
 
@@ -38,6 +41,9 @@ def sample(
             if sampler.kind == "users":
                 users = {str(row["unit"]) for row in contenders}
                 histories.append((reservoir, users, sampler.history_cap))
+        if len(rows) >= ROWS_PER_WRITE:
+            reservoirs.offer(connection, screened(connection, rows), sizes)
+            rows, sizes = [], {}
     reservoirs.offer(connection, screened(connection, rows), sizes)
     for history in histories:
         reservoirs.cap_histories(connection, *history)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -22,10 +23,9 @@ from sqlalchemy import (
     bindparam,
     func,
     select,
-    tuple_,
 )
 
-from assign.store.audit.dialects import Insert, upsert
+from assign.store.audit.dialects import Insert, is_sqlite, upsert
 from assign.store.schema import RowId, metadata
 
 _KEY = ("experiment", "sampler", "day", "group_key")
@@ -81,16 +81,27 @@ def count(connection: Connection, received: dict[Key, int]) -> dict[Key, tuple[i
     return {Key(*key): (id, threshold) for *key, id, threshold in found}
 
 
-@upsert
-def _offer(insert: Insert) -> Any:
-    statement = insert(entries)
-    new = statement.excluded
-    return statement.on_conflict_do_update(
-        index_elements=list(entries.primary_key),
-        set_={name: new[name] for name in ("rank", "user_id", "event")},
-        where=tuple_(new.rank, new.event) < tuple_(entries.c.rank, entries.c.event),
-    )
-
+# Past SQLAlchemy, whose work on each row would take longer than the database's.
+_PUT = """
+    INSERT INTO reservoir_events (unit, reservoir_id, event_id, rank, history_rank, user_id, event)
+    {rows}
+    ON CONFLICT (unit, reservoir_id, event_id)
+    DO UPDATE SET rank = excluded.rank, user_id = excluded.user_id, event = excluded.event
+    WHERE (excluded.rank, excluded.event) < (reservoir_events.rank, reservoir_events.event)
+"""
+# Not as JSON here: SQLite can be a bit off when it reads a float from text.
+_SQLITE_PUT = _PUT.format(
+    rows="VALUES (:unit, :reservoir_id, :event_id, :rank, :history_rank, :user_id, :event)"
+)
+# One statement may not change a row twice, so an id's best content is chosen first.
+_POSTGRESQL_PUT = _PUT.format(
+    rows="""
+    SELECT DISTINCT ON (unit, reservoir_id, event_id) * FROM json_to_recordset(%s::JSON) AS new (
+        unit TEXT, reservoir_id BIGINT, event_id TEXT, rank FLOAT8, history_rank FLOAT8,
+        user_id TEXT, event TEXT
+    ) ORDER BY unit, reservoir_id, event_id, rank, event COLLATE "C"
+    """
+)
 
 _in_reservoir = entries.c.reservoir_id == bindparam("reservoir")
 _ranks = select(entries.c.rank).where(_in_reservoir).order_by(entries.c.rank).distinct()
@@ -112,8 +123,10 @@ _drop_beyond_cap = entries.delete().where(
 
 
 def put(connection: Connection, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        connection.execute(_offer(connection), rows)
+    if rows and is_sqlite(connection):
+        connection.exec_driver_sql(_SQLITE_PUT, rows)
+    elif rows:
+        connection.exec_driver_sql(_POSTGRESQL_PUT, (msgspec.json.encode(rows).decode(),))
 
 
 def offer(connection: Connection, rows: list[dict[str, Any]], sizes: dict[int, int]) -> None:
