@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import Any
 
 import structlog
@@ -105,7 +106,8 @@ class Transaction:
     def _put(self, action: str, before: Record | None, after: Record) -> None:
         document = after.document()
         config.put(self.connection, after.kind, after.key, self.config_version, document)
-        self.record(action, after.kind, after.key, before.document() if before else None, document)
+        sides = _abridged(before.document(), document) if before else (None, document)
+        self.record(action, after.kind, after.key, *sides)
         for salt in dict.fromkeys(after.salts()):
             if not before or salt not in before.salts():
                 line = {after.kind: after.key, "salt": salt, "salt_fingerprint": fingerprint(salt)}
@@ -136,6 +138,23 @@ def config_transaction(
 def same_json(first: object, second: object) -> bool:
     """Python's `==` would take a payload of `true` for one of `1`."""
     return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+def _abridged(
+    before: config.Document, after: config.Document
+) -> tuple[config.Document, config.Document]:
+    """Without the past phases that both sides share, or history would grow as their square.
+
+    The first stays, as it names an imported experiment's id attribute, which erasure needs.
+    """
+    if "phases" not in before:
+        return before, after
+    past = zip(before["phases"][:-1], after["phases"], strict=False)
+    shared = max(sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], past)), 1)
+    old, new = (
+        {"phases": each["phases"][:1] + each["phases"][shared:]} for each in (before, after)
+    )
+    return before | old, after | new
 
 
 def _seeds(record: Record | None) -> dict[str, str]:

@@ -148,6 +148,21 @@ def test_history_says_who_when_what_and_why(server):
     assert rest["next_before_id"] is None
 
 
+def test_history_does_not_repeat_every_past_phase(server):
+    key = server.create()["key"]
+    path, served = f"/v1/experiments/{key}", []
+    for revision in range(1, 6):
+        changed = answer(server.admin.post(f"{path}/restart", json={"revision": revision}))
+        served.append((changed["updated_at"], decide(server, key)))
+    [phases] = answer(server.admin.get(f"{path}/history"))["changes"][0]["differences"]
+    numbers = [[phase["number"] for phase in phases[side]] for side in ("before", "after")]
+    assert numbers == [[1, 5], [1, 5, 6]]
+    assert len(answer(server.admin.get(path))["phases"]) == 6
+    for at, decision in served:
+        then = answer(server.admin.get(f"{path}/explain", params={"user_id": "user-1", "at": at}))
+        assert decision.items() <= then.items()
+
+
 def test_explain_answers_for_any_past_time(server):
     created = server.create(targeting=[{"attribute": "country", "op": "in", "value": ["US"]}])
     key = created["key"]

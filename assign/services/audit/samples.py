@@ -143,9 +143,7 @@ class Stored:
                 # Every event is here, so even repeats in other batches can be left out.
                 sample = replace(sample, received=len(sample.events))
             groups[group] = sample
-        return Samples(
-            self.audited.experiment.key, self.scope, self.seed, groups, self.pruned_before
-        )
+        return Samples(self.audited.timeline.key, self.scope, self.seed, groups, self.pruned_before)
 
 
 def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> Samples:

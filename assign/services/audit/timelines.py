@@ -31,7 +31,7 @@ _MICROSECOND = 1e-6
 class Audited:
     """An experiment with its past."""
 
-    experiment: Experiment
+    updated_at: datetime
     timeline: Timeline
     samplers: dict[str, tuple[SamplerScope, Sampler]]
     """Retired ones too: a late event from their time still belongs to them."""
@@ -53,7 +53,7 @@ class Timelines:
         found, outdated = {}, []
         for key in config.experiments.keys() & keys:
             lineage, held = self._held.get(key, (None, None))
-            is_same = held and held.experiment.updated_at == config.experiments[key].updated_at
+            is_same = held and held.updated_at == config.experiments[key].updated_at
             if held and is_same and lineage == config.lineage:
                 found[key] = held
             else:
@@ -112,7 +112,7 @@ def _audited(
     for sampler in experiment.samplers + experiment.retired_samplers:
         scope = _scope(sampler, added[sampler.key], retired.get(sampler.key))
         samplers[sampler.key] = scope, scope.formula(sampler.seed)
-    return Audited(experiment, Timeline(periods), samplers)
+    return Audited(experiment.updated_at, Timeline(periods), samplers)
 
 
 def _start(changed_at: datetime, newest_before: float) -> str:
