@@ -90,6 +90,7 @@ class LiveConfig:
                 with self._database.read() as connection:
                     notice = replacement(connection, last.store_id, last.config_version)
             self._take(self.current, notice or (last.notice if last else None))
+        self.refresh()  # Building a worker takes a while, and it must not begin out of date.
         self._follower.start()
 
     def stop(self) -> None:

@@ -71,6 +71,15 @@ def test_a_rank_is_stored_to_the_bit(database, create, new_worker):
     assert dict(stored) == {each["id"]: sampler.rank(each["id"]) for each in backfill("a", 500)}
 
 
+def test_a_worker_starts_with_the_changes_made_while_it_was_being_built(create, new_worker):
+    config = new_worker().config
+    create("late")
+    config.start()
+    known = list(config.current.experiments)
+    config.stop()
+    assert known == ["late"]
+
+
 def test_a_worker_with_a_stale_config_files_under_the_stores(database, create, new_worker):
     worker = new_worker()
     create()

@@ -62,6 +62,7 @@ class Server:
     def launch(self):
         command = [self.program, "serve", "--port", str(self.port), "--workers", str(self.workers)]
         with open(self.folder / "out", "a") as out, open(self.folder / "log", "a") as log:
+            self._starts_when_ready = self._worker_starts() + self.workers
             self.process = subprocess.Popen(
                 command,
                 env=self.env,
@@ -190,8 +191,14 @@ class Server:
 
     def _is_ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
+        # `settle` cannot meet a worker that does not listen yet.
+        if self.workers > 1 and self._worker_starts() < self._starts_when_ready:
+            return False
         with suppress(httpx.TransportError):
             return self.readiness().status_code == 200
+
+    def _worker_starts(self):
+        return (self.folder / "log").read_text().count("Started worker-")
 
     def _is_gone(self):
         try:
