@@ -53,8 +53,9 @@ class Gateway:
         try:
             # Before the body, so that nobody without a token gets to send a large one.
             token = authorise(self.worker, headers, permission)
-            if method not in ("GET", "HEAD"):
-                declared = headers.get("content-length")
+            # A body left unread, even a GET's, would make Granian drop the connection.
+            declared = headers.get("content-length")
+            if declared or method not in ("GET", "HEAD"):
                 length = int(declared) if declared else None
                 body = await bodies.read(protocol, length, route.max_body_bytes)
             if endpoint is None or not endpoint.inline:
