@@ -158,10 +158,9 @@ def _erase_from_draws(database: Database, user_id: str, erasure_id: str) -> list
 
 def _empty_spool(worker: Worker, user_id: str) -> None:
     """Draining drops the user's lines, and a file goes once its writer has begun another."""
-    folder = worker.settings.data_dir / "spool" / worker.config.current.identity[0]
     deadline = time.monotonic() + SPOOL_WAIT_SECONDS
     worker.exposures.flush()
-    paths = [path for path in spool_files.files_in(folder) if _holds(path, user_id)]
+    paths = [path for path in worker.exposures.files() if _holds(path, user_id)]
     while any(map(Path.exists, paths)) and time.monotonic() < deadline:
         time.sleep(0.05)
 

@@ -94,11 +94,14 @@ class ExposureSpool:
             finally:
                 self._draining.release()
 
+    def files(self) -> list[Path]:
+        """Of all this host's workers."""
+        return spool_files.files_in(self._root / self._live.current.identity[0])
+
     @property
     def disk_bytes(self) -> int:
-        """Of all this host's workers."""
         total = 0
-        for path in spool_files.files_in(self._root / self._live.current.identity[0]):
+        for path in self.files():
             with suppress(FileNotFoundError):
                 total += path.stat().st_size
         return total
