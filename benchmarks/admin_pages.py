@@ -3,7 +3,6 @@
 Filling the large store takes a while, so a folder given as the argument keeps both for next time.
 """
 
-import logging
 import statistics
 import sys
 import tempfile
@@ -11,10 +10,9 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import structlog
-
 from assign.services.config_files import ConfigFile, apply_config
 from benchmarks.decision import TARGETING
+from benchmarks.load import quiet_logs
 from tests.support.admin import person
 from tests.support.servers import HALVES, Server, answer
 
@@ -85,6 +83,15 @@ def milliseconds(visitor, page):
     return 1000 * (time.perf_counter() - started)
 
 
+def compare(pages):
+    """`pages` has each page's visitor and path in the small store, and in the large one."""
+    print(f"{'page':44}{'small':>9}{'large':>9}{'ratio':>7}")
+    for name, sides in pages.items():
+        rounds = [[milliseconds(*side) for side in sides] for _ in range(ROUNDS)]
+        few, many = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{name:44}{few:6.1f} ms{many:6.1f} ms{many / few:6.2f}×")
+
+
 def main(folder):
     with Server(folder / "small") as small, Server(folder / "large") as large:
         if not (folder / "filled").exists():
@@ -92,14 +99,10 @@ def main(folder):
             fill(large, 1_000, 1_000_000)
             (folder / "filled").touch()
         visitors = [person(small, "admin"), person(large, "admin")]
-        print(f"{'page':44}{'small':>9}{'large':>9}{'ratio':>7}")
-        for page in PAGES:
-            rounds = [[milliseconds(visitor, page) for visitor in visitors] for _ in range(ROUNDS)]
-            few, many = map(statistics.median, zip(*rounds, strict=True))
-            print(f"/{page:43}{few:6.1f} ms{many:6.1f} ms{many / few:6.2f}×")
+        compare({f"/{page}": [(visitor, page) for visitor in visitors] for page in PAGES})
 
 
 if __name__ == "__main__":
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    quiet_logs()
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(sys.argv[1] if len(sys.argv) > 1 else temporary))

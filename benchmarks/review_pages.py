@@ -4,17 +4,14 @@ The small one gets 1,000 events and 10 draws, the large one 100,000 events and 1
 given as the argument keeps both for next time.
 """
 
-import logging
 import random
-import statistics
 import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import structlog
-
-from benchmarks.admin_pages import BATCH, BUSIEST, ROUNDS, fill, milliseconds
+from benchmarks.admin_pages import BATCH, BUSIEST, compare, fill
+from benchmarks.load import quiet_logs
 from tests.support.admin import person
 from tests.support.reviews import Draw
 from tests.support.servers import Server, answer
@@ -73,14 +70,12 @@ def main(folder):
             (folder / "filled").touch()
         visitors = {server: person(server, "reviewer") for server in (small, large)}
         sides = [(visitor, pages(server, visitor)) for server, visitor in visitors.items()]
-        print(f"{'page':20}{'small':>9}{'large':>9}{'ratio':>7}")
-        for name in sides[0][1]:
-            rounds = [[milliseconds(v, paths[name]) for v, paths in sides] for _ in range(ROUNDS)]
-            few, many = map(statistics.median, zip(*rounds, strict=True))
-            print(f"{name:20}{few:6.1f} ms{many:6.1f} ms{many / few:6.2f}×")
+        compare(
+            {name: [(visitor, paths[name]) for visitor, paths in sides] for name in sides[0][1]}
+        )
 
 
 if __name__ == "__main__":
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    quiet_logs()
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(sys.argv[1] if len(sys.argv) > 1 else temporary))

@@ -11,11 +11,11 @@ import time
 from functools import partial
 
 import psutil
-import structlog
 
 from assign.sdk import Client
 from benchmarks import decision, peers
 from benchmarks.decision import ATTRIBUTES, TARGETING, USER_IDS
+from benchmarks.load import quiet_logs
 from tests.support.servers import HALVES, Server
 
 ROUNDS = 7
@@ -84,7 +84,7 @@ def memory(client):
 
 def main():
     logging.disable()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    quiet_logs()
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         server.create(key=peers.KEY, targeting=TARGETING)
         groups = [group | {"payload": {"label": group["key"]}} for group in HALVES]
