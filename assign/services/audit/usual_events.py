@@ -1,4 +1,4 @@
-"""Parses and checks a batch in which nothing is wrong, in less time than `json.loads` takes.
+"""Parses and checks a batch in which nothing is wrong, in one pass of msgspec's parser.
 
 It only ever accepts: whatever it is unsure of is left to `read_event`, which defines an event.
 """

@@ -81,7 +81,7 @@ def count(connection: Connection, received: dict[Key, int]) -> dict[Key, tuple[i
     return {Key(*key): (id, threshold) for *key, id, threshold in found}
 
 
-# Past SQLAlchemy, whose work on each row would take longer than the database's.
+# Past SQLAlchemy, whose work on each row adds much to the database's while reservoirs fill.
 _PUT = """
     INSERT INTO reservoir_events (unit, reservoir_id, event_id, rank, history_rank, user_id, event)
     {rows}
