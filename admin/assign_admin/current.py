@@ -10,6 +10,7 @@ from assign.services.accounts import Account
 from assign.services.catalog import RecordT
 from assign.services.records import Experiment
 from assign.services.roles import PERMITTED_ROLES, Permission
+from assign.services.snapshots import LoadedConfig
 from assign.services.worker import Worker
 from assign.store.database import Database
 
@@ -37,16 +38,32 @@ def can(permission: str) -> bool:
     return account().role in PERMITTED_ROLES[Permission[permission]]
 
 
-def experiments() -> dict[str, Experiment]:
+def config() -> LoadedConfig:
     """From memory, but never older than this request: the last save may be another worker's."""
-    if "experiments" not in g:
+    if "config" not in g:
         worker().config.refresh()
-        g.experiments = worker().config.current.experiments
-    loaded: dict[str, Experiment] = g.experiments
+        g.config = worker().config.current
+    loaded: LoadedConfig = g.config
     return loaded
 
 
+def experiments() -> dict[str, Experiment]:
+    return config().experiments
+
+
+def unreadable(kind: type[RecordT]) -> list[catalog.Unreadable]:
+    if kind is Experiment:
+        return list(config().unreadable.values())
+    return catalog.list_unreadable(database(), kind)
+
+
+def unreadable_members(kind: type[RecordT], key: str) -> list[catalog.Unreadable]:
+    return [each for each in unreadable(Experiment) if each.document.get(kind.kind) == key]
+
+
 def experiment(key: str) -> Experiment:
+    if key in config().unreadable:
+        raise config().unreadable[key].refusal()
     if key not in experiments():
         raise NotFound(f"there is no experiment {key!r}")
     return experiments()[key]

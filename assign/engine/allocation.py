@@ -1,6 +1,6 @@
 """Which buckets each group owns, and how that changes while moving the fewest users."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from assign.engine import ranges
@@ -80,9 +80,16 @@ def moved_buckets(before: Allocation, after: Allocation) -> int:
     return BUCKETS - sum(map(ranges.size, staying))
 
 
-def resize_in_layer(owned: Ranges, taken_by_others: Ranges, count: int) -> Ranges:
-    """Ranges are listed in the order they were gained, so ramping down undoes ramping up."""
-    available = owned + ranges.complement(owned + taken_by_others)
+def resize_in_layer(
+    owned: Ranges, taken_by_others: Ranges, count: int, preferred: Sequence[tuple[int, int]] = ()
+) -> Ranges:
+    """Ranges are listed in the order they were gained, so ramping down undoes ramping up.
+
+    It grows first into those of `preferred` that are free.
+    """
+    available = list(owned)
+    for pair in (*preferred, (0, BUCKETS)):
+        available += ranges.difference([pair], available + taken_by_others)
     if ranges.size(available) < count:
         raise Conflict(
             f"the layer has room for {100 * ranges.size(available) / BUCKETS:g}% of traffic",

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from assign.errors import AssignError, Conflict
-from assign.services import catalog
-from assign.services.attachments import attached
+from assign.services import catalog, revisions
+from assign.services.attachments import attached, reattached
 from assign.services.config_entries import Entry, planned_experiment
 from assign.services.fields import Model, refuse_repeats, validate
 from assign.services.holdouts import replace_holdout
@@ -31,10 +31,14 @@ class ConfigFile(Model):
 def export_config(database: Database) -> ConfigFile:
     with database.read() as connection:
         sections = {
-            section: [record.document() for record in catalog.every(connection, kind)]
+            section: [_entry(found) for found in catalog.all_stored(connection, kind)]
             for section, kind in _KINDS.items()
         }
     return ConfigFile(format=1, **sections)
+
+
+def _entry(found: Record | catalog.Unreadable) -> Entry:
+    return found.document if isinstance(found, catalog.Unreadable) else found.document()
 
 
 def apply_config(
@@ -87,10 +91,13 @@ def _apply_experiments(transaction: Transaction, entries: list[Entry], confirmed
             planned[experiment.key] = experiment
     for index, (key, current) in enumerate(zip(planned, currents, strict=True)):
         with _within(f"experiments[{index}]"):
-            planned[key] = attached(connection, planned[key], planned)
             if current:
+                now = transaction.time
+                planned[key] = reattached(connection, current, planned[key], now, planned)
+                revisions.require_confirmation(current, planned[key], confirmed)
                 transaction.replace(current, planned[key])
             else:
+                planned[key] = attached(connection, planned[key], planned)
                 transaction.add(planned[key])
 
 

@@ -1,11 +1,18 @@
 """Creating, changing and restarting experiments."""
 
+from datetime import datetime
+
 from assign.services import catalog, revisions
-from assign.services.attachments import attached
-from assign.services.experiment_settings import ExperimentChange, NewExperiment, Restart
+from assign.services.attachments import attached, reattached
+from assign.services.experiment_settings import (
+    ExperimentChange,
+    NewExperiment,
+    ProposedChange,
+    Restart,
+)
 from assign.services.records import Experiment
 from assign.services.transaction import config_transaction
-from assign.store.database import Database
+from assign.store.database import Connection, Database
 
 
 def get_experiment(database: Database, key: str) -> Experiment:
@@ -29,9 +36,17 @@ def change_experiment(
 ) -> Experiment:
     with config_transaction(database, actor, change.reason) as transaction:
         before = transaction.at_revision(Experiment, key, change.revision)
-        after = revisions.revised(before, change.given(), transaction.time)
+        after = changed(transaction.connection, before, change, transaction.time)
         revisions.require_confirmation(before, after, change.confirm_moves)
-        return transaction.replace(before, attached(transaction.connection, after))
+        return transaction.replace(before, after)
+
+
+def changed(
+    connection: Connection, before: Experiment, change: ProposedChange, now: datetime
+) -> Experiment:
+    """The record that a change leads to. A preview shows the very one that saving stores."""
+    after = revisions.revised(before, change.given(), now)
+    return reattached(connection, before, after, now)
 
 
 def restart_experiment(database: Database, actor: str, key: str, restart: Restart) -> Experiment:

@@ -35,7 +35,9 @@ def explain_decision(
             at, version = datetime.now(UTC), config.state(connection).config_version
         else:
             document = history.document_at(connection, Experiment.kind, key, at)
-            experiment = Experiment.model_validate(document) if document else None
+            experiment = (
+                catalog.required(catalog.parse(Experiment, key, document)) if document else None
+            )
             version = history.version_at(connection, at)
     if experiment is None:
         decision = Decision(key, None, None, Reason.UNKNOWN_EXPERIMENT, version)

@@ -58,11 +58,14 @@ def replace_holdout(transaction: Transaction, before: Holdout, after: Holdout) -
     """Its experiments change with it, so their histories show why users entered or left."""
     connection = transaction.connection
     after = transaction.replace(before, after)
-    for experiment in catalog.every(connection, Experiment, holdout=after.key):
+    if after.traffic == before.traffic:
+        return after
+    for member in catalog.all_stored(connection, Experiment, holdout=after.key):
+        experiment = catalog.required(member)  # Left out, it would keep the old size for good.
         transaction.replace(experiment, attached(connection, experiment))
     return after
 
 
 def _with_use(connection: Connection, holdout: Holdout) -> HoldoutUse:
-    members = catalog.every(connection, Experiment, holdout=holdout.key)
+    members = catalog.all_stored(connection, Experiment, holdout=holdout.key)
     return HoldoutUse(**dict(holdout), experiments=[experiment.key for experiment in members])

@@ -1,9 +1,13 @@
 """Layers, which keep their experiments' users apart."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 from assign.engine import ranges
-from assign.engine.hashing import BUCKETS_PER_PERCENT
+from assign.engine.hashing import BUCKETS, BUCKETS_PER_PERCENT
 from assign.engine.ranges import Ranges
 from assign.services import catalog
+from assign.services.attachments import layer_ranges
 from assign.services.fields import Count, Key, Model, Prose
 from assign.services.records import Experiment, Layer
 from assign.services.transaction import config_transaction, new_salt
@@ -58,13 +62,21 @@ def change_layer(database: Database, actor: str, key: str, change: LayerChange) 
         return _with_map(transaction.connection, transaction.replace(before, after))
 
 
+def free_ranges(members: Iterable[Experiment | catalog.Unreadable]) -> Ranges:
+    return reduce(ranges.difference, map(layer_ranges, members), [(0, BUCKETS)])
+
+
 def _with_map(connection: Connection, layer: Layer) -> LayerMap:
+    stored = catalog.all_stored(connection, Experiment, layer=layer.key)
     members = [
-        LayerMember(key=member.key, status=member.status, ranges=member.layer_share.ranges)
-        for member in catalog.every(connection, Experiment, layer=layer.key)
-        if member.layer_share
+        LayerMember(
+            key=member.key,
+            status=member.status if isinstance(member, Experiment) else "unreadable",
+            ranges=layer_ranges(member),
+        )
+        for member in stored
     ]
-    free = ranges.complement([pair for member in members for pair in member.ranges])
+    free = free_ranges(stored)
     return LayerMap(
         **dict(layer),
         experiments=members,

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from assign.engine.impact import impact
 from assign.services import catalog, revisions
-from assign.services.attachments import attached
 from assign.services.experiment_settings import ProposedChange
+from assign.services.experiments import changed
 from assign.services.fields import Flag, Model
 from assign.services.records import Experiment
 from assign.store.database import Database
@@ -44,7 +44,7 @@ def propose(database: Database, key: str, request: PreviewRequest) -> tuple[Expe
     now = datetime.now(UTC)
     with database.read() as connection:
         before = catalog.get(connection, Experiment, key)
-        after = attached(connection, revisions.revised(before, request.given(), now))
+        after = changed(connection, before, request, now)
     return before, revisions.restarted(after, now) if request.restart else after
 
 

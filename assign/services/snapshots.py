@@ -10,7 +10,8 @@ from pathlib import Path
 import structlog
 
 from assign.engine import ConfigDocument, Snapshot
-from assign.engine.definition import CONFIG_FORMAT
+from assign.engine.definition import CONFIG_FORMAT, Definition
+from assign.services.catalog import Unreadable, parse
 from assign.services.records import Experiment
 from assign.services.store_notices import Served, ServedFile, StoreNotice, moved_notice, replacement
 from assign.services.tokens import Token, tokens_by_hash
@@ -29,6 +30,8 @@ class LoadedConfig:
     snapshot: Snapshot
     experiments: dict[str, Experiment]
     """By key, in key order."""
+    unreadable: dict[str, Unreadable]
+    """The experiments that are left out of `experiments`. They decide `unsupported`."""
     tokens: dict[str, Token]
     """The active ones, by hash."""
     first_sample_day: int
@@ -144,27 +147,52 @@ def _load(
 ) -> LoadedConfig:
     """Reads only the experiments that changed since `known`, a past config of this store."""
     state = config.state(connection)
-    experiments, definitions, since = {}, {}, 0
+    experiments, unreadable, definitions, since = {}, {}, {}, 0
     if known:
         experiments, definitions = dict(known.experiments), dict(known.snapshot.definitions)
-        since = known.snapshot.config_version
-    for document in config.documents(connection, Experiment.kind, changed_after=since):
-        experiment = experiments[document["key"]] = Experiment.model_validate(document)
-        definitions[experiment.key] = experiment.definition()
-    keys = sorted(experiments)
+        unreadable, since = dict(known.unreadable), known.snapshot.config_version
+    for key, document in config.documents(connection, Experiment.kind, changed_after=since).items():
+        found = parse(Experiment, key, document)
+        if isinstance(found, Unreadable):
+            log.error("record_unreadable", kind=found.kind, key=key, problem=found.problem)
+            experiments.pop(key, None)
+            unreadable[key], definitions[key] = found, _undecidable(key)
+        else:
+            unreadable.pop(key, None)
+            experiments[key], definitions[key] = found, found.definition()
     snapshot = Snapshot(
         {
             "format": CONFIG_FORMAT,
             "store_id": state.store_id,
             "config_version": state.config_version,
-            "experiments": [definitions[key] for key in keys],
+            "experiments": [definitions[key] for key in sorted(definitions)],
         }
     )
     tokens = {
         sha: token for sha, token in tokens_by_hash(connection).items() if not token.revoked_at
     }
-    by_key = {key: experiments[key] for key in keys}
+    by_key = {key: experiments[key] for key in sorted(experiments)}
     first_day = retention.first_day(connection, "samples")
     return LoadedConfig(
-        snapshot, by_key, tokens, first_day, lineage, sqlite_files.is_sealed(connection)
+        snapshot, by_key, unreadable, tokens, first_day, lineage, sqlite_files.is_sealed(connection)
     )
+
+
+def _undecidable(key: str) -> Definition:
+    """No release knows this hash scheme, so every caller answers `unsupported`."""
+    return {
+        "key": key,
+        "status": "paused",
+        "winner": None,
+        "start_at": None,
+        "end_at": None,
+        "overrides": [],
+        "holdout": None,
+        "targeting": [],
+        "layer": None,
+        "traffic_buckets": 0,
+        "groups": [],
+        "hash_scheme": "unreadable",
+        "salt": "",
+        "phase": 0,
+    }

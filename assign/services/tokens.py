@@ -2,10 +2,11 @@
 
 import hashlib
 import secrets
+from typing import Literal
 
 from assign.errors import Conflict, NotFound
 from assign.services.fields import Label, Model, Prose, Time
-from assign.services.roles import Role
+from assign.services.roles import ROLES, Role
 from assign.services.transaction import Transaction, config_transaction
 from assign.store import tokens
 from assign.store.database import Connection, Database
@@ -20,7 +21,8 @@ class NewToken(Model):
 class Token(Model):
     id: str
     name: str
-    role: Role
+    role: Role | Literal["unreadable"]
+    """A role that this release does not know permits nothing."""
     created_at: Time
     revoked_at: Time | None = None
 
@@ -40,7 +42,11 @@ def token_hash(secret: str) -> str:
 
 
 def tokens_by_hash(connection: Connection) -> dict[str, Token]:
-    return {row.pop("sha256"): Token(**row) for row in tokens.every(connection)}
+    found = {}
+    for row in tokens.every(connection):
+        sha256, role = row.pop("sha256"), row.pop("role")
+        found[sha256] = Token(**row, role=role if role in ROLES else "unreadable")
+    return found
 
 
 def list_tokens(database: Database) -> list[Token]:

@@ -1,10 +1,21 @@
 """The current config: one JSON document for each experiment, layer and holdout."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Connection, Integer, Table, Text, inspect, select
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Connection,
+    Integer,
+    Table,
+    Text,
+    func,
+    inspect,
+    select,
+)
 
 from assign.store.schema import UtcTime, metadata
 
@@ -46,6 +57,14 @@ def state(connection: Connection, *, lock: bool = False) -> StoreState:
     return StoreState(*connection.execute(query.with_for_update() if lock else query).one())
 
 
+def clock(connection: Connection) -> datetime:
+    """The time where the store is, so that all who write to it share one clock."""
+    if connection.dialect.name == "sqlite":
+        return datetime.now(UTC)
+    now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+    return now.astimezone(UTC)
+
+
 def set_version(connection: Connection, config_version: int, time: datetime) -> None:
     connection.execute(store_state.update().values(config_version=config_version, changed_at=time))
 
@@ -58,14 +77,14 @@ def get(connection: Connection, kind: str, key: str) -> Document | None:
 
 def documents(
     connection: Connection, kind: str, *, changed_after: int = 0, **fields: str
-) -> list[Document]:
-    """By key. `fields` keeps those whose top-level fields have the given values."""
-    query = select(config_items.c.document).where(
+) -> dict[str, Document]:
+    """In key order. `fields` keeps those whose top-level fields have the given values."""
+    query = select(config_items.c.key, config_items.c.document).where(
         config_items.c.kind == kind,
         config_items.c.config_version > changed_after,
         *(config_items.c.document[name].as_string() == value for name, value in fields.items()),
     )
-    return sorted(connection.scalars(query), key=lambda document: document["key"])
+    return dict(sorted((row.key, row.document) for row in connection.execute(query)))
 
 
 def put(connection: Connection, kind: str, key: str, version: int, document: Document) -> None:

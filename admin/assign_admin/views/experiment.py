@@ -6,6 +6,7 @@ from assign.services.audit.health import summarise_health
 from assign.services.roles import Permission
 from assign_admin import current
 from assign_admin.differences import describe_sampler
+from assign_admin.example_user import example_user
 from assign_admin.routing import Answer, Pages
 from assign_admin.snippets import snippets
 
@@ -26,6 +27,10 @@ def overview(key: str) -> Answer:
 @page("GET /experiments/<key>/code", Permission.READ)
 def code(key: str) -> Answer:
     experiment = current.experiment(key)
+    user = example_user(experiment)
     return render_template(
-        "experiments/code.html", experiment=experiment, snippets=snippets(experiment)
+        "experiments/code.html",
+        experiment=experiment,
+        user=user,
+        snippets=snippets(experiment, user),
     )

@@ -21,7 +21,12 @@ page = Pages()
 @page("GET /holdouts", Permission.READ)
 def index() -> Answer:
     paged = Paged(current.records(Holdout), PAGE_SIZE)
-    return render_template("holdouts/list.html", paged=paged, members=current.members(Holdout))
+    return render_template(
+        "holdouts/list.html",
+        paged=paged,
+        members=current.members(Holdout),
+        unreadable=current.unreadable(Holdout),
+    )
 
 
 @page("GET /holdouts/<key>", Permission.READ)
@@ -58,6 +63,7 @@ def edit(key: str) -> Answer:
             revision=holdout.revision,
             traffic=form.get("traffic", NUMBER),
             description=form.get("description", PROSE),
+            reason=form.get("reason", PROSE),
         )
         traffic, shown = change.traffic, digest([holdout.revision, change.traffic])
         if form["do"] == "save" and form["previewed"] == shown and not (missed or form.errors):

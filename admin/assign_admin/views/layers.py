@@ -1,10 +1,12 @@
 """Layers, each with a map of its used and free traffic."""
 
+from collections.abc import Sequence
+
 from flask import render_template, request, url_for
 
-from assign.engine.ranges import Ranges
 from assign.services import layers
-from assign.services.attachments import delete_unused
+from assign.services.attachments import delete_unused, layer_ranges
+from assign.services.catalog import Unreadable
 from assign.services.records import Experiment, Layer
 from assign.services.roles import Permission
 from assign_admin import buckets, charts, cookies, current, proposals
@@ -22,14 +24,18 @@ page = Pages()
 @page("GET /layers", Permission.READ)
 def index() -> Answer:
     paged, members = Paged(current.records(Layer), PAGE_SIZE), current.members(Layer)
-    maps = {layer.key: _Map(members[layer.key]) for layer in paged.shown}
-    return render_template("layers/list.html", paged=paged, maps=maps)
+    maps = {layer.key: _Map(layer.key, members[layer.key]) for layer in paged.shown}
+    return render_template(
+        "layers/list.html", paged=paged, maps=maps, unreadable=current.unreadable(Layer)
+    )
 
 
 @page("GET /layers/<key>", Permission.READ)
 def show(key: str) -> Answer:
     layer = current.record(Layer, key)
-    return render_template("layers/show.html", layer=layer, map=_Map(current.members(Layer)[key]))
+    return render_template(
+        "layers/show.html", layer=layer, map=_Map(key, current.members(Layer)[key])
+    )
 
 
 @page("GET POST /new-layer", Permission.EDIT)
@@ -66,22 +72,25 @@ def delete(key: str) -> Answer:
     return cookies.done("The layer is deleted.", url_for("layers.index"))
 
 
-def percent_free(members: list[Experiment]) -> float:
-    return round(100 - buckets.percent_of([pair for m in members for pair in _owned(m)]), 4)
-
-
-def _owned(member: Experiment) -> Ranges:
-    return member.layer_share.ranges if member.layer_share else []
+def percent_free(members: Sequence[Experiment | Unreadable]) -> float:
+    return buckets.percent_of(layers.free_ranges(members))
 
 
 class _Map:
-    def __init__(self, members: list[Experiment]) -> None:
-        self.members = sorted(members, key=lambda member: (not _owned(member), _owned(member)))
-        self.percent_free = percent_free(members)
-        self.colours = {m.key: charts.colour(i) for i, m in enumerate(self.members) if _owned(m)}
+    def __init__(self, key: str, members: list[Experiment]) -> None:
+        self.unreadable = current.unreadable_members(Layer, key)
+        self.members = sorted(
+            members, key=lambda member: (not layer_ranges(member), layer_ranges(member))
+        )
+        self.percent_free = percent_free([*members, *self.unreadable])
+        self.colours = {
+            m.key: charts.colour(i) for i, m in enumerate(self.members) if layer_ranges(m)
+        }
         self.segments = [
             segment
             for member in self.members
-            if _owned(member)
-            for segment in buckets.segments(_owned(member), self.colours[member.key], member.key)
+            if layer_ranges(member)
+            for segment in buckets.segments(
+                layer_ranges(member), self.colours[member.key], member.key
+            )
         ]

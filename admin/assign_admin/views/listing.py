@@ -30,9 +30,12 @@ def index() -> Answer:
     return form.render(
         "experiments/list.html",
         paged=paged,
+        unreadable=current.unreadable(Experiment),
         counts={status: counts[status] for status in _ORDER},
         health=summarise_health(current.worker(), paged.shown),
-        example=None if current.experiments() else snippets.curl("/v1/experiments", _EXAMPLE),
+        example=None
+        if current.config().snapshot.definitions
+        else snippets.curl("/v1/experiments", _EXAMPLE),
     )
 
 

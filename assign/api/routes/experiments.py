@@ -1,5 +1,6 @@
 from assign.api.endpoints import Call, Router
 from assign.services import experiments, previews
+from assign.services.catalog import Unreadable, list_unreadable
 from assign.services.experiment_settings import ExperimentChange, NewExperiment, Restart, Status
 from assign.services.explanations import Explanation, explain_decision
 from assign.services.fields import Model, Time, UserId
@@ -17,6 +18,7 @@ class ExperimentFilter(Model):
 
 class ExperimentList(Model):
     experiments: list[Experiment]
+    unreadable: list[Unreadable]
 
 
 class ExplainQuery(Model):
@@ -31,7 +33,10 @@ class ExplainQuery(Model):
 def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     """Every experiment, by key."""
     found = experiments.list_experiments(call.database)
-    return ExperimentList(experiments=[e for e in found if query.status in (None, e.status)])
+    return ExperimentList(
+        experiments=[e for e in found if query.status in (None, e.status)],
+        unreadable=list_unreadable(call.database, Experiment),
+    )
 
 
 @route("POST /v1/experiments", Permission.EDIT, status=201)

@@ -1,6 +1,7 @@
 from assign.api.endpoints import Call, Router
 from assign.services import holdouts
 from assign.services.attachments import delete_unused
+from assign.services.catalog import Unreadable, list_unreadable
 from assign.services.fields import Model
 from assign.services.holdouts import HoldoutChange, HoldoutUse, NewHoldout
 from assign.services.records import Holdout
@@ -11,12 +12,16 @@ route = Router("Holdouts")
 
 class HoldoutList(Model):
     holdouts: list[HoldoutUse]
+    unreadable: list[Unreadable]
 
 
 @route("GET /v1/holdouts", Permission.READ)
 def list_holdouts(call: Call) -> HoldoutList:
     """Every holdout, with its experiments."""
-    return HoldoutList(holdouts=holdouts.list_holdouts(call.database))
+    return HoldoutList(
+        holdouts=holdouts.list_holdouts(call.database),
+        unreadable=list_unreadable(call.database, Holdout),
+    )
 
 
 @route("POST /v1/holdouts", Permission.EDIT, status=201)

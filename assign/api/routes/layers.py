@@ -1,6 +1,7 @@
 from assign.api.endpoints import Call, Router
 from assign.services import layers
 from assign.services.attachments import delete_unused
+from assign.services.catalog import Unreadable, list_unreadable
 from assign.services.fields import Model
 from assign.services.layers import LayerChange, LayerMap, NewLayer
 from assign.services.records import Layer
@@ -11,12 +12,15 @@ route = Router("Layers")
 
 class LayerList(Model):
     layers: list[LayerMap]
+    unreadable: list[Unreadable]
 
 
 @route("GET /v1/layers", Permission.READ)
 def list_layers(call: Call) -> LayerList:
     """Every layer, with its used and free buckets."""
-    return LayerList(layers=layers.list_layers(call.database))
+    return LayerList(
+        layers=layers.list_layers(call.database), unreadable=list_unreadable(call.database, Layer)
+    )
 
 
 @route("POST /v1/layers", Permission.EDIT, status=201)

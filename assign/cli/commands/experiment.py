@@ -8,10 +8,12 @@ from assign.engine.allocation import shares
 from assign.engine.times import parse_time
 from assign.engine.user_ids import user_id_text
 from assign.services import experiments, previews
+from assign.services.catalog import list_unreadable
 from assign.services.experiment_settings import ExperimentChange, NewExperiment, Restart
 from assign.services.explanations import explain_decision
 from assign.services.fields import validate
 from assign.services.json_input import read_attributes
+from assign.services.records import Experiment
 
 
 @click.group()
@@ -22,13 +24,15 @@ def command() -> None:
 @command.command("list")
 def list_() -> None:
     """List the experiments."""
-    rows = []
-    for experiment in experiments.list_experiments(open_database()):
+    database, rows = open_database(), []
+    for experiment in experiments.list_experiments(database):
         split = shares(experiment.weights).items()
         groups = ", ".join(f"{key} {float(100 * share):.4g}%" for key, share in split)
         traffic, phase = f"{experiment.traffic:g}%", str(experiment.phase)
         rows.append([experiment.key, experiment.status, traffic, phase, groups])
-    print_table(["key", "status", "traffic", "phase", "groups"], rows)
+    for record in list_unreadable(database, Experiment):
+        rows.append([record.key, "unreadable", "", "", record.problem])
+    print_table(["key", "status", "traffic", "phase", "groups"], sorted(rows))
 
 
 @command.command()

@@ -5,7 +5,9 @@ import click
 
 from assign.cli.context import open_database
 from assign.errors import Conflict
+from assign.services.catalog import list_unreadable
 from assign.services.config_files import export_config
+from assign.services.records import Experiment, Holdout, Layer
 
 
 @click.command()
@@ -21,3 +23,5 @@ def command(output: Path | None) -> None:
     os.umask(0o077)  # Seeds are for staff alone.
     with click.open_file(output or "-", "wb", atomic=output is not None) as file:
         file.write(text.encode())
+    for record in list_unreadable(database, Layer, Holdout, Experiment):
+        click.echo(f"Exported as stored: {record}", err=True)
