@@ -7,7 +7,7 @@ import click
 
 from assign.engine.values import as_number
 from assign.errors import Invalid
-from assign.services.experiment_settings import Group, Status
+from assign.services.experiment_settings import Group, Status, WinnerFor
 from assign.services.json_input import read_json_file
 
 _OPTIONS = [
@@ -27,7 +27,12 @@ _OPTIONS = [
     click.option("--holdout", metavar="KEY", help="An empty value detaches its holdout."),
     click.option("--start-at", metavar="TIME"),
     click.option("--end-at", metavar="TIME"),
-    click.option("--winner", metavar="GROUP", help="With --status stopped: what everyone gets."),
+    click.option("--winner", metavar="GROUP", help="With --status stopped: what users get."),
+    click.option(
+        "--winner-for",
+        type=click.Choice(get_args(WinnerFor)),
+        help="audience, the default, keeps the targeting and the holdout.",
+    ),
     click.option("--conclusion"),
     click.option(
         "--file",

@@ -15,8 +15,10 @@ from assign.engine import ranges
 from assign.engine.decision import Decision, Reason
 from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Attributes, Definition
 from assign.engine.hashing import BUCKETS, fingerprint
-from assign.engine.imported.enrolment import after_targeting_and_gates, by_variation
-from assign.engine.targeting import compile_targeting
+from assign.engine.imported.enrolment import after_gates, by_variation
+from assign.engine.meanings import KNOWN, Meaning, meanings_of, scheme_of
+from assign.engine.sealed_ids import recogniser
+from assign.engine.targeting import compile_targeting, id_names
 from assign.engine.times import parse_time
 from assign.errors import Invalid
 
@@ -46,9 +48,12 @@ def compile_experiment(definition: Definition, config_version: int) -> CompiledE
 
 
 def _compile(definition: Definition, config_version: int) -> Decide:
-    enrolment = _SCHEMES.get(definition["hash_scheme"])
+    enrolment = _SCHEMES.get(scheme_of(definition))
     if enrolment is None:
         raise Invalid(f"unknown hash scheme {definition['hash_scheme']!r}")
+    meanings = meanings_of(definition)
+    if unknown := meanings - KNOWN:
+        raise Invalid(f"it uses {', '.join(sorted(unknown))}, which needs a newer release")
     key, phase, salt_print = definition["key"], definition["phase"], fingerprint(definition["salt"])
     payloads = {group["key"]: group["payload"] for group in definition["groups"]}
 
@@ -58,16 +63,16 @@ def _compile(definition: Definition, config_version: int) -> Decide:
 
     status = definition["status"]
     if status == "stopped" and definition["winner"] is not None:
-        return _always(outcome(Reason.WINNER, definition["winner"]))
+        decide = _always(outcome(Reason.WINNER, definition["winner"]))
+        has_audience = Meaning.WINNER_AUDIENCE in meanings
+        return _within_audience(decide, definition, outcome) if has_audience else decide
     if status in _IDLE_STATUSES:
         return _always(outcome(Reason(status), None))
     if status != "running":
         raise Invalid(f"unknown status {status!r}")
 
     # A step that the experiment does not use is left out of the chain, and costs nothing.
-    decide = enrolment(definition, outcome)
-    if definition["holdout"]:
-        decide = _after_holdout(decide, definition, outcome)
+    decide = _within_audience(enrolment(definition, outcome), definition, outcome)
     if definition["overrides"]:
         decide = _after_overrides(decide, definition, outcome)
     if definition["start_at"] or definition["end_at"]:
@@ -111,6 +116,34 @@ def _after_overrides(proceed: Decide, definition: Definition, outcome: Outcome) 
             return override[0]
         return proceed(user_id, attributes, now)
 
+    recognise = Meaning.ERASED_IDS in meanings_of(definition) and recogniser(overrides)
+    if not recognise:
+        return decide
+
+    def decide_for_erased_too(user_id: str, attributes: Attributes, now: float) -> Decision:
+        override = None if user_id in overrides else overrides.get(recognise(user_id) or "")
+        return override[0] if override and now < override[1] else decide(user_id, attributes, now)
+
+    return decide_for_erased_too
+
+
+def _within_audience(decide: Decide, definition: Definition, outcome: Outcome) -> Decide:
+    if definition["targeting"]:
+        decide = _after_targeting(decide, definition, outcome)
+    if definition["holdout"]:
+        decide = _after_holdout(decide, definition, outcome)
+    return decide
+
+
+def _after_targeting(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
+    is_targeted = compile_targeting(definition["targeting"], meanings=meanings_of(definition))
+    names, not_targeted = id_names(definition), outcome(Reason.NOT_TARGETED, None)
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        if is_targeted({**attributes, **dict.fromkeys(names, user_id)} if names else attributes):
+            return proceed(user_id, attributes, now)
+        return not_targeted
+
     return decide
 
 
@@ -129,9 +162,7 @@ def _after_holdout(proceed: Decide, definition: Definition, outcome: Outcome) ->
 
 
 def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
-    """Targeting, layer or traffic, and group. `hashing.buckets` is inlined to save a call."""
-    is_targeted = compile_targeting(definition["targeting"]) if definition["targeting"] else None
-    not_targeted = outcome(Reason.NOT_TARGETED, None)
+    """Layer or traffic, and group. `hashing.buckets` is inlined to save a call."""
     prefix = f"{definition['salt']}:".encode()
     ends, owners = _group_table(definition, outcome)
 
@@ -143,8 +174,6 @@ def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
     outside = outcome(Reason.OUTSIDE_LAYER if layer else Reason.OUTSIDE_TRAFFIC, None)
 
     def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
-        if is_targeted is not None and not is_targeted(attributes):
-            return not_targeted
         low, high = murmur(prefix + user_id.encode())
         if layer_prefix is not None:
             bucket = murmur(layer_prefix + user_id.encode())[0] % BUCKETS
@@ -165,8 +194,8 @@ def _imported_enrolment(definition: Definition, outcome: Outcome) -> Decide:
         table, outside = _group_table(definition, outcome), outcome(Reason.OUTSIDE_TRAFFIC, None)
         decide = by_variation(split, definition["salt"], table, outside)
     else:
-        decide = _enrolment({**definition, "targeting": []}, outcome)
-    return after_targeting_and_gates(decide, definition, outcome)
+        decide = _enrolment(definition, outcome)
+    return after_gates(decide, definition, outcome)
 
 
 _SCHEMES = {NATIVE_SCHEME: _enrolment, IMPORTED_SCHEME: _imported_enrolment}

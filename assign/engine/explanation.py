@@ -21,9 +21,11 @@ from assign.engine.evaluation import CompiledExperiment
 from assign.engine.hashing import buckets
 from assign.engine.imported.enrolment import group_bucket
 from assign.engine.imported.hashes import compile_hash
-from assign.engine.imported.operators import IMPORTED_OPERATORS, attribute_reader
+from assign.engine.imported.operators import IMPORTED_OPERATORS
+from assign.engine.meanings import Meaning, Meanings, meanings_of
 from assign.engine.ranges import Ranges
-from assign.engine.targeting import compile_targeting
+from assign.engine.sealed_ids import recogniser
+from assign.engine.targeting import compile_targeting, id_names, reader
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +55,19 @@ def _steps(
     definition: Definition, decision: Decision, user_id: str, attributes: Attributes
 ) -> Iterator[Step]:
     reason, status = decision.reason, definition["status"]
+    attributes = {**attributes, **dict.fromkeys(id_names(definition), user_id)}
+    if status == "stopped" and Meaning.WINNER_AUDIENCE in meanings_of(definition):
+        yield Step("status", False, "The status is stopped, with a winner for its audience.")
+        yield _holdout_step(definition, reason, user_id)
+        yield _targeting_step(definition, reason, attributes)
+        yield Step("winner", True, f"This user gets the winner, {decision.group}.")
+        return
     winner = f", and everyone gets the winner, {decision.group}" if reason is Reason.WINNER else ""
     yield Step("status", status != "running", f"The status is {status}{winner}.")
     yield _schedule_step(definition, reason)
     yield _override_step(definition, reason, user_id)
     yield _holdout_step(definition, reason, user_id)
     origin = definition.get("origin")
-    if origin:
-        attributes = {**attributes, origin["id_attribute"]: user_id}
     yield _targeting_step(definition, reason, attributes)
     if origin:
         yield from (_gate_step(gate, user_id) for gate in origin["gates"])
@@ -87,7 +94,9 @@ def _schedule_step(definition: Definition, reason: Reason) -> Step:
 
 
 def _override_step(definition: Definition, reason: Reason, user_id: str) -> Step:
-    override = next((o for o in definition["overrides"] if o["user_id"] == user_id), None)
+    overrides = {each["user_id"]: each for each in definition["overrides"]}
+    recognise = recogniser(overrides)
+    override = overrides.get(user_id) or overrides.get((recognise and recognise(user_id)) or "")
     if override is None:
         return Step("override", False, "No override for this user.")
     if reason is Reason.OVERRIDE:
@@ -111,8 +120,9 @@ def _targeting_step(definition: Definition, reason: Reason, attributes: Attribut
     conditions = definition["targeting"]
     if reason is not Reason.NOT_TARGETED:
         return Step("targeting", False, "Every condition holds." if conditions else "No targeting.")
-    failed = (c for c in conditions if not compile_targeting([c])(attributes))
-    described = "; ".join(_describe(condition, attributes) for condition in failed)
+    meanings = meanings_of(definition)
+    failed = (c for c in conditions if not compile_targeting([c], meanings=meanings)(attributes))
+    described = "; ".join(_describe(condition, attributes, meanings) for condition in failed)
     return Step("targeting", True, f"Not met: {described}.")
 
 
@@ -161,13 +171,14 @@ def _slot(hashed: HashDefinition, user_id: str) -> tuple[int, str]:
     return slot, f"Slot {slot:,} of {hashed['slots']:,} ({hashed['function']}, seed {seed})"
 
 
-def _describe(condition: Mapping[str, Any], attributes: Attributes) -> str:
+def _describe(condition: Mapping[str, Any], attributes: Attributes, meanings: Meanings) -> str:
     for key, word in (("all", " and "), ("any", " or ")):
         if key in condition:
-            return f"({word.join(_describe(part, attributes) for part in condition[key])})"
+            parts = (_describe(part, attributes, meanings) for part in condition[key])
+            return f"({word.join(parts)})"
     name, op, wanted = condition["attribute"], condition["op"], condition.get("value")
     is_imported = op in IMPORTED_OPERATORS
-    actual = attribute_reader(name, op)(attributes) if is_imported else attributes.get(name)
+    actual = reader(condition, meanings)(attributes)
     rule = f"{name} {op}" + (f" {_shown(wanted)}" if is_imported or wanted is not None else "")
     return f"{rule}, where {name} is {'absent' if actual is None else _shown(actual)}"
 

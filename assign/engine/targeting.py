@@ -5,14 +5,24 @@ Compiling is also how conditions are validated: what compiles can be evaluated, 
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from assign.engine.definition import Attributes
-from assign.engine.imported.operators import IMPORTED_OPERATORS, compile_imported
+from assign.engine.definition import Attributes, Definition
+from assign.engine.imported.operators import IMPORTED_OPERATORS, attribute_reader, compile_imported
+from assign.engine.meanings import NONE, Meaning, Meanings, meanings_of, rereadings
+from assign.engine.sealed_ids import recogniser
+from assign.engine.times import as_moment
 from assign.engine.values import as_number, as_text, as_version
 from assign.errors import Invalid
 
+Condition = Mapping[str, Any]
 Predicate = Callable[[Attributes], bool]
+Reader = Callable[[Attributes], object]
+
+# No condition can name it, so another system's test of its own `user_id` field is not disturbed.
+_USER_ID_KEY = "\0user_id"
+_LISTS = (list, tuple, set, frozenset)
 
 _COMPARISONS = {
     "eq": operator.eq,
@@ -27,22 +37,33 @@ _TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "ends_with": str.endswith,
     "contains": operator.contains,
 }
+DATE_TESTS = {"before": operator.lt, "after": operator.gt}
 OPERATORS = (
     "in",
     "not_in",
     *_COMPARISONS,
     *(f"version_{name}" for name in _COMPARISONS),
     *_TEXT_TESTS,
+    *DATE_TESTS,
     "exists",
     "not_exists",
 )
 
 
+def id_names(definition: Definition) -> list[str]:
+    """The keys under which this experiment's conditions expect the user id among the attributes."""
+    meanings, origin = meanings_of(definition), definition.get("origin")
+    names = [_USER_ID_KEY] if Meaning.USER_ID in meanings else []
+    if origin and origin["id_attribute"] in attribute_names(definition["targeting"], meanings):
+        names.append(origin["id_attribute"])
+    return names
+
+
 def compile_targeting(
-    conditions: Sequence[Mapping[str, Any]], field: str = "targeting"
+    conditions: Sequence[Condition], field: str = "targeting", meanings: Meanings = NONE
 ) -> Predicate:
     """All of the conditions must hold."""
-    parts = _compile_each(conditions, field)
+    parts = _compile_each(conditions, field, meanings)
     if len(parts) == 1:
         return parts[0]
 
@@ -55,7 +76,7 @@ def compile_targeting(
     return all_hold
 
 
-def leaves(conditions: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+def leaves(conditions: Sequence[Condition]) -> Iterator[Condition]:
     """The conditions that test an attribute, however deeply they are nested."""
     for condition in conditions:
         if "attribute" in condition:
@@ -64,28 +85,79 @@ def leaves(conditions: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any
             yield from leaves(condition.get("all") or condition.get("any") or ())
 
 
-def attribute_names(conditions: Sequence[Mapping[str, Any]]) -> set[str]:
+def operands(test: Condition) -> list[Any]:
+    value = test.get("value")
+    return value if isinstance(value, list) else [value]
+
+
+def attribute_names(conditions: Sequence[Condition], meanings: Meanings = NONE) -> set[str]:
     """The keys of a user's attributes that these conditions read."""
-    return {
-        leaf["attribute"].split(".")[0]
-        if leaf["op"].startswith("growthbook.")
-        else leaf["attribute"]
-        for leaf in leaves(conditions)
-    }
+    names = set()
+    for leaf in leaves(conditions):
+        name, applying = leaf["attribute"], rereadings(leaf) & meanings
+        is_growthbook = leaf["op"].startswith("growthbook.")
+        if is_growthbook or Meaning.NESTED_ATTRIBUTES in applying:
+            names.add(name.split(".")[0])
+        if not is_growthbook and Meaning.USER_ID not in applying:
+            names.add(name)
+    return names
 
 
-def _compile_each(conditions: Sequence[Mapping[str, Any]], field: str) -> list[Predicate]:
-    return [_compile(condition, f"{field}[{index}]") for index, condition in enumerate(conditions)]
+def reader(test: Condition, meanings: Meanings) -> Reader:
+    """Finds the value that a test is about."""
+    name, applying = test["attribute"], rereadings(test) & meanings
+    if test["op"] in IMPORTED_OPERATORS:
+        return attribute_reader(name, test["op"])
+    if Meaning.NESTED_ATTRIBUTES in applying:
+        return partial(_nested, name, name.split("."))
+    return operator.methodcaller("get", _USER_ID_KEY if Meaning.USER_ID in applying else name)
 
 
-def _compile(condition: Mapping[str, Any], field: str) -> Predicate:
+def _nested(name: str, steps: list[str], attributes: Attributes) -> object:
+    """A key with the whole name comes first, as that is how a table's column gives it."""
+    if (flat := attributes.get(name)) is not None:
+        return flat
+    value: object = attributes
+    for step in steps:
+        value = value.get(step) if isinstance(value, Mapping) else None
+    return value
+
+
+def _compile_each(
+    conditions: Sequence[Condition], field: str, meanings: Meanings
+) -> list[Predicate]:
+    return [_compile(each, f"{field}[{index}]", meanings) for index, each in enumerate(conditions)]
+
+
+def _compile(condition: Condition, field: str, meanings: Meanings) -> Predicate:
     if "all" in condition:
-        return compile_targeting(condition["all"], f"{field}.all")
+        return compile_targeting(condition["all"], f"{field}.all", meanings)
     if "any" in condition:
-        parts = _compile_each(condition["any"], f"{field}.any")
+        parts = _compile_each(condition["any"], f"{field}.any", meanings)
         return lambda attributes: any(part(attributes) for part in parts)
 
-    name, op, value = condition["attribute"], condition["op"], condition.get("value")
+    recognise = recogniser(operands(condition)) if Meaning.ERASED_IDS in meanings else None
+    if not recognise and not rereadings(condition) & meanings:
+        return _test(condition["attribute"], condition, field, meanings)
+    # Only these pay for a reader: the test finds what it read under a plain name.
+    holds, read = _test("value", condition, field, meanings), reader(condition, meanings)
+    if not recognise:
+        return lambda attributes: holds({"value": read(attributes)})
+    fold = str.lower if condition["op"].endswith("any_case") else str
+
+    def sealed(value: object) -> object:
+        if isinstance(value, _LISTS):
+            return list(map(sealed_item, value))
+        return sealed_item(value)
+
+    def sealed_item(item: object) -> object:
+        return recognise(fold(as_text(item) or "")) or item
+
+    return lambda attributes: holds({"value": sealed(read(attributes))})
+
+
+def _test(name: str, condition: Condition, field: str, meanings: Meanings) -> Predicate:
+    op, value = condition["op"], condition.get("value")
     if op in IMPORTED_OPERATORS:
         return compile_imported(name, op, value, f"{field}.value")
     if op not in OPERATORS:
@@ -100,14 +172,26 @@ def _compile(condition: Mapping[str, Any], field: str) -> Predicate:
     if op in _TEXT_TESTS:
         if not isinstance(value, str) or not value:
             raise Invalid(f"{op} needs a string that is not empty", field=field)
-        return _comparison(name, as_text, _TEXT_TESTS[op], value)
+        takes_lists = op == "contains" and Meaning.LIST_CONTAINS in meanings
+        return _comparison(name, _text_or_items if takes_lists else as_text, _TEXT_TESTS[op], value)
+    if op in DATE_TESTS:
+        if (moment := as_moment(value)) is None:
+            example = "2026-03-01 or 2026-03-01T09:30:00Z"
+            raise Invalid(f"{op} needs a date or a time, such as {example}", field=field)
+        return _comparison(name, as_moment, DATE_TESTS[op], moment)
     if op in _COMPARISONS:
         if (number := as_number(value)) is None:
-            raise Invalid(f"{op} needs a number; to match text, use in or not_in", field=field)
+            advice = "compare dates, use before or after"
+            advice = advice if as_moment(value) else "match text, use in or not_in"
+            raise Invalid(f"{op} needs a number; to {advice}", field=field)
         return _comparison(name, as_number, _COMPARISONS[op], number)
     if not isinstance(value, str) or (version := as_version(value)) is None:
         raise Invalid(f'{op} needs a version in a string, such as "1.2.3"', field=field)
     return _comparison(name, as_version, _COMPARISONS[op.removeprefix("version_")], version)
+
+
+def _text_or_items(value: object) -> object:
+    return list(map(as_text, value)) if isinstance(value, _LISTS) else as_text(value)
 
 
 def _comparison(
@@ -132,7 +216,7 @@ def _membership(name: str, members: object, wanted: bool, field: str) -> Predica
         value = attributes.get(name)
         if type(value) is str:
             return (value in texts) is wanted
-        if isinstance(value, list | tuple | set | frozenset):
+        if isinstance(value, _LISTS):
             return any(as_text(item) in texts for item in value) is wanted
         text = as_text(value)
         return text is not None and (text in texts) is wanted

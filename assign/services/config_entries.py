@@ -28,13 +28,26 @@ def planned_experiment(
         filed = _filed_record(entry, settings)
         before = current or filed
         start = _caught_up(current, filed) if current else filed
-        after = revisions.revised(start, settings.given(), now, filed.allocation)
+        after = revisions.revised(start, _given(settings, filed, current), now, filed.allocation)
     elif current:
         before, after = current, revisions.revised(current, settings.given(), now)
     else:
         return revisions.first_revision(settings, now)
     revisions.require_confirmation(before, after, confirmed)
     return after
+
+
+def _given(
+    settings: NewExperiment, filed: Experiment, current: Experiment | None
+) -> dict[str, Any]:
+    """An export's settings. Only what was edited by hand since takes on later meanings."""
+    given = settings.given()
+    if current and filed.revision > current.revision:  # Its own store saved what differs here.
+        as_filed = {"meanings": filed.meanings or [], "winner_for": filed.winner_for or "everyone"}
+        return given | as_filed
+    if current and filed.meanings == current.meanings:
+        given.pop("meanings", None)
+    return given
 
 
 def _filed_record(entry: Entry, settings: NewExperiment) -> Experiment:

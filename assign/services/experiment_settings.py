@@ -25,6 +25,11 @@ from assign.services.json_input import check_json
 from assign.services.sampler_settings import SamplerSettings, default_samplers
 
 Status = Literal["draft", "running", "paused", "stopped", "archived"]
+WinnerFor = Literal["audience", "everyone"]
+
+
+def is_none(value: object) -> bool:
+    return value is None
 
 
 class Group(Model):
@@ -73,7 +78,14 @@ class CommonSettings(Model):
     start_at: Time | None = None
     end_at: Time | None = None
     winner: Label | None = None
-    """The group that everyone gets while the status is `stopped`."""
+    """The group that users get while the status is `stopped`."""
+    winner_for: WinnerFor | None = Field(default=None, exclude_if=is_none)
+    """`audience`, the default for a new winner, keeps the targeting and the holdout. A winner
+    that is shown without this field goes to everyone."""
+    meanings: list[Literal["list_contains", "nested_attributes", "user_id"]] | None = Field(
+        default=None, exclude_if=is_none
+    )
+    """The later meanings that its conditions have. Leave it out: saving a condition sets it."""
     conclusion: Prose = ""
     """What was decided when the experiment stopped."""
 

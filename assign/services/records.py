@@ -9,10 +9,13 @@ from assign.engine import ranges
 from assign.engine.allocation import Allocation
 from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Definition
 from assign.engine.hashing import BUCKETS, fingerprint, percent_to_buckets
+from assign.engine.meanings import Meaning, Meanings, spelled
 from assign.engine.ranges import Ranges
+from assign.engine.sealed_ids import is_sealed
+from assign.engine.targeting import DATE_TESTS, leaves, operands
 from assign.engine.times import format_time
 from assign.errors import Invalid
-from assign.services.experiment_settings import CommonSettings
+from assign.services.experiment_settings import CommonSettings, is_none
 from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
 from assign.services.origins import SYSTEM_NAMES, Origin
 from assign.services.sampler_settings import Sampler
@@ -54,10 +57,6 @@ class Holdout(SaltedRecord):
     """The percentage of users who are kept out of every attached experiment."""
 
 
-def _is_none(value: object) -> bool:
-    return value is None
-
-
 class Phase(Model):
     """A stretch of time in which every user keeps one group."""
 
@@ -67,9 +66,9 @@ class Phase(Model):
     salt: Salt
     allocation: Allocation
     """Each group's ranges of group buckets, as `[start, end)`."""
-    origin: Origin | None = Field(default=None, exclude_if=_is_none)
+    origin: Origin | None = Field(default=None, exclude_if=is_none)
     origin_shares: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = Field(
-        default=None, exclude_if=_is_none
+        default=None, exclude_if=is_none
     )
     """The groups' shares where an origin places users, as its coarse slots round the weights."""
 
@@ -147,6 +146,21 @@ class Experiment(CommonSettings, Record):
                 field="traffic",
             )
 
+    def meanings_in_use(self) -> Meanings:
+        """What a client must know to decide it as it stands. An idle one needs nothing."""
+        has_audience = self.status == "stopped" and self.winner and self.winner_for == "audience"
+        if self.status != "running" and not has_audience:
+            return frozenset()
+        tests = list(leaves(self.targeting))
+        ids = [each for test in tests for each in operands(test)]
+        ids += [override.user_id for override in self.overrides]
+        uses = {
+            Meaning.DATES: any(test["op"] in DATE_TESTS for test in tests),
+            Meaning.ERASED_IDS: any(map(is_sealed, ids)),
+            Meaning.WINNER_AUDIENCE: has_audience,
+        }
+        return frozenset([*(self.meanings or ()), *(m.value for m, used in uses.items() if used)])
+
     def definition(self) -> Definition:
         """What the engine needs and no more: service tokens can read it, so it has no seeds."""
         layer, holdout = self.layer_share, self.holdout_share
@@ -180,7 +194,9 @@ class Experiment(CommonSettings, Record):
                 {"key": group.key, "payload": group.payload, "ranges": self.allocation[group.key]}
                 for group in self.groups
             ],
-            "hash_scheme": IMPORTED_SCHEME if self.origin else NATIVE_SCHEME,
+            "hash_scheme": spelled(
+                IMPORTED_SCHEME if self.origin else NATIVE_SCHEME, self.meanings_in_use()
+            ),
             "salt": self.salt,
             "phase": self.phase,
         }

@@ -8,6 +8,7 @@ from assign.engine.hashing import BUCKETS
 from assign.engine.impact import enrolled_shares
 from assign.engine.targeting import attribute_names
 from assign.errors import Conflict, Invalid
+from assign.services.adoption import adopted
 from assign.services.experiment_settings import CommonSettings, NewExperiment
 from assign.services.origins import Origin
 from assign.services.records import Experiment, Phase
@@ -24,7 +25,7 @@ def first_revision(settings: NewExperiment, now: datetime) -> Experiment:
         salt=new_salt(),
         allocation=allocate(settings.weights),
     )
-    return Experiment(
+    experiment = Experiment(
         key=settings.key,
         revision=1,
         created_at=now,
@@ -33,6 +34,7 @@ def first_revision(settings: NewExperiment, now: datetime) -> Experiment:
         samplers=revise_samplers([], [], settings.samplers, now)[0],
         **{name: getattr(settings, name) for name in CommonSettings.model_fields},
     )
+    return adopted(None, experiment, settings.given())
 
 
 def first_imported(settings: NewExperiment, origin: Origin, now: datetime) -> Experiment:
@@ -60,6 +62,7 @@ def revised(
         )
     experiment = current.model_copy(update=update)
     experiment.check()
+    experiment = adopted(current, experiment, settings)
     if current.status == "draft":  # Nobody has been served, so there is nobody to keep in place.
         allocation = allocate(experiment.weights)
     elif preferred and fits(preferred, experiment.weights):
@@ -140,6 +143,10 @@ def _with_origin_shares(after: Experiment, before: Experiment, now: datetime) ->
 def _outlasting_restart(experiment: Experiment) -> Origin | None:
     """A restart reshuffles users. It must not let in those whom a namespace or condition bars."""
     origin = experiment.origin
-    if origin and (origin.gates or origin.id_attribute in attribute_names(experiment.targeting)):
+    if origin and (
+        origin.gates
+        or origin.id_attribute
+        in attribute_names(experiment.targeting, frozenset(experiment.meanings or ()))
+    ):
         return origin.model_copy(update={"split": None})
     return None

@@ -19,7 +19,6 @@ from assign.engine.definition import (
 from assign.engine.hashing import BUCKETS, buckets
 from assign.engine.imported.hashes import compile_hash
 from assign.engine.ranges import are_disjoint
-from assign.engine.targeting import attribute_names, compile_targeting
 from assign.errors import Invalid
 
 _Decide = Callable[[str, Attributes, float], Decision]
@@ -65,24 +64,10 @@ def by_variation(
     return decide
 
 
-def after_targeting_and_gates(
-    proceed: _Decide, definition: Definition, outcome: _Outcome
-) -> _Decide:
-    origin = definition["origin"]
-    for gate in reversed(origin["gates"]):
+def after_gates(proceed: _Decide, definition: Definition, outcome: _Outcome) -> _Decide:
+    for gate in reversed(definition["origin"]["gates"]):
         proceed = _after_gate(proceed, gate, outcome(gate_reason(gate), None))
-    if not definition["targeting"]:
-        return proceed
-    is_targeted, id_attribute = compile_targeting(definition["targeting"]), origin["id_attribute"]
-    reads_id = id_attribute in attribute_names(definition["targeting"])
-    not_targeted = outcome(Reason.NOT_TARGETED, None)
-
-    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
-        if is_targeted({**attributes, id_attribute: user_id} if reads_id else attributes):
-            return proceed(user_id, attributes, now)
-        return not_targeted
-
-    return decide
+    return proceed
 
 
 def _after_gate(proceed: _Decide, gate: GateDefinition, outside: Decision) -> _Decide:

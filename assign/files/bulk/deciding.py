@@ -16,10 +16,19 @@ from numpy.typing import NDArray
 from assign.engine import CompiledExperiment, Decision, Definition
 from assign.engine.definition import NATIVE_SCHEME
 from assign.engine.hashing import BUCKETS
+from assign.engine.meanings import Meaning, meanings_of, scheme_of
 from assign.engine.targeting import compile_targeting
 from assign.files.cells import Coded
 
 Codes = NDArray[np.intp]
+
+# Under any other meaning the id matters by more than its buckets, so each row is decided alone.
+_BY_CLASS = {
+    Meaning.DATES,
+    Meaning.LIST_CONTAINS,
+    Meaning.NESTED_ATTRIBUTES,
+    Meaning.WINNER_AUDIENCE,
+}
 
 
 def decide_column(
@@ -27,7 +36,8 @@ def decide_column(
 ) -> Coded:
     """A `Decision` for each id. No id may be null."""
     definition = experiment.definition
-    if definition["hash_scheme"] == NATIVE_SCHEME and not experiment.problem:
+    has_classes = scheme_of(definition) == NATIVE_SCHEME and meanings_of(definition) <= _BY_CLASS
+    if has_classes and not experiment.problem:
         examples, codes = _examples(_classes(definition, ids, attributes))
     else:
         examples = codes = np.arange(len(ids))
@@ -49,7 +59,7 @@ def _classes(definition: Definition, ids: pa.Array, attributes: Coded) -> Codes:
     if holdout := definition["holdout"]:
         classes = 2 * classes + (_buckets(holdout["salt"], ids)[0] < holdout["buckets"])
     if definition["targeting"]:
-        is_targeted = compile_targeting(definition["targeting"])
+        is_targeted = compile_targeting(definition["targeting"], meanings=meanings_of(definition))
         targeted = np.fromiter(map(is_targeted, attributes.values), bool)
         classes = 2 * classes + targeted[attributes.codes]
     if definition["overrides"]:
