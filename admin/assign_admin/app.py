@@ -13,6 +13,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from assign.errors import AssignError
+from assign.services.receipts import AlreadyDone
 from assign.services.worker import Worker
 from assign_admin import (
     buckets,
@@ -22,6 +23,7 @@ from assign_admin import (
     current,
     differences,
     formats,
+    resending,
     security,
     states,
 )
@@ -46,9 +48,10 @@ def create_admin(worker: Worker) -> Flask:
     app.config.update(SEND_FILE_MAX_AGE_DEFAULT=_STATIC_SECONDS, MAX_FORM_MEMORY_SIZE=None)
     pages = every_page()
     for page in pages:
-        app.add_url_rule(page.path, page.endpoint, page.view, methods=page.methods)
+        app.add_url_rule(page.path, page.endpoint, resending.guarded(page), methods=page.methods)
     app.before_request(partial(security.guard, {page.endpoint: page.permission for page in pages}))
     app.after_request(security.add_headers)
+    app.after_request(cookies.send_pending)
     app.register_error_handler(Exception, _error_page)
     app.url_defaults(_version_static)
     _configure_templates(app)
@@ -70,6 +73,7 @@ def _configure_templates(app: Flask) -> None:
     templates.globals.update(
         can=current.can,
         csrf_token=security.csrf_token,
+        form_id=resending.form_id,
         group_colours=charts.group_colours,
         server_url=current.server_url,
         take_notice=cookies.take_notice,
@@ -97,7 +101,7 @@ def _digest(filename: str) -> str:
 
 
 def _error_page(error: Exception) -> Answer:
-    headers = []
+    headers, is_done = [], isinstance(error, AlreadyDone)
     if isinstance(error, AssignError):
         status, message = error.status, str(error)
     elif isinstance(error, HTTPException):
@@ -107,4 +111,5 @@ def _error_page(error: Exception) -> Answer:
     else:
         log.error("request_failed", exc_info=error)
         status, message = 500, "the server failed; its log has the cause"
-    return render_template("error.html", status=status, message=message), status, headers
+    page = render_template("error.html", status=status, message=message, is_done=is_done)
+    return page, status, headers

@@ -5,7 +5,7 @@ from typing import Any
 
 from assign.engine.targeting import OPERATORS
 from assign_admin import formats
-from assign_admin.field_codecs import LINE, LIST, NUMBER, TRIMMED, Codec
+from assign_admin.field_codecs import LIST, ONE_TEXT, THRESHOLD, TRIMMED, Codec
 
 Condition = Mapping[str, Any]
 
@@ -27,7 +27,7 @@ def value_codec(op: str) -> Codec | None:
         return None
     if op in ("in", "not_in"):
         return LIST
-    return NUMBER if op in _SIGNS else TRIMMED if op.startswith("version_") else LINE
+    return THRESHOLD if op in _SIGNS else TRIMMED if op.startswith("version_") else ONE_TEXT
 
 
 def mode(condition: Condition) -> str | None:

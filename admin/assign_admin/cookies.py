@@ -2,10 +2,13 @@
 
 from datetime import timedelta
 
-from flask import Response, after_this_request, redirect, request
+from flask import Response, g, redirect, request
 
 from assign_admin import current
 from assign_admin.routing import Answer
+
+# The value and life of each kind that the answer will set.
+Pending = dict[str, tuple[str, timedelta]]
 
 
 def read(kind: str) -> str:
@@ -13,12 +16,20 @@ def read(kind: str) -> str:
 
 
 def write(kind: str, value: str, life: timedelta) -> None:
-    @after_this_request
-    def add(response: Response) -> Response:
+    g.setdefault("cookies", {})[kind] = value, life
+
+
+def take_pending() -> Pending:
+    pending: Pending = g.pop("cookies", {})
+    return pending
+
+
+def send_pending(response: Response) -> Response:
+    for kind, (value, life) in take_pending().items():
         response.set_cookie(
             _name(kind), value, life, httponly=True, samesite="Lax", secure=request.is_secure
         )
-        return response
+    return response
 
 
 def remove(kind: str) -> None:
@@ -27,8 +38,12 @@ def remove(kind: str) -> None:
 
 def done(notice: str, url: str) -> Answer:
     """Ends a successful POST: the page at `url` shows the notice once."""
-    write("notice", notice[:300], timedelta(minutes=1))
+    write_notice(notice)
     return redirect(url, 303)
+
+
+def write_notice(notice: str) -> None:
+    write("notice", notice[:300], timedelta(minutes=1))
 
 
 def take_notice() -> str:

@@ -11,7 +11,12 @@ from assign.engine.values import as_number, as_text
 from assign.errors import Invalid, Malformed
 from assign.services.json_input import read_json
 
-_ITEM = re.compile(r'[^\S\n]*(?:("(?:[^"\\\n]|\\.)*")[^\S\n]*|([^,\n]*))(?:[,\n]|\Z)')
+# As JSON quotes text, or as SQL, Python and word processors do.
+_QUOTED = r'"(?:[^"\\\n]|\\.)*"' r"|'[^'\n]*'|\u2018[^\u2019\n]*\u2019|“[^”\n]*”"
+_ITEM = re.compile(rf"[^\S\n]*(?:({_QUOTED})[^\S\n]*|([^,\n]*))(?:[,\n]|\Z)")
+_OPENING_QUOTES = ('"', "'", "\u2018", "“")
+_BRACKETED = re.compile(r"\[[^][]*]|\([^()]*\)")
+_OTHER_SEPARATOR = re.compile(r"[;\t]")
 # Longer numbers stay text, which every language can read without rounding.
 _SCALAR = re.compile(
     r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,6})\.[1-9]([0-9]{0,6}[1-9])?"
@@ -33,6 +38,8 @@ def _one_line(value: object) -> str:
 
 def _read_number(text: str) -> float:
     number = as_number(text.strip())
+    if number is None and re.fullmatch(r"-?[0-9]+,[0-9]+", text.strip()):
+        raise Invalid("must be a number with no comma, such as 12.5 or 1200")
     if number is None or not math.isfinite(number):
         raise Invalid("must be a number, such as 25 or 12.5" if text.strip() else "is required")
     return number
@@ -70,26 +77,71 @@ def _read_json(text: str) -> Any:
         ) from None
 
 
+def _show_text(text: str) -> str:
+    """In quotes, if it would be read as anything else without them."""
+    is_plain = text == text.strip() and not re.search(r'[,;"\t\r\n]|^$', text)
+    return text if is_plain and not text.startswith(_OPENING_QUOTES) else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _unquoted(text: str) -> str:
+    return _read_json(text) if text.startswith('"') else text[1:-1]
+
+
+def _read_id(text: str) -> str:
+    """Spaces around it count only inside double quotes."""
+    text = text.strip()
+    return _unquoted(text) if text.startswith('"') and re.fullmatch(_QUOTED, text) else text
+
+
+def _read_one_text(text: str) -> str:
+    text = text.strip()
+    if re.fullmatch(_QUOTED, text):
+        return _unquoted(text)
+    if re.search(r"[,;\t\n]", text):
+        raise Invalid(
+            "takes one value; for several, add an any/all set with a condition for each, "
+            'or put this in "double quotes" if it is one'
+        )
+    return _unenclosed(text)
+
+
+def _unenclosed(text: str) -> str:
+    if text.startswith(_OPENING_QUOTES):
+        raise Invalid(f"has a quote that does not enclose a whole value: {text[:40]}")
+    return text
+
+
 def _show_list(items: list[object]) -> str:
     def show(item: object) -> str:
-        if isinstance(item, str) and (
-            _SCALAR.fullmatch(item) or item != item.strip() or re.search(r'[,"\r\n]|^$', item)
-        ):
-            return json.dumps(item, ensure_ascii=False)
-        return as_text(item) or ""
+        if not isinstance(item, str):
+            return as_text(item) or ""
+        is_unclear = _SCALAR.fullmatch(item) or item.startswith(("[", "("))
+        return _quoted(item) if is_unclear else _show_text(item)
 
     return ", ".join(map(show, items))
 
 
 def _read_list(text: str) -> list[object]:
-    """Items are split at commas and line breaks. One in double quotes is always text."""
-    items = []
+    """Items are split at commas and line breaks. One in quotes is always text."""
+    if _BRACKETED.fullmatch(text := text.strip()):
+        if not re.search(r"""[,"']""", text):
+            raise Invalid('has brackets; remove them, or put the value in "double quotes"')
+        text = text[1:-1]
+    items: list[object] = []
     for quoted, bare in _ITEM.findall(text):
-        bare = bare.strip()
-        if bare.startswith('"'):
-            raise Invalid(f"has a double quote that does not enclose a whole value: {bare[:40]}")
-        if quoted or bare:
-            items.append(_read_json(quoted or bare) if quoted or _SCALAR.fullmatch(bare) else bare)
+        bare = _unenclosed(bare.strip())
+        if _OTHER_SEPARATOR.search(bare):
+            raise Invalid(
+                f'needs commas between values, or "double quotes" if this is one: {bare[:40]}'
+            )
+        if quoted:
+            items.append(_unquoted(quoted))
+        elif bare:
+            items.append(_read_json(bare) if _SCALAR.fullmatch(bare) else bare)
     if not items:
         raise Invalid("needs one or more values")
     return items
@@ -120,7 +172,11 @@ def optional(codec: Codec) -> Codec:
 LINE = Codec("line", _one_line, str)
 TRIMMED = Codec("trimmed", _one_line, str.strip)
 PROSE = Codec("prose", lambda text: re.sub(r"\r\n?", "\n", text), str)
-NUMBER = Codec("number", _one_line, _read_number)
+ONE_TEXT = Codec("one text", _show_text, _read_one_text)
+USER_ID = Codec("user id", _show_text, _read_id)
+# The admin's own numbers are shares. Beside a user's attribute, 5% could be 5 or 0.05.
+NUMBER = Codec("number", _one_line, lambda text: _read_number(text.strip().removesuffix("%")))
+THRESHOLD = Codec("threshold", _one_line, _read_number)
 WHOLE = Codec("whole", _one_line, _read_whole)
 TIME = optional(Codec("time", lambda text: text[:16], _read_time))
 JSON = optional(Codec("json", _show_json, _read_json))

@@ -22,6 +22,8 @@ from assign_admin.routing import Answer
 
 # Bounds how deeply the fields' paths can nest.
 _MAX_NAME_LENGTH = 220
+# Each drawing of a form has its own.
+_OWN_FIELDS = ("csrf", "once")
 _WORDING = {
     "is required": "fill this in",
     "must have at least 1 character": "fill this in",
@@ -46,7 +48,7 @@ class Form:
     def submitted(cls) -> Self:
         """The body of a POST, or else the query."""
         sent = request.form if request.method == "POST" else request.args
-        names = [name for name in sent if name != "csrf" and len(name) <= _MAX_NAME_LENGTH]
+        names = [name for name in sent if name not in _OWN_FIELDS and len(name) <= _MAX_NAME_LENGTH]
         if sent is request.args:  # A link must not slip in a value that the page does not show.
             names = [name for name in names if not name.endswith(":exact")]
         return cls({name: sent[name].replace("\r\n", "\n") for name in names})

@@ -25,6 +25,8 @@ class Page:
     path: str
     permission: Permission | None
     view: Callable[..., Answer]
+    resumable: bool
+    """Sending the form again runs it again if the first copy was cut short: see `Once.run`."""
 
     @property
     def endpoint(self) -> str:
@@ -36,12 +38,14 @@ class Pages:
     def __init__(self) -> None:
         self.pages: list[Page] = []
 
-    def __call__(self, route: str, permission: Permission | None) -> Callable[[ViewT], ViewT]:
+    def __call__(
+        self, route: str, permission: Permission | None, *, resumable: bool = False
+    ) -> Callable[[ViewT], ViewT]:
         """`route` is like `GET POST /layers/<key>`."""
         *methods, path = route.split()
 
         def register(view: ViewT) -> ViewT:
-            self.pages.append(Page(methods, path, permission, view))
+            self.pages.append(Page(methods, path, permission, view, resumable))
             return view
 
         return register

@@ -11,7 +11,7 @@ from flask import Response, g, redirect, render_template, request, url_for
 from assign.errors import Forbidden
 from assign.services import sessions
 from assign.services.roles import PERMITTED_ROLES, Permission
-from assign_admin import cookies, current
+from assign_admin import cookies, current, resending
 from assign_admin.forms import Form
 from assign_admin.routing import ANYONE, Answer
 
@@ -39,6 +39,8 @@ def guard(permissions: dict[str, Permission | None]) -> Answer | None:
     is_reading = request.method in ("GET", "HEAD")
     if permission is not ANYONE:
         if g.account is None:
+            if answer := resending.earlier_redirect():
+                return answer
             if not is_reading and _may_hold():
                 return _held_form()
             return redirect(url_for("sign_in.sign_in", next=_here() if is_reading else None), 303)

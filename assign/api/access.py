@@ -15,7 +15,7 @@ _NOBODY = Token(id="", name="", role="service", created_at=datetime.fromtimestam
 def authorise(worker: Worker, headers: Headers, permission: Permission | None) -> Token:
     if permission is None:
         return _NOBODY
-    digest = _bearer_hash(headers.get("authorization")) or _key_hash(headers)
+    digest = _bearer_hash(headers.get("authorization")) or token_hash(_api_key(headers))
     token = worker.config.current.tokens.get(digest)
     if token is None:
         raise Unauthenticated("this token is unknown or revoked")
@@ -27,11 +27,19 @@ def authorise(worker: Worker, headers: Headers, permission: Permission | None) -
 @lru_cache(maxsize=256)
 def _bearer_hash(header: str | None) -> str | None:
     """Only the hashing is cached, so a revoked token stops working at once."""
+    return token_hash(secret) if (secret := _bearer(header)) else None
+
+
+def presented_secret(headers: Headers) -> str:
+    return _bearer(headers.get("authorization")) or _api_key(headers)
+
+
+def _bearer(header: str | None) -> str:
     scheme, _, secret = (header or "").partition(" ")
-    return token_hash(secret.strip()) if scheme.lower() == "bearer" and secret else None
+    return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-def _key_hash(headers: Headers) -> str:
+def _api_key(headers: Headers) -> str:
     if not (secret := headers.get("x-api-key")):
         raise Unauthenticated("send a token as `Authorization: Bearer TOKEN`")
-    return token_hash(secret.strip())
+    return secret.strip()

@@ -73,6 +73,8 @@ class Endpoint:
     status: int = 200
     inline: bool = False
     max_body_bytes: int = MAX_BODY_BYTES
+    resumable: bool = False
+    """A retry runs it again if the first copy was cut short: see `Once.run`."""
     body: type[BaseModel] | None = None
     """For the document, where the handler reads `call.raw_body` itself."""
     answer: type[BaseModel] | None = None

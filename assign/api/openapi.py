@@ -10,11 +10,22 @@ from flask_swagger_ui import get_swaggerui_blueprint
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from assign.api import idempotency
 from assign.api.endpoints import Endpoint
 from assign.api.replies import ErrorAnswer
 from assign.services.roles import PERMITTED_ROLES
 
 _Refs = dict[tuple[Any, JsonSchemaMode], Any]
+_IDEMPOTENCY_KEY = {
+    "name": idempotency.HEADER,
+    "in": "header",
+    "required": False,
+    "description": (
+        "A value of your own, such as a UUID. For 24 hours, the same request with the same key and "
+        "token is not done again: it gets the first answer, with `Idempotent-Replayed: true`."
+    ),
+    "schema": {"type": "string", "minLength": 1, "maxLength": idempotency.MAX_KEY_LENGTH},
+}
 
 
 def mount_docs(app: Flask, endpoints: list[Endpoint]) -> None:
@@ -99,6 +110,8 @@ def _parameters(endpoint: Endpoint) -> list[dict[str, Any]]:
             field = field.get("anyOf", [field])[0] | {"description": field.get("description", "")}
             required = name in schema.get("required", ())
             parameters.append({"name": name, "in": "query", "required": required, "schema": field})
+    if idempotency.takes_key(endpoint):
+        parameters.append(_IDEMPOTENCY_KEY)
     return parameters
 
 

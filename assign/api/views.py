@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from flask import Blueprint, Flask, Response, request
+from flask import Blueprint, Flask, Response, abort, request
 from pydantic import BaseModel
 from werkzeug.exceptions import HTTPException
 
 from assign.api.access import authorise
 from assign.api.endpoints import Call, Endpoint, Reply
+from assign.api.idempotency import answer_once
 from assign.api.replies import error_reply, problem_reply
 from assign.services.fields import validate
 from assign.services.json_input import read_json
@@ -21,7 +22,7 @@ def mount_api(app: Flask, worker: Worker, endpoints: list[Endpoint]) -> None:
         blueprint.add_url_rule(
             endpoint.path.replace("{", "<").replace("}", ">"),
             f"{endpoint.method} {endpoint.path}",
-            None if endpoint.inline else _view(worker, endpoint),
+            _no_page if endpoint.inline else _view(worker, endpoint),
             methods=[endpoint.method],
         )
     app.register_blueprint(blueprint)
@@ -38,12 +39,20 @@ def json_error(error: Exception) -> Response:
     return response
 
 
+def _no_page(**arguments: object) -> Response:
+    """Flask reads some paths more loosely than the gateway, which has passed this one by."""
+    abort(404)
+
+
 def _view(worker: Worker, endpoint: Endpoint) -> Callable[..., Response]:
     body_model, query_model = endpoint.parameters
 
     def view(**arguments: object) -> Response:
         token = authorise(worker, request.headers, endpoint.permission)
         call = Call(worker, token, request.headers, request.path, request.get_data())
+        return answer_once(call, endpoint, lambda: respond(call, arguments))
+
+    def respond(call: Call, arguments: dict[str, object]) -> Response:
         if body_model:
             arguments["body"] = validate(body_model, read_json(call.raw_body))
         if query_model:

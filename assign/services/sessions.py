@@ -109,7 +109,7 @@ def _check_password(database: Database, credentials: Credentials, browser: Brows
     browser that has signed in before has a count of its own, so a stranger cannot lock it out.
     """
     now = datetime.now(UTC)
-    with database.write() as connection:
+    with database.write(incidental=True) as connection:
         config.state(connection, lock=True)
         stored = accounts.password_hash(connection, credentials.email)
         known = stored is not None and hmac.compare_digest(
@@ -128,7 +128,7 @@ def _check_password(database: Database, credentials: Credentials, browser: Brows
     if not is_password(credentials.password, stored):
         log.warning("sign_in_failed", email=credentials.email, address=browser.address)
         return None
-    with database.write() as connection:
+    with database.write(incidental=True) as connection:
         config.state(connection, lock=True)
         sessions.remove_attempts(connection, subject)
     return stored

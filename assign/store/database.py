@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
@@ -19,6 +20,19 @@ LOCK_WAIT_SECONDS = 15
 
 _READ_ONLY = "25006"
 _UNCONFIRMED = "the database was lost during the commit, so this may or may not have been saved"
+
+_CommitStep = Callable[[Connection], None]
+_commit_step = ContextVar[_CommitStep | None]("commit_step", default=None)
+
+
+@contextmanager
+def before_commits(step: _CommitStep) -> Iterator[None]:
+    """Makes `step` the last part of each write that this thread commits within the block."""
+    token = _commit_step.set(step)
+    try:
+        yield
+    finally:
+        _commit_step.reset(token)
 
 
 class Database:
@@ -47,13 +61,18 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Commits on leaving, or rolls back on an exception. Do not nest transactions."""
+    def write(self, *, incidental: bool = False) -> Iterator[Connection]:
+        """Commits on leaving, or rolls back on an exception. Do not nest transactions.
+
+        An `incidental` write is not what a request asked for, and `before_commits` passes it by.
+        """
         with self._turn_to_write(), self._connect() as connection:
             if self.is_sqlite:
                 # A read that later turns into a write would fail without waiting for the lock.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+            if (step := _commit_step.get()) and connection.in_transaction() and not incidental:
+                step(connection)
             try:
                 connection.commit()
             except exc.DBAPIError as error:

@@ -1,6 +1,7 @@
 // Every form works without this file. With it, the server's answer replaces part of the page:
 //   <form data-live="ID ...">     as one types
 //   <button data-redraw="ID">     on a click, such as one that adds a row
+// Enter in a field presses the <button data-enter> of its section, if there is one.
 
 const MAX_BODY_BYTES = 1 << 20;
 const TYPING_PAUSE_MS = 150;
@@ -27,6 +28,7 @@ async function redraw(form, ids, action) {
     if (!fresh) throw new Error(`the answer has no #${id}`);
     document.getElementById(id).replaceWith(fresh);
   }
+  form.dispatchEvent(new Event("redrawn"));
 }
 
 document.addEventListener("input", ({ target }) => {
@@ -40,6 +42,19 @@ document.addEventListener("input", ({ target }) => {
   clearTimeout(timer);
   // If it fails, submitting the form shows why.
   timer = setTimeout(() => redraw(form, form.dataset.live, "look").catch(() => {}), TYPING_PAUSE_MS);
+});
+
+document.addEventListener("keydown", (event) => {
+  const button = event.target.closest("section")?.querySelector("[data-enter]");
+  if (!button || event.key !== "Enter" || event.isComposing || !event.target.matches("input, select")) return;
+  event.preventDefault();
+  button.click();
+});
+
+// The second click of a double click may land on the next page, and confirm what nobody has read.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (event.detail > 1 && button?.form?.method === "post" && !button.dataset.redraw) event.preventDefault();
 });
 
 document.addEventListener("submit", async (event) => {

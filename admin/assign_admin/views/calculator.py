@@ -8,9 +8,16 @@ from assign_admin.field_codecs import NUMBER, Codec
 from assign_admin.forms import Form
 from assign_admin.routing import Answer, Pages
 
-_WEIGHTS = Codec("weights", str, lambda text: list(map(NUMBER.read, re.split("[,:/]", text))))
-
 page = Pages()
+
+
+def _read_weights(text: str) -> list[float]:
+    """Commas separate only where nothing else does, so a decimal comma makes no extra group."""
+    separator = next((each for each in (r"[/:;]", r",\s") if re.search(each, text)), ",")
+    return list(map(NUMBER.read, re.split(separator, text)))
+
+
+_WEIGHTS = Codec("weights", str, _read_weights)
 
 
 @page("GET /calculator", Permission.READ)

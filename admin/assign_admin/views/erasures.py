@@ -12,7 +12,7 @@ from assign_admin.routing import Answer, Pages
 page = Pages()
 
 
-@page("GET POST /erasures", Permission.ADMINISTER)
+@page("GET POST /erasures", Permission.ADMINISTER, resumable=True)
 def index() -> Answer:
     form, exposures, erased = Form(), None, None
     if request.method == "POST":

@@ -7,7 +7,7 @@ from flask import url_for
 
 from assign.engine.targeting import attribute_names
 from assign.engine.user_ids import user_id_text
-from assign.errors import Conflict
+from assign.errors import Conflict, Invalid
 from assign.services import experiments
 from assign.services.experiment_settings import ExperimentChange, Override
 from assign.services.explanations import explain_decision
@@ -15,7 +15,7 @@ from assign.services.records import Experiment
 from assign.services.rehearsals import rehearse
 from assign.services.roles import Permission
 from assign_admin import cookies, current, states
-from assign_admin.field_codecs import ATTRIBUTE, TIME
+from assign_admin.field_codecs import ATTRIBUTE, TIME, USER_ID
 from assign_admin.forms import Form, digest
 from assign_admin.paging import Paged
 from assign_admin.routing import Answer, Pages
@@ -35,8 +35,12 @@ def add_override(key: str) -> Answer:
     experiment, form = current.experiment(key), Form.submitted()
     with form.checking():
         override = Override(
-            **form.pick("user_id", "group"), expires_at=form.get("expires_at", TIME)
+            user_id=form.get("user_id", USER_ID),
+            group=form["group"],
+            expires_at=form.get("expires_at", TIME),
         )
+        if override.expires_at and override.expires_at <= (now := datetime.now(UTC)):
+            raise Invalid(f"has already passed: it is {now:%H:%M} in UTC now", field="expires_at")
         if any(other.user_id == override.user_id for other in experiment.overrides):
             raise Conflict("this user has an override; remove that one first", field="user_id")
         if not form.errors:
@@ -86,7 +90,7 @@ def _show(experiment: Experiment, trial: Form, form: Form) -> Answer:
 
 
 def _try(experiment: Experiment, trial: Form, names: list[str]) -> dict[str, Any]:
-    user_id = user_id_text(trial["user"], "user")
+    user_id = user_id_text(trial.get("user", USER_ID), "user")
     typed = {name: trial.get(f"attribute.{name}", ATTRIBUTE) for name in names}
     attributes = {name: value for name, value in typed.items() if value is not None}
     if trial.errors:

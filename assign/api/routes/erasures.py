@@ -11,7 +11,7 @@ class ErasureList(Model):
     erasures: list[Erasure]
 
 
-@route("POST /v1/erasures", Permission.ADMINISTER, status=201)
+@route("POST /v1/erasures", Permission.ADMINISTER, status=201, resumable=True)
 def erase_user(call: Call, body: NewErasure) -> Erased:
     """Erase one user's data for good, and store none of theirs from now on.
 
