@@ -2,10 +2,11 @@
 
 import json
 from datetime import date, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NotRequired, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from assign.audit.abridging import Shared, restored
 from assign.audit.base import Json
 from assign.audit.events import content_digest, digest
 from assign.audit.filing import Period, Timeline
@@ -13,12 +14,18 @@ from assign.audit.sample import Sample
 from assign.audit.scope import SamplerScope
 from assign.errors import Invalid, Malformed
 
-MANIFEST_FORMAT = 1
+# Format 2 adds `shared` to periods. A manifest that has none is written as format 1.
+_WHOLE_FORMAT, _ABRIDGED_FORMAT = 1, 2
 _EPOCH = date(1970, 1, 1)
 
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class AbridgedPeriod(Period):
+    shared: NotRequired[Shared]
+    """The items that `definition` leaves out, as the period before has them."""
 
 
 class DrawnGroup(_Part):
@@ -73,7 +80,7 @@ class Manifest(_Part):
     frozen_at: str
     newest_event: str | None
     """The latest time of any event that had arrived. Later ones are no part of the draw."""
-    config: Annotated[list[Period], Field(min_length=1)]
+    config: Annotated[list[AbridgedPeriod], Field(min_length=1)]
     groups: dict[str, DrawnGroup]
     refused: list[RefusedEvent]
     """Events that would rank in the sample, but were refused when they were sent."""
@@ -88,6 +95,22 @@ class Manifest(_Part):
 
     def sealed(self) -> Self:
         return self.model_copy(update={"checksum": _checksum(self.model_dump(mode="json"))})
+
+
+def timeline_of(config: list[AbridgedPeriod]) -> Timeline:
+    periods: list[Period] = []
+    for period in config:
+        try:
+            last = periods[-1]["definition"] if "shared" in period else {}
+            whole = restored(last, period["definition"], period.get("shared", {}))
+        except (LookupError, TypeError, ValueError):
+            raise Invalid("a revision shares what the one before it does not have") from None
+        periods.append(cast(Period, {**period, "definition": whole}))
+    return Timeline(periods)
+
+
+def manifest_format(config: list[AbridgedPeriod]) -> int:
+    return _ABRIDGED_FORMAT if any("shared" in period for period in config) else _WHOLE_FORMAT
 
 
 def day_numbers(first: date | None, last: date | None) -> range:
@@ -105,10 +128,10 @@ def read_manifest(data: bytes) -> tuple[Manifest, bool]:
         document = json.loads(data)
         if not isinstance(document, dict) or "format" not in document:
             raise Malformed("not a manifest; save the answer of GET /v1/draws/{id}")
-        if document["format"] != MANIFEST_FORMAT:
+        if document["format"] not in (_WHOLE_FORMAT, _ABRIDGED_FORMAT):
             raise Malformed(f"manifest format {document['format']!r} needs a newer release")
         manifest = Manifest.model_validate(document)
-        Timeline(manifest.config)  # Refuses unreadable times before any log is opened.
+        timeline_of(manifest.config)  # Refuses unreadable times before any log is opened.
         return manifest, manifest.checksum == _checksum(document)
     except ValidationError as error:
         first = error.errors()[0]

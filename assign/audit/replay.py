@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 
 from assign.audit.erasure import erased_among
 from assign.audit.events import Event, content_digest, read_time
-from assign.audit.filing import Timeline
-from assign.audit.manifest import DrawnGroup, Manifest, day_numbers
+from assign.audit.manifest import DrawnGroup, Manifest, day_numbers, timeline_of
 from assign.audit.sample import same_rank
 from assign.audit.scope import EventReservoir, add_events, new_reservoir
 
@@ -54,7 +53,7 @@ class Redraw:
             accepted = [event for event in accepted if event.user_id not in erased]
         days = day_numbers(manifest.first, manifest.last)
         groups: dict[str, list[Event]] = {}
-        for (group, day), cell in Timeline(manifest.config).file(accepted).items():
+        for (group, day), cell in timeline_of(manifest.config).file(accepted).items():
             if day in days:
                 groups.setdefault(group, []).extend(manifest.sampler.covered(cell))
         for group, covered in groups.items():

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from assign.audit.abridging import SHARED
 from assign.errors import Forbidden
 from assign.services.fields import Line, Model, Time
 from assign.services.roles import PERMITTED_ROLES, Permission, Role
@@ -12,7 +13,7 @@ from assign.store import history
 from assign.store.config import Document
 from assign.store.database import Database
 
-_BOOKKEEPING = {"revision", "created_at", "updated_at"}
+_BOOKKEEPING = {"revision", "created_at", "updated_at", SHARED}
 # Only admins can list these, so only they can read their changes.
 _ADMINISTERED = ("token", "account", "erasure")
 
@@ -45,6 +46,7 @@ class Change(Model):
     key: str
     reason: str
     differences: list[Difference]
+    """Of a list of overrides longer than 8 kB, only those that changed."""
 
 
 class HistoryPage(Model):
@@ -66,11 +68,11 @@ def read_history(database: Database, query: HistoryQuery, role: Role = "admin") 
             limit=query.limit + 1,
             without_kinds=hidden,
         )
-    changes = []
-    for row in rows[: query.limit]:
-        changed = differences(row.pop("before"), row.pop("after"))
-        changes.append(Change(**row, differences=changed))
-    more = len(rows) > query.limit
+        changes = []
+        for row in rows:
+            changed = differences(row.pop("before"), row.pop("after"))
+            changes.append(Change(**row, differences=changed))
+    more, changes = len(changes) > query.limit, changes[: query.limit]
     return HistoryPage(changes=changes, next_before_id=changes[-1].id if more else None)
 
 

@@ -1,8 +1,11 @@
-"""Every config change ever made. Rows are only added, except that an erasure edits an id out."""
+"""Every config change ever made. Rows are only added, except that an erasure edits an id out.
 
-from collections.abc import Collection
+A row leaves out the long lists that it shares with the record's last row: see `audit.abridging`.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     JSON,
@@ -12,12 +15,15 @@ from sqlalchemy import (
     Index,
     Table,
     Text,
+    case,
     cast,
+    exists,
     func,
     or_,
     select,
 )
 
+from assign.audit.abridging import SHARED, abridged, dropped, restored
 from assign.store.config import Document
 from assign.store.schema import RowId, UtcTime, metadata
 
@@ -39,8 +45,22 @@ changes = Table(
 _SIDES = changes.c.before, changes.c.after
 
 
-def add(connection: Connection, **columns: Any) -> None:
-    connection.execute(changes.insert().values(**columns))
+class Revision(NamedTuple):
+    key: str
+    config_version: int
+    time: datetime
+    actor: str
+    document: Document
+
+
+def add(
+    connection: Connection, before: Document | None, after: Document | None, **columns: Any
+) -> None:
+    if before and after:
+        rest, shared = abridged(before, after)
+        if shared:
+            before, after = dropped(before, shared), rest | {SHARED: shared}
+    connection.execute(changes.insert().values(before=before, after=after, **columns))
 
 
 def page(
@@ -51,23 +71,53 @@ def page(
     before_id: int | None,
     limit: int,
     without_kinds: Collection[str],
-) -> list[dict[str, Any]]:
-    """Newest first."""
-    query = select(changes).order_by(changes.c.id.desc()).limit(limit)
+) -> Iterator[dict[str, Any]]:
+    """Newest first. An erasure's reason shows on its own row, and not on the edits it made."""
+    other = changes.alias()
+    is_by_erasure = (changes.c.kind != "erasure") & exists().where(
+        other.c.config_version == changes.c.config_version, other.c.kind == "erasure"
+    )
+    reason = case((is_by_erasure, "A user was erased"), else_=changes.c.reason).label("reason")
+    columns = (column for column in changes.c if column is not changes.c.reason)
+    query = select(*columns, reason).order_by(changes.c.id.desc()).limit(limit)
     if kind is not None:
-        query = query.filter_by(kind=kind)
+        query = query.where(changes.c.kind == kind)
     if without_kinds:
         query = query.where(changes.c.kind.not_in(without_kinds))
     if key is not None:
-        query = query.filter_by(key=key)
+        query = query.where(changes.c.key == key)
     if before_id is not None:
         query = query.where(changes.c.id < before_id)
-    return [dict(row) for row in connection.execute(query).mappings()]
+    return map(dict, connection.execute(query).mappings())
+
+
+def revisions(connection: Connection, keys: Collection[str]) -> Iterator[Revision]:
+    """Every past and present record of these experiments, by key and then oldest first."""
+    query = (
+        select(*changes.c["key", "config_version", "time", "actor", "after"])
+        .where(changes.c.kind == "experiment", changes.c.key.in_(keys))
+        .order_by(changes.c.key, changes.c.id)
+    )
+    document: Document = {}
+    for key, config_version, time, actor, stored in connection.execute(query):
+        document = _whole(document, [stored])
+        yield Revision(key, config_version, time, actor, document)
 
 
 def document_at(connection: Connection, kind: str, key: str, time: datetime) -> Document | None:
     query = select(changes.c.after).filter_by(kind=kind, key=key).where(changes.c.time <= time)
-    document: Document | None = connection.scalar(query.order_by(changes.c.id.desc()).limit(1))
+    later: list[Document] = []
+    with connection.scalars(query.order_by(changes.c.id.desc())) as documents:
+        for document in documents:
+            if document is None or SHARED not in document:
+                return document and _whole(document, reversed(later))
+            later.append(document)
+    return None
+
+
+def _whole(document: Document, later: Iterable[Document]) -> Document:
+    for stored in later:
+        document = restored(document, stored, stored.pop(SHARED, {}))
     return document
 
 

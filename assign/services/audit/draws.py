@@ -14,7 +14,7 @@ from assign.audit import Sample, Sampled, tie_break
 from assign.audit.base import Json
 from assign.audit.erasure import PSEUDONYM
 from assign.audit.events import content_digest, read_event, time_text
-from assign.audit.manifest import MANIFEST_FORMAT, DrawnGroup, Manifest, RefusedEvent, day_numbers
+from assign.audit.manifest import DrawnGroup, Manifest, RefusedEvent, day_numbers, manifest_format
 from assign.audit.scope import EventReservoir, kept_contents, ranked_within
 from assign.engine.times import format_time
 from assign.errors import Invalid, NotFound
@@ -61,7 +61,7 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
     merged = stored.reservoirs()
     samples = stored.samples(merged)
     manifest = Manifest(
-        format=MANIFEST_FORMAT,
+        format=manifest_format(stored.audited.periods),
         id=secrets.token_hex(8),
         store_id=store_id,
         experiment=key,
@@ -72,7 +72,7 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         last=new.last,
         frozen_at=format_time(now),
         newest_event=None if newest is None else time_text(newest),
-        config=stored.audited.timeline.periods,
+        config=stored.audited.periods,
         groups={group: DrawnGroup.of(sample) for group, sample in samples.groups.items()},
         refused=[] if newest is None else _refused(stored, merged, refusals, new, newest),
         erased_users=sorted(_erased_users(stored) | erased_refusals),
@@ -142,7 +142,7 @@ def _manifest(connection: Connection, draw_id: str) -> Manifest:
 def _erased_users(stored: Stored) -> set[str]:
     """Those who hold a place, and those whose events an override or condition once steered."""
     placed = {row.user_id for group in stored.groups.values() for row in group.erased}
-    return placed.union(PSEUDONYM.findall(json.dumps(stored.audited.timeline.periods)))
+    return placed.union(PSEUDONYM.findall(json.dumps(stored.audited.periods)))
 
 
 def _named_users(manifest: Manifest, samples: Samples) -> Iterator[str]:

@@ -5,21 +5,27 @@ it takes effect after the newest event received before it. No event can be recei
 config once a change has committed, which makes that time final.
 """
 
+import json
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, groupby
+from typing import Any, cast
 
 from assign.audit import Sampler
+from assign.audit.abridging import abridged, restored
 from assign.audit.events import time_text
-from assign.audit.filing import Period, Timeline
+from assign.audit.filing import Timeline
+from assign.audit.manifest import AbridgedPeriod, timeline_of
 from assign.audit.scope import SamplerScope
+from assign.engine import Definition
 from assign.engine.times import format_time
 from assign.services import sampler_settings
 from assign.services.records import Experiment
 from assign.services.snapshots import LoadedConfig
+from assign.store import history
 from assign.store.audit import streams
 from assign.store.config import Document
 from assign.store.database import Connection, Database
@@ -32,13 +38,12 @@ class Audited:
     """An experiment with its past."""
 
     updated_at: datetime
+    config_version: int
+    periods: list[AbridgedPeriod]
+    """One for each revision that decides otherwise than the one before."""
     timeline: Timeline
     samplers: dict[str, tuple[SamplerScope, Sampler]]
     """Retired ones too: a late event from their time still belongs to them."""
-
-    @property
-    def config_version(self) -> int:
-        return self.timeline.periods[-1]["config_version"]
 
 
 class Timelines:
@@ -71,7 +76,7 @@ def load_audited(connection: Connection, keys: Collection[str]) -> dict[str, Aud
     unaddressed = _newest_before(marks[streams.UNADDRESSED])
     return {
         key: _audited(revisions, _newest_before(marks[key]), unaddressed)
-        for key, revisions in streams.revisions(connection, keys).items()
+        for key, revisions in groupby(history.revisions(connection, keys), lambda each: each.key)
     }
 
 
@@ -83,27 +88,35 @@ def _newest_before(marks: list[tuple[int, float]]) -> Callable[[int], float]:
 
 
 def _audited(
-    revisions: list[tuple[int, datetime, Document]],
+    revisions: Iterable[history.Revision],
     own: Callable[[int], float],
     unaddressed: Callable[[int], float],
 ) -> Audited:
-    periods: list[Period] = []
+    periods: list[AbridgedPeriod] = []
     added: dict[str, float] = {}
     retired: dict[str, float] = {}
-    for version, time, document in revisions:
-        experiment = Experiment.model_validate(document)
-        definition = experiment.definition()
+    last_document: Document = {}
+    last: dict[str, Any] = {}
+    for _, version, time, _, document in revisions:
+        # Only the overrides that are new are read again.
+        rest, known = abridged(last_document, document, ["overrides"])
+        experiment = Experiment.model_validate(rest)
+        definition = restored(last, experiment.definition(), known)
         for group in definition["groups"]:
-            group["payload"] = None  # It decides nothing, and manifests carry every revision.
-        periods.append(
-            Period(
+            group["payload"] = None  # It decides nothing.
+        if not _decides_alike(last, definition):
+            rest, shared = abridged(last, definition)
+            period = AbridgedPeriod(
                 changed_at=format_time(time),
                 start=_start(time, own(version)),
                 start_unaddressed=_start(time, unaddressed(version)),
                 config_version=version,
-                definition=definition,
+                definition=cast(Definition, rest),
             )
-        )
+            if shared:
+                period["shared"] = shared
+            periods.append(period)
+        last_document, last = document, definition
         for sampler in experiment.samplers + experiment.retired_samplers:
             added.setdefault(sampler.key, own(version))
         for sampler in experiment.retired_samplers:
@@ -112,7 +125,12 @@ def _audited(
     for sampler in experiment.samplers + experiment.retired_samplers:
         scope = _scope(sampler, added[sampler.key], retired.get(sampler.key))
         samplers[sampler.key] = scope, scope.formula(sampler.seed)
-    return Audited(experiment.updated_at, Timeline(periods), samplers)
+    return Audited(experiment.updated_at, version, periods, timeline_of(periods), samplers)
+
+
+def _decides_alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """`==` alone would take a condition's `true` for `1`."""
+    return first == second and json.dumps(first["targeting"]) == json.dumps(second["targeting"])
 
 
 def _start(changed_at: datetime, newest_before: float) -> str:

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text, case, func, select
 
 from assign.store.audit.dialects import INDEX_SCANS, Insert, is_sqlite, upsert
-from assign.store.config import Document, store_state
-from assign.store.history import changes
+from assign.store.config import store_state
 from assign.store.schema import metadata
 
 # The stream of the events that name no experiment. Its rows follow the whole config's version.
@@ -67,18 +65,3 @@ def marks(connection: Connection, keys: Collection[str]) -> dict[str, list[tuple
 def unfiled(connection: Connection, experiment: str) -> int:
     query = select(func.sum(streams.c.unfiled)).filter_by(experiment=experiment)
     return int(connection.scalar(query) or 0)
-
-
-def revisions(
-    connection: Connection, keys: Collection[str]
-) -> dict[str, list[tuple[int, datetime, Document]]]:
-    """Every past and present record of these experiments, with its config version and time."""
-    query = (
-        select(changes.c.key, changes.c.config_version, changes.c.time, changes.c.after)
-        .where(changes.c.kind == "experiment", changes.c.key.in_(keys))
-        .order_by(changes.c.id)
-    )
-    found = defaultdict(list)
-    for key, config_version, time, document in connection.execute(query):
-        found[key].append((config_version, time, document))
-    return found
