@@ -1,4 +1,4 @@
-"""Exports, sent as they are written."""
+"""Exports, as answers that a client saves."""
 
 import re
 from collections.abc import Iterator

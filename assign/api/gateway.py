@@ -14,7 +14,7 @@ from assign.api.bodies import SMALL_BODY_BYTES, BodyReader, discard
 from assign.api.dispatch import Route, Routes
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
 from assign.api.express import Express
-from assign.api.lanes import Lane
+from assign.api.lanes import Lane, RequestLanes
 from assign.api.replies import error_reply
 from assign.api.wsgi_bridge import WsgiBridge
 from assign.services.worker import Worker
@@ -32,7 +32,7 @@ class Gateway:
         self._large_ingest = Lane("large-ingest", 1)
         self._ingest = Lane("ingest", 2)
         self._scrapes = Lane("scrape", 1)
-        self._requests = Lane("request", 8)
+        self._requests = RequestLanes()
 
     def __rsgi_init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._bodies.watch(loop)
@@ -59,7 +59,8 @@ class Gateway:
                 length = int(declared) if declared else None
                 body = await bodies.read(protocol, length, route.max_body_bytes)
             if endpoint is None or not endpoint.inline:
-                status = await self._flask.serve(self._lane(route, body), scope, protocol, body)
+                lane = self._lane(route, body) or self._requests.find(method, path)
+                status = await self._flask.serve(lane, scope, protocol, body)
                 route.count(status, perf_counter() - began)
                 return
             call = Call(self.worker, token, headers, path, body)
@@ -76,8 +77,8 @@ class Gateway:
         route.count(reply[0], perf_counter() - began)
         protocol.response_bytes(*reply)
 
-    def _lane(self, route: Route, body: bytes) -> Lane:
+    def _lane(self, route: Route, body: bytes) -> Lane | None:
         if route.max_body_bytes > MAX_BODY_BYTES:
             return self._large_ingest if len(body) > MAX_BODY_BYTES else self._ingest
         is_scrape = route.endpoint and route.endpoint.path == "/metrics"
-        return self._scrapes if is_scrape else self._requests
+        return self._scrapes if is_scrape else None

@@ -1,6 +1,7 @@
 """Threads for the work that cannot run on the event loop. A full lane holds up no other."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +11,33 @@ from assign.errors import Unavailable
 
 MAX_PENDING = 256
 QUEUE_SECONDS = 10
+DOWNLOAD_QUEUE_SECONDS = 120
 
 _BUSY = "the server has too many requests waiting"
+
+# These match a request's method and path.
+_DOWNLOADS = re.compile(
+    r"(GET|HEAD) (/v1/(experiments/[^/]+/exposures|(experiments|draws)/[^/]+/(.+/)?export)"
+    r"|/admin/(experiments|draws)/[^/]+/\w+\.(csv|json))"
+)
+# Their cost grows with the stored data.
+_REPORTS = re.compile(
+    r"\w+ /(v1|admin)/(health|history|lookup|erasures"
+    r"|experiments/[^/]+/(health|history|preview|samples|draws)(/.*)?"
+    r"|draws/[^/]+/(events|estimates|report))"
+)
+# Pausing, stopping and revoking, with the reads that they need first.
+_CONTROLS = re.compile(
+    r"\w+ (/v1/experiments/[^/]+|/(v1|admin)/tokens(/.+)?"
+    r"|/admin/experiments/[^/]+/(status/pause|stop)|/admin/people/[^/]+/disable)"
+)
 
 T = TypeVar("T")
 
 
 class Lane:
-    def __init__(self, name: str, threads: int) -> None:
+    def __init__(self, name: str, threads: int, queue_seconds: float = QUEUE_SECONDS) -> None:
+        self._queue_seconds = queue_seconds
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix=name)
         self._pending = 0
 
@@ -27,7 +47,7 @@ class Lane:
         queued_at = time.monotonic()
 
         def unless_overdue() -> T:
-            if time.monotonic() - queued_at > QUEUE_SECONDS:
+            if time.monotonic() - queued_at > self._queue_seconds:
                 raise Unavailable(_BUSY)
             return work(*arguments)
 
@@ -36,3 +56,20 @@ class Lane:
             return await asyncio.get_running_loop().run_in_executor(self._pool, unless_overdue)
         finally:
             self._pending -= 1
+
+
+class RequestLanes:
+    """Keeps slow requests from the others, and all of them from a pause or a revocation."""
+
+    def __init__(self) -> None:
+        self._by_pattern = {
+            _DOWNLOADS: Lane("download", 2, DOWNLOAD_QUEUE_SECONDS),
+            _REPORTS: Lane("report", 4),
+            _CONTROLS: Lane("control", 4),
+        }
+        self._rest = Lane("request", 8)
+
+    def find(self, method: str, path: str) -> Lane:
+        request = f"{method} {path}"
+        lanes = (lane for pattern, lane in self._by_pattern.items() if pattern.fullmatch(request))
+        return next(lanes, self._rest)

@@ -1,17 +1,16 @@
 """Runs the Flask app on threads, apart from the loop that serves decisions."""
 
-import asyncio
 import io
 import sys
-from typing import Any
+from typing import IO, Any
 
 from flask import Flask
 from granian.rsgi import HTTPProtocol, Scope
 from werkzeug.test import run_wsgi_app
 
+from assign.api.download_files import DownloadFiles, send_file
 from assign.api.lanes import Lane
 from assign.api.proxy import see_through_proxy
-from assign.api.streaming import stream
 from assign.settings import Settings
 
 
@@ -19,31 +18,24 @@ class WsgiBridge:
     def __init__(self, app: Flask, settings: Settings) -> None:
         self._app = app
         self._settings = settings
+        self._downloads = DownloadFiles(settings.data_dir)
 
     async def serve(self, lane: Lane, scope: Scope, protocol: HTTPProtocol, body: bytes) -> int:
         """Returns the status that it has sent."""
         environ = _environ(scope, body)
         see_through_proxy(environ, self._settings)
-        return await lane.run(
-            self._run, environ, scope.client, protocol, asyncio.get_running_loop()
-        )
+        status, headers, content = await lane.run(self._run, environ)
+        if isinstance(content, bytes):
+            protocol.response_bytes(status, headers, content)
+        else:
+            send_file(protocol, status, headers, content)
+        return status
 
-    def _run(
-        self,
-        environ: dict[str, Any],
-        client: str,
-        protocol: HTTPProtocol,
-        loop: asyncio.AbstractEventLoop,
-    ) -> int:
+    def _run(self, environ: dict[str, Any]) -> tuple[int, list[tuple[str, str]], bytes | IO[bytes]]:
         chunks, status_line, headers = run_wsgi_app(self._app, environ)
-        status = int(status_line[:3])
         try:
-            if "content-length" in headers or status in (204, 304):
-                protocol.response_bytes(status, headers.to_wsgi_list(), b"".join(chunks))
-            else:
-                send = protocol.response_stream(status, headers.to_wsgi_list()).send_bytes
-                stream(chunks, send, client, loop)
-            return status
+            gather = b"".join if "content-length" in headers else self._downloads.gather
+            return int(status_line[:3]), headers.to_wsgi_list(), gather(chunks)
         finally:
             getattr(chunks, "close", lambda: None)()
 

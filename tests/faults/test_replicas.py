@@ -4,7 +4,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import httpx
 import psycopg
 import pytest
 
@@ -162,16 +161,16 @@ def test_an_export_that_an_outage_cuts_short_does_not_pass_for_whole(cluster, re
     server = replicas[1]
     key = server.create()["key"]
     with sql(server) as execute:
-        rows = "SELECT %s, 1, n, 'control', 0, 0 FROM generate_series(1, 50000) AS n"
+        rows = "SELECT %s, 1, n, 'control', 0, 0 FROM generate_series(1, 200000) AS n"
         execute(f"INSERT INTO exposures {rows}", [key])
-        with server.admin.stream("GET", f"/v1/experiments/{key}/exposures") as export:
-            cluster.postgres.freeze()
-            try:
-                with pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
-                    export.read()
-            finally:
-                cluster.postgres.thaw()
-    assert export.status_code == 200
+    with ThreadPoolExecutor(1) as pool:
+        export = pool.submit(server.admin.get, f"/v1/experiments/{key}/exposures")
+        eventually(lambda: list(server.data_dir.glob("download-*")))
+        cluster.postgres.freeze()
+        try:
+            assert "database" in answer(export.result(), 503)["error"]["message"]
+        finally:
+            cluster.postgres.thaw()
 
 
 def test_a_replica_whose_own_disk_fails_steps_aside_and_comes_back(replicas):

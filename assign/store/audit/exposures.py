@@ -83,9 +83,11 @@ def page(
     connection: Connection, experiment: str, after: tuple[int, str, str], limit: int
 ) -> list[Any]:
     """Continues after a phase, user and group."""
-    key = exposures.c["experiment", "phase", "user_id", "group_key"]
+    use_indexes(connection)
+    # With the experiment in this comparison too, SQLite would begin each page at its first row.
+    key = exposures.c["phase", "user_id", "group_key"]
     query = select(exposures).filter_by(experiment=experiment)
-    query = query.where(tuple_(*key) > tuple_(experiment, *after)).order_by(*key).limit(limit)
+    query = query.where(tuple_(*key) > tuple_(*after)).order_by(*key).limit(limit)
     return list(connection.execute(query))
 
 
