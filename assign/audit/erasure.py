@@ -15,6 +15,10 @@ from assign.audit.manifest import DrawnGroup, Manifest
 PSEUDONYM = re.compile("erased:[0-9a-f]{32}")
 
 _ID_ATTRIBUTES = frozenset({"user_id", "userId", "id"})
+# Such ids occur in prose by chance: short ones, plain words, and figures or dates.
+_ORDINARY = re.compile(r".{1,5}|[^\W\d_]{1,15}|[\d.,:/-]{1,11}", re.DOTALL)
+_NAMED_AS_ID = r"(?i:\b(?:user|id|user_id|customer|account)\W{1,3})"
+_COUNTED = r"[.,]\d| ?%| (?:users|people|events|exposures|percent)\b"
 
 
 def digester(store_id: str) -> Callable[[str], bytes]:
@@ -38,10 +42,16 @@ def pseudonym(store_id: str, text: str) -> str:
     return next(iter(pseudonyms(store_id, [text])))
 
 
-def redacted(prose: str, user_id: str) -> str:
-    """Blacks the id out where it stands as a word. The text never grows past its field's limit."""
-    word = re.compile(rf"(?<![\w-]){re.escape(user_id)}(?![\w-])", re.ASCII)
-    return word.sub("█" * min(len(user_id), 6), prose)
+def redacted(prose: str, user_id: str, *, is_related: bool = True) -> str:
+    """Blacks the id out where it stands as a word. The text never grows past its field's limit.
+
+    In prose that is not known to be about the user, an ordinary id must be named as one.
+    """
+    lead = "" if is_related or not _ORDINARY.fullmatch(user_id) else _NAMED_AS_ID
+    word = rf"(?<![\w-]){re.escape(user_id)}(?![\w-])"
+    if user_id.isdigit():
+        word = rf"(?<!\d[.,]){word}(?!{_COUNTED})"
+    return re.sub(f"({lead}){word}", r"\1" + "█" * min(len(user_id), 6), prose, flags=re.ASCII)
 
 
 def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str, Any]:

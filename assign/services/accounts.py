@@ -1,6 +1,7 @@
 """People's accounts. One is never deleted, as the history and verdicts name it."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator
@@ -12,7 +13,9 @@ from assign.store import accounts, sessions
 from assign.store.database import Connection, Database
 
 StaffRole = Literal["admin", "editor", "reviewer"]
+# From the most powerful down.
 STAFF_ROLES: tuple[StaffRole, ...] = get_args(StaffRole)
+Status = Literal["active", "disabled", "invited", "invitation void", "reset", "reset void"]
 
 
 def _email(text: str) -> str:
@@ -50,6 +53,24 @@ class RoleChange(Model):
 def list_accounts(database: Database) -> list[Account]:
     with database.read() as connection:
         return find_accounts(connection)
+
+
+def account_statuses(database: Database) -> dict[str, Status]:
+    """By id. Void means that the link has expired, or went with the rights of whoever made it."""
+    with database.read() as connection:
+        people = accounts.with_passwords(connection)
+        linked = accounts.with_open_links(connection, datetime.now(UTC))
+
+    def status(id: str) -> Status:
+        if people[id]["disabled_at"]:
+            return "disabled"
+        if people[id]["password_hash"]:
+            return "active"
+        if people[id]["joined_at"]:
+            return "reset" if id in linked else "reset void"
+        return "invited" if id in linked else "invitation void"
+
+    return {id: status(id) for id in people}
 
 
 def find_accounts(connection: Connection, **fields: str | None) -> list[Account]:

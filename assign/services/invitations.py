@@ -25,7 +25,7 @@ from assign.services.passwords import Password, hash_password
 from assign.services.sessions import SignedIn, open_session
 from assign.services.tokens import token_hash
 from assign.services.transaction import Transaction, config_transaction
-from assign.store import accounts, config
+from assign.store import accounts, config, sessions
 from assign.store.database import Connection, Database
 
 INVITATION_LIFE = timedelta(days=7)
@@ -71,14 +71,14 @@ def invite(database: Database, actor: str, invitation: Invitation) -> Link:
 
 
 def reset_password(database: Database, actor: str, id_or_email: str) -> Link:
-    """The old password, sessions and links stop working at once."""
+    """The old password, sessions and links stop working at once, and any lock-out ends."""
     with config_transaction(database, actor) as transaction:
         account = get_account(transaction.connection, id_or_email)
         if account.disabled_at:
             raise Conflict(f"{account.email} is disabled; enable the account first")
         if account.actor == actor:
             raise Conflict("change your own password on your account page")
-        shut_out(transaction.connection, account)
+        _start_afresh(transaction.connection, account)
         accounts.remove_links(transaction.connection, issued_by=account.actor)
         action = "reset" if account.joined_at else "invited"
         update_account(transaction, action, account, password_hash=None)
@@ -104,7 +104,7 @@ def join(database: Database, code: str, joining: Joining) -> SignedIn:
             account = invited[0] if invited else _add(transaction, "created", first)
             role = {"role": "admin", "disabled_at": None}
             accounts.remove_links(connection, account_id=None)
-        shut_out(connection, account)
+        _start_afresh(connection, account)
         account = update_account(
             transaction,
             "recovered" if account.joined_at else "joined",
@@ -115,6 +115,12 @@ def join(database: Database, code: str, joining: Joining) -> SignedIn:
             **role,
         )
         return open_session(connection, account, password_hash)
+
+
+def _start_afresh(connection: Connection, account: Account) -> None:
+    """Wrong guesses at a password that is gone no longer count."""
+    shut_out(connection, account)
+    sessions.remove_attempts(connection, token_hash(account.email))
 
 
 def _add(transaction: Transaction, action: str, invitation: Invitation) -> Account:

@@ -46,6 +46,11 @@ def every(connection: Connection, **columns: Any) -> list[dict[str, Any]]:
     return [dict(row) for row in connection.execute(query).mappings()]
 
 
+def with_passwords(connection: Connection) -> dict[str, dict[str, Any]]:
+    """By id."""
+    return {row["id"]: dict(row) for row in connection.execute(select(accounts)).mappings()}
+
+
 def password_hash(connection: Connection, email: str) -> str | None:
     """None unless this person may sign in."""
     query = select(accounts.c.password_hash).filter_by(email=email, disabled_at=None)
@@ -62,6 +67,16 @@ def link(connection: Connection, sha256: str, now: datetime) -> dict[str, Any] |
     query = select(account_links).filter_by(sha256=sha256).where(account_links.c.expires_at > now)
     row = connection.execute(query).mappings().first()
     return dict(row) if row else None
+
+
+def link_hashes(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(account_links.c.sha256)))
+
+
+def with_open_links(connection: Connection, now: datetime) -> set[str]:
+    """The accounts' ids."""
+    query = select(account_links.c.account_id).where(account_links.c.expires_at > now)
+    return set(connection.scalars(query))
 
 
 def remove_links(connection: Connection, **columns: Any) -> None:

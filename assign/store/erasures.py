@@ -46,13 +46,22 @@ def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
     return {by_name[name] for name in found}
 
 
-def put(connection: Connection, pseudonym: str, **columns: Any) -> None:
-    connection.execute(erasures.delete().filter_by(pseudonym=pseudonym))
+def get(connection: Connection, pseudonym: str) -> dict[str, Any] | None:
+    row = connection.execute(select(erasures).filter_by(pseudonym=pseudonym)).mappings().first()
+    return dict(row) if row else None
+
+
+def every(connection: Connection) -> list[dict[str, Any]]:
+    return [dict(row) for row in connection.execute(select(erasures)).mappings()]
+
+
+def add(connection: Connection, pseudonym: str, **columns: Any) -> None:
     connection.execute(erasures.insert().values(pseudonym=pseudonym, **columns))
 
 
-def complete(connection: Connection, erasure_id: str, pseudonym: str, time: datetime) -> None:
-    own = erasures.update().filter_by(pseudonym=pseudonym, id=erasure_id)
+def complete(connection: Connection, pseudonym: str, time: datetime) -> None:
+    """An earlier time stays."""
+    own = erasures.update().filter_by(pseudonym=pseudonym, completed_at=None)
     connection.execute(own.values(completed_at=time))
 
 

@@ -41,6 +41,10 @@ def account(connection: Connection, sha256: str, now: datetime) -> dict[str, Any
     return dict(row) if row else None
 
 
+def hashes(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(sessions.c.sha256)))
+
+
 def remove(connection: Connection, **columns: str) -> None:
     connection.execute(sessions.delete().filter_by(**columns))
 

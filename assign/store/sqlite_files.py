@@ -1,7 +1,8 @@
 """What can be done only to a SQLite file as a whole: copy, check, compact and seal it."""
 
 import sqlite3
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, inspect, text
@@ -35,6 +36,22 @@ def copy(source: Path, target: Path) -> None:
     with closing(_connect(source)) as reader, closing(_connect(target)) as writer:
         # In a single step: a copy made in several starts again at every write to the source.
         reader.backup(writer)
+
+
+@contextmanager
+def overwriting(database: Database, source: Path) -> Iterator[Connection]:
+    """Shuts every other connection out of the store, which `source` replaces on leaving."""
+    with database.engine.connect() as connection:
+        writer = connection.connection.driver_connection
+        assert writer is not None
+        try:
+            # In this mode a lock outlives its transaction, and a copy may not begin inside one.
+            writer.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+            yield connection
+            with closing(_connect(source)) as reader:
+                reader.backup(writer)
+        finally:
+            connection.invalidate()  # Closing it gives up the lock.
 
 
 def damage(path: Path) -> str | None:

@@ -1,7 +1,9 @@
 """Finding and removing what the tables hold of one user."""
 
+import json
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import Column, Connection, Table, exists, or_, select, true, tuple_
@@ -13,10 +15,40 @@ from assign.store.audit.dialects import is_sqlite
 from assign.store.audit.draws import draw_events, draws
 from assign.store.audit.exposures import exposures
 from assign.store.audit.reservoirs import entries, reservoirs
+from assign.store.erasures import erasures
 from assign.store.history import changes
-from assign.store.retention import fingerprints, pruned_users
+from assign.store.retention import pruned_users
 from assign.store.reviews.reviews import reviews
 from assign.store.reviews.verdicts import review_verdicts
+
+_REVIEW_PROSE = reviews.c.title, reviews.c.instructions, review_verdicts.c.note
+
+
+def possible_ids(connection: Connection) -> Iterator[str]:
+    """Every text that may be a user's id, with repeats: what a pseudonym can be tested against."""
+    for table in (
+        exposures,
+        health.mismatched_users,
+        health.examples,
+        refusals,
+        entries,
+        draw_events,
+    ):
+        yield from connection.scalars(select(table.c.user_id))
+    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
+        for prose in connection.scalars(select(column)):
+            yield from (word.strip(".,:;!?\"'()<>[]#") for word in prose.split())
+            yield from re.findall(r"[\w-]+", prose)
+    for document in connection.scalars(select(changes.c.after).filter_by(kind="experiment")):
+        yield from _leaves([document["overrides"], document["targeting"]])
+    for manifest in connection.scalars(select(draws.c.manifest)):
+        yield from (event["user_id"] for event in json.loads(manifest)["refused"])
+
+
+def remove_fingerprint(connection: Connection, pseudonym: str) -> int:
+    """Retention keeps the first 64 bits of the hash that the pseudonym spells out."""
+    fingerprint = int.from_bytes(bytes.fromhex(pseudonym.partition(":")[2])[:8], signed=True)
+    return len(_remove(connection, pruned_users, fingerprint=fingerprint))
 
 
 def remove_exposures(connection: Connection, user_id: str) -> int:
@@ -24,28 +56,19 @@ def remove_exposures(connection: Connection, user_id: str) -> int:
     if not is_sqlite(connection):
         # Waits for writers that asked about this user before the erasure was recorded.
         connection.exec_driver_sql(f"LOCK TABLE {health.phases.name} IN EXCLUSIVE MODE")
-
-    def remove(table: Table, **user: object) -> list[tuple[str, int]]:
-        phase = table.c["experiment", "phase"]
-        # Naming every phase lets the primary key find the user.
-        in_any = tuple_(*phase).in_(select(*health.phases.c["experiment", "phase"]))
-        rows = connection.execute(table.delete().where(in_any).filter_by(**user).returning(*phase))
-        return [(experiment, number) for experiment, number in rows]
-
-    removed = Counter(remove(exposures, user_id=user_id))
+    removed = Counter(_remove(connection, exposures, user_id=user_id))
     for (experiment, phase), count in removed.items():
         erased = health.phases.c.erased_exposures + count
         own = health.phases.update().filter_by(experiment=experiment, phase=phase)
         connection.execute(own.values(erased_exposures=erased))
-    remove(pruned_users, fingerprint=min(fingerprints(connection, [user_id])))
-    remove(health.mismatched_users, user_id=user_id)
-    remove(health.examples, user_id=user_id)
+    _remove(connection, health.mismatched_users, user_id=user_id)
+    _remove(connection, health.examples, user_id=user_id)
     return removed.total()
 
 
-def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> None:
+def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> int:
     own = refusals.update().filter_by(user_id=user_id)
-    connection.execute(own.values(user_id=pseudonym, event=""))
+    return connection.execute(own.values(user_id=pseudonym, event="")).rowcount
 
 
 def reservoir_ids(connection: Connection) -> list[int]:
@@ -80,6 +103,16 @@ def draw_owners(connection: Connection, draw_id: str) -> dict[str, list[str]]:
     return owners
 
 
+def drawn_event_ids(connection: Connection, draw_id: str, user_id: str) -> list[str]:
+    query = select(draw_events.c.event_id).filter_by(draw_id=draw_id, user_id=user_id)
+    return list(connection.scalars(query))
+
+
+def draw_title(connection: Connection, draw_id: str) -> str | None:
+    title: str | None = connection.scalar(select(reviews.c.title).filter_by(draw_id=draw_id))
+    return title
+
+
 def remove_from_draw(
     connection: Connection, draw_id: str, user_id: str, manifest: str, items: int
 ) -> None:
@@ -91,25 +124,42 @@ def remove_from_draw(
     connection.execute(review.values(items=reviews.c["items"] - items))
 
 
-def redact_reviews(connection: Connection, user_id: str, draw_id: str | None) -> None:
-    """Of one draw, or of all."""
-    for column in (reviews.c.title, reviews.c.instructions, review_verdicts.c.note):
-        within = true() if draw_id is None else column.table.c.draw_id == draw_id
-        _redact(connection, column, user_id, within)
+def redact_reviews(connection: Connection, user_id: str, draw_id: str) -> None:
+    """Of a draw that held the user."""
+    for column in _REVIEW_PROSE:
+        _redact(connection, column, user_id, column.table.c.draw_id == draw_id)
 
 
-def redact_reasons(
-    connection: Connection, user_id: str, change_ids: Collection[int] | None
-) -> None:
-    """Of some changes, or of all."""
-    within = true() if change_ids is None else changes.c.id.in_(change_ids)
-    _redact(connection, changes.c.reason, user_id, within)
+def redact_reasons(connection: Connection, user_id: str, change_ids: Collection[int]) -> None:
+    """Of changes that were about the user."""
+    _redact(connection, changes.c.reason, user_id, changes.c.id.in_(change_ids))
 
 
-def _redact(connection: Connection, column: Column[str], user_id: str, within: Any) -> None:
-    table = column.table
+def redact_other_prose(connection: Connection, user_id: str) -> None:
+    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
+        _redact(connection, column, user_id, None)
+
+
+def _redact(connection: Connection, column: Column[str], user_id: str, related: Any) -> None:
+    table, within = column.table, true() if related is None else related
     [key] = table.primary_key
     query = select(key, column).where(within, column.contains(user_id, autoescape=True))
     for row, prose in connection.execute(query.order_by(key).with_for_update()).all():
-        change = {column: redacted(prose, user_id)}
+        change = {column: redacted(prose, user_id, is_related=related is not None)}
         connection.execute(table.update().where(key == row).values(change))
+
+
+def _remove(connection: Connection, table: Table, **user: object) -> list[tuple[str, int]]:
+    phase = table.c["experiment", "phase"]
+    # Naming every phase lets the primary key find the user.
+    in_any = tuple_(*phase).in_(select(*health.phases.c["experiment", "phase"]))
+    rows = connection.execute(table.delete().where(in_any).filter_by(**user).returning(*phase))
+    return [(experiment, number) for experiment, number in rows]
+
+
+def _leaves(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(member)
+    else:
+        yield str(value)

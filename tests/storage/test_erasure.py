@@ -13,8 +13,9 @@ from assign.services.retention import Pruner
 from assign.services.reviews.reports import read_report
 from assign.services.reviews.reviews import close_review
 from assign.store import transfer
+from tests.support.admin import person
 from tests.support.events import LONG_AGO, backfill, draw, health, live, moment, samplers, send
-from tests.support.servers import HALVES, Server, answer
+from tests.support.servers import HALVES, Server, answer, unique
 from tests.support.stores import contents, documented
 
 KINDS = ("uniform", "weighted", "recent", "users")
@@ -86,7 +87,7 @@ def test_nothing_of_the_user_is_left_or_comes_back(store):
     erased = erase(store, reason=f"Request 17 from {USER}")
 
     assert holders(store, USER) == holders(store, SECRET) == set()
-    assert (erased.exposures, erased.sampled_events) == (3, 4 * 13)
+    assert (erased.exposures, erased.sampled_events) == (3, 13)
     assert set(erased.draws) == {manifest.id for manifest in manifests}
     assert erased.experiments == ["checkout", "listed"]
     assert store.decide("tester", "listed").reason == "override"
@@ -240,3 +241,53 @@ def test_erasing_through_a_server_and_replaying_the_draw(tmp_path, new_store, sh
     assert f"{40 - gone} events ({gone} erased)" in replayed.stdout
     assert f"erased on request: {gone} of the draw's events" in replayed.stderr
     assert "no store at" in shell("assign erase x", status=1, ASSIGN_DATA_DIR="typo").stderr
+
+
+def test_only_admins_read_an_erasures_reason(sqlite_server):
+    user_id, reason = unique("user"), unique("Complaint")
+    key = sqlite_server.create(overrides={user_id: "control"})["key"]
+    answer(
+        sqlite_server.admin.post("/v1/erasures", json={"user_id": user_id, "reason": reason}), 201
+    )
+    reviewer = person(sqlite_server, "reviewer")
+    for path in ("/history", f"/experiments/{key}/history"):
+        page = reviewer.get(path).text
+        assert reason not in page
+        assert "A user was erased" in page
+    assert reason not in sqlite_server.admin.get(f"/v1/experiments/{key}/history").text
+    assert reason in sqlite_server.admin.get("/v1/history?kind=erasure").text
+
+
+def test_erasing_twice_keeps_the_first_record(store):
+    erase(store, reason="First")
+    records = list_erasures(store.database)
+    again = erase(store, reason="Second")
+    assert list_erasures(store.database) == records
+    assert (again.id, again.reason, again.repeated) == (records[0].id, "First", True)
+
+
+@pytest.mark.parametrize(
+    ("user_id", "unrelated"),
+    [("100000", "Ramp after 100000 users, or at 100000"), ("control", "More for control")],
+)
+def test_an_id_that_is_an_ordinary_word_stays_in_other_text(new_store, user_id, unrelated):
+    store = new_store()
+    store.create("other", reason=f"Asked for by user {user_id}.")
+    store.create(overrides={user_id: "control"}, reason=f"QA for {user_id}, of 100000 users")
+    store.change(name="Checkout", reason=unrelated)
+    erase(store, user_id)
+    reasons = {change.reason for change in read_history(store.database, HistoryQuery()).changes}
+    assert reasons >= {unrelated, "Asked for by user ██████.", "QA for ██████, of 100000 users"}
+
+
+def test_the_command_counts_each_event_once_and_says_when_nothing_matched(new_store, shell):
+    store = new_store()
+    store.create(samplers=samplers(40))
+    store.send(her_events(4, user_id="user-42"))
+    manifest = store.draw()
+    assert "Nothing matched" in shell("assign erase User-42").stderr
+    printed = shell("assign erase user-42")
+    erased = json.loads(printed.stdout)
+    assert (erased["sampled_events"], erased["found"]) == (4, True)
+    assert "(checkout, frozen" in erased["draw_names"][manifest.id]
+    assert "Nothing matched" not in printed.stderr

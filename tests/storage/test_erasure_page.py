@@ -42,3 +42,19 @@ def test_an_admin_sees_who_is_affected_and_then_erases(sqlite_server, browser):
     finally:
         tab.context.close()
     assert tab.problems == []
+
+
+def test_the_page_gives_true_figures_and_is_not_green_for_nothing(sqlite_server):
+    key, user_id = sqlite_server.create()["key"], unique("user")
+    send(sqlite_server.service, live(4, unique("hers"), experiment=key, user_id=user_id))
+    draw, admin = Draw(sqlite_server, key, blind=False), person(sqlite_server, "admin")
+
+    def erase(typed):
+        return admin.submit("/erasures", user_id=typed, confirmed="yes").text
+
+    missed, done, again = erase(user_id.upper()), erase(user_id), erase(user_id)
+    assert "and 4 sampled events are gone" in done
+    assert f'/draws/{draw.id}">' in done
+    assert "Nothing matched this id" in missed
+    assert "already erased" in again
+    assert "The user is erased" not in missed + again

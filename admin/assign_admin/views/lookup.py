@@ -8,6 +8,7 @@ from assign.engine.user_ids import user_id_text
 from assign.services.audit.exposures import user_exposures
 from assign.services.explanations import explain_decision
 from assign.services.roles import Permission
+from assign.services.user_pasts import read_user_past
 from assign_admin import current
 from assign_admin.field_codecs import ATTRIBUTES, TIME
 from assign_admin.forms import Form
@@ -44,6 +45,7 @@ def _show(form: Form, user_id: str, attributes: dict[str, Any], at: datetime | N
         )
         for experiment in paged.shown
     }
+    past = read_user_past(current.database(), list(decisions), user_id, attributes)
     return form.render(
-        "lookup.html", paged=paged, decisions=decisions, exposures=dict(exposures), at=at
+        "lookup.html", past=past, paged=paged, decisions=decisions, exposures=dict(exposures), at=at
     )

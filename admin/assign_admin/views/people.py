@@ -53,7 +53,8 @@ def reset(account_id: str) -> Answer:
 
 def _show(form: Form | None = None, **context: object) -> Answer:
     people = accounts.list_accounts(current.database())
+    statuses = accounts.account_statuses(current.database())
     people.sort(key=lambda account: (bool(account.disabled_at), account.label.casefold()))
     return (form or Form({"role": "editor"})).render(
-        "accounts/people.html", people=people, **context
+        "accounts/people.html", people=people, statuses=statuses, **context
     )

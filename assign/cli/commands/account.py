@@ -39,15 +39,9 @@ def reset_password(email: str, url: str) -> None:
 @command.command("list")
 def list_() -> None:
     """List the accounts."""
-    rows = [
-        [
-            account.email,
-            account.name,
-            account.role,
-            "disabled" if account.disabled_at else "active" if account.joined_at else "invited",
-        ]
-        for account in accounts.list_accounts(open_database())
-    ]
+    database = open_database()
+    people, statuses = accounts.list_accounts(database), accounts.account_statuses(database)
+    rows = [[each.email, each.name, each.role, statuses[each.id]] for each in people]
     print_table(["email", "name", "role", "status"], rows)
 
 

@@ -22,4 +22,13 @@ def command(user_id: str, reason: str) -> None:
     open_existing(settings).close()
     worker = Worker(settings)
     with closing(worker.database):
-        print_json(erase_user(worker, actor(), new))
+        erased = erase_user(worker, actor(), new)
+    print_json(erased)
+    if erased.repeated:
+        click.echo(f"This id was first erased on {erased.requested_at:%Y-%m-%d}.", err=True)
+    elif not erased.found:
+        click.echo(
+            "Nothing matched this id, so nothing was deleted. Check its spelling, letter case and "
+            "spaces. Nothing will be stored for it from now on.",
+            err=True,
+        )

@@ -31,8 +31,20 @@ def backup(file: Path) -> None:
 @click.option("--replace", is_flag=True, help="Overwrite the present store.")
 def restore(file: Path, replace: bool) -> None:
     """Make a backup the SQLite store. A running server follows."""
-    backups.restore(load_settings(), file, actor(), replace=replace)
-    click.echo(f"Restored {file}. Repeat any erasure that was made after it.", err=True)
+    carried, lost_last_admin = backups.restore(load_settings(), file, actor(), replace=replace)
+    if carried is None:
+        note = (
+            "The store that it was taken from is not here, so repeat every revocation, disabling "
+            "and erasure that came after it."
+        )
+    elif carried:
+        listed = ", ".join(f"{kind} ({count:,})" for kind, count in carried.items())
+        note = f"Carried over from the replaced store: {listed}."
+    else:
+        note = "No access was taken away after it, and nobody was erased."
+    click.echo(f"Restored {file}. {note}", err=True)
+    if lost_last_admin:
+        click.echo("No admin is left. Run: assign account invite EMAIL --role admin", err=True)
 
 
 @command.command()
