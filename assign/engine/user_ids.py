@@ -1,5 +1,10 @@
 """What counts as a user id."""
 
+from enum import Enum
+from numbers import Integral
+from uuid import UUID
+
+from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
 MAX_ID_LENGTH = 256
@@ -7,6 +12,8 @@ MAX_ID_LENGTH = 256
 
 def user_id_text(value: object, field: str | None = "user_id") -> str:
     """The text that is hashed. It is never trimmed, case-folded or normalised."""
+    if type(value) not in (str, int) and isinstance(value, Enum | UUID | Integral):
+        value = as_scalar(value)
     if isinstance(value, int) and not isinstance(value, bool):
         if abs(value) >= 10**MAX_ID_LENGTH:
             raise Invalid(f"must have at most {MAX_ID_LENGTH} digits", field=field)

@@ -7,6 +7,7 @@ jobs and the SDK agree.
 import re
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 from numbers import Integral, Real
 from uuid import UUID
 
@@ -20,7 +21,9 @@ Version = tuple[tuple[int, ...], int, tuple[tuple[int, int | str], ...]]
 
 
 def as_scalar(value: object) -> object:
-    """What a decimal, a NumPy number, a UUID or a date is in JSON. Other values are kept."""
+    """What a decimal, a NumPy scalar, an enum, a UUID or a date is in JSON. Others are kept."""
+    if isinstance(value, Enum):
+        return as_scalar(value.value)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, Integral):
@@ -29,7 +32,13 @@ def as_scalar(value: object) -> object:
         return float(value)
     if isinstance(value, UUID):
         return str(value)
-    return value.isoformat() if isinstance(value, date) else value
+    if isinstance(value, date):
+        return value.isoformat()
+    # NumPy's booleans and times belong to no standard type, and the SDK must not import NumPy.
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind in ("b", "M") and getattr(value, "ndim", None) == 0:
+        return bool(value) if kind == "b" else str(value)
+    return value
 
 
 def as_text(value: object) -> str | None:
@@ -38,7 +47,7 @@ def as_text(value: object) -> str | None:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int):
-        return f"{value:d}"
+        return str(int(value))
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else str(value)
     return None if (scalar := as_scalar(value)) is value else as_text(scalar)
