@@ -1,14 +1,19 @@
-"""The client. Its constructor may raise; nothing else in it does, and no decision waits on I/O."""
+"""The client. Its constructor may raise; nothing else in it does."""
 
+import math
 import os
 import secrets
 import sys
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from enum import Enum
 from functools import lru_cache
+from os import getpid
 from pathlib import Path
-from typing import Any, Self
+from time import time as clock
+from typing import Any, Self, SupportsIndex
+from uuid import UUID
 
 from assign.engine import Attributes, Decision, Reason
 from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
@@ -18,12 +23,18 @@ from assign.sdk.attributes import as_attributes
 from assign.sdk.config import Config
 from assign.sdk.drops import Dropped
 from assign.sdk.exposed import Exposed
-from assign.sdk.notices import Notices
+from assign.sdk.notices import Notices, log
 from assign.sdk.poller import Poller
-from assign.sdk.records import event_json, exposure_json
+from assign.sdk.records import counted_under, event_json, exposure_json
 from assign.sdk.sender import Sender
+from assign.sdk.spool import IN_MEMORY
+from assign.sdk.spool_folder import SpoolFolder
 from assign.sdk.transport import Address
 
+Id = str | SupportsIndex | UUID | Enum
+
+# What a request lends to sending, where threads get no other time.
+_TURN_SECONDS = 0.25
 _NO_ATTRIBUTES: Attributes = {}
 _ASSIGNED = Reason.ASSIGNED
 
@@ -33,7 +44,9 @@ class Client:
 
     Waits up to `start_timeout` seconds for the first poll. With `snapshot_path` it saves each
     config there, and starts from that file while the server is away. `name` labels this service
-    on the health pages. Exposures and events each have a queue of `max_queued`.
+    on the health pages. Up to `max_queued` exposures, and as many events, wait in a private
+    folder inside `spool_dir`. With `max_config_age`, a decision first waits for a poll where the
+    config is older than that many seconds.
     """
 
     def __init__(
@@ -45,25 +58,46 @@ class Client:
         snapshot_path: str | os.PathLike[str] | None = None,
         poll_seconds: float = 2.0,
         start_timeout: float = 3.0,
-        max_queued: int = 100_000,
+        max_queued: int = 1_000_000,
+        spool_dir: str | os.PathLike[str] | None = None,
+        max_config_age: float | None = None,
     ) -> None:
         self._address = Address.parse(url, token)
         self._name = name or _program_name()
         if len(self._name) > 200 or text_problem(self._name):
             raise Invalid("must be text of at most 200 characters", field="name")
-        for field, number in (("poll_seconds", poll_seconds), ("max_queued", max_queued)):
-            if not 0 < number <= 10**9:
+        for field, number in (
+            ("poll_seconds", poll_seconds),
+            ("max_queued", max_queued),
+            ("max_config_age", max_config_age),
+        ):
+            if number is not None and not 0 < number <= 10**9:
                 raise Invalid("must be above 0 and at most a billion", field=field)
-        self._max_queued = max_queued
+        self._max_queued, self._start_timeout = max_queued, start_timeout
         self._notices = Notices()
         self._exposed = Exposed()
         path = None if snapshot_path is None else Path(snapshot_path).absolute()
+        self._folder = SpoolFolder(spool_dir, self._address)
+        try:
+            self._folder.files()
+            if path is None and lifecycle.is_uwsgi_master():
+                # The master does not poll, so a new worker starts from what its siblings saw.
+                path = self._folder.path() / "config.json"
+        except OSError as error:
+            log.warning(IN_MEMORY, error)
+        if max_config_age is None:
+            max_config_age = math.inf if lifecycle.threads_run_when_idle() else poll_seconds
         # A store that was replaced lacks exposures that were sent, so they may be sent again.
-        self._poller = Poller(self._address, poll_seconds, path, self._exposed.clear)
-        self._poller.start(at_once=True)
-        self._poller.has_tried.wait(start_timeout)
-        self._start_sender()
-        lifecycle.register(self.close, self._after_fork)
+        self._poller = Poller(
+            self._address, poll_seconds, max_config_age, path, self._exposed.clear
+        )
+        self._sender = self._new_sender()
+        self._has_threads = self._is_closed = False
+        if self._start_threads():
+            self._poller.await_first(start_timeout)
+        else:
+            self._poller.poll_once(start_timeout)
+        lifecycle.register(self._at_exit, self._start_threads)
 
     def __enter__(self) -> Self:
         return self
@@ -78,6 +112,11 @@ class Client:
         return config.version if config else None
 
     @property
+    def config_age(self) -> float | None:
+        """Seconds since the server last confirmed the config. `None` if it has yet to."""
+        return self._poller.age
+
+    @property
     def dropped(self) -> Dropped:
         """How many exposures and events of this process will not reach the server."""
         return self._sender.drops.totals
@@ -85,7 +124,7 @@ class Client:
     def assign(
         self,
         experiment: str,
-        user_id: str | int,
+        user_id: Id,
         attributes: Attributes | None = None,
         default: str | None = None,
         expose: bool = True,
@@ -94,9 +133,12 @@ class Client:
 
         Pass `expose=False` where the user will not see the result.
         """
-        # In the usual case, with `expose=False`, this calls nothing but the engine.
-        config = self._poller.config
+        # In the usual case, with `expose=False`, this calls nothing but the clock and the engine.
+        poller = self._poller
         try:
+            if clock() > poller.due_at:
+                self._catch_up()
+            config = poller.config
             if config is None:
                 return self._without_config(experiment, default)
             try:
@@ -119,9 +161,11 @@ class Client:
             if expose and decision.reason is _ASSIGNED:
                 key = hash((experiment, user_id))
                 if now := self._exposed.add(key, decision, attributes, config.reads[experiment]):
-                    record = exposure_json(decision, user_id, now), config.store_id, experiment, key
-                    if not self._sender.exposures.add(record):
-                        self._sender.turn_away(self._sender.exposures, record)
+                    if self._sender.pid != getpid():
+                        self._catch_up()
+                    line, sender = exposure_json(decision, user_id, now), self._sender
+                    if not sender.exposures.add(line, config.store_id):
+                        sender.turn_away(sender.exposures, line)
             if default is None or decision.group is not None:
                 return decision
             return _with_default(decision, default)
@@ -133,7 +177,7 @@ class Client:
 
     def track(
         self,
-        user_id: str | int,
+        user_id: Id,
         name: str | None = None,
         value: float | Decimal | None = None,
         *,
@@ -141,17 +185,18 @@ class Client:
         payload: Any = None,
         experiment: str | None = None,
         group: str | None = None,
-        id: str | int | None = None,
+        id: Id | None = None,
         time: datetime | None = None,
     ) -> None:
-        """Queues an event for `experiment`, or else for every experiment that enrols the user.
+        """Records an event for `experiment`, or else for every experiment that enrols the user.
 
         Targeting needs the user's `attributes`. Those that it read at their exposures in this
         process are filled in.
         """
-        config, sender = self._poller.config, self._sender
-        counted_under = experiment if _is_key(experiment) else None
         try:
+            if clock() > self._poller.due_at or self._sender.pid != getpid():
+                self._catch_up()
+            config, sender = self._poller.config, self._sender
             user_id, when = user_id_text(user_id), time or datetime.now(UTC)
             attributes = {**self._exposed.attributes(user_id), **as_attributes(attributes)}
             # This config says nothing about what the user saw at another time.
@@ -171,37 +216,86 @@ class Client:
                 "attributes": attributes or None,
                 "payload": payload,
             }
-            record = event_json(event), config.store_id if config else None, counted_under or "", 0
-            if not sender.events.add(record):
-                sender.turn_away(sender.events, record)
+            line = event_json(event)
+            if not sender.events.add(line, config.store_id if config else None):
+                sender.turn_away(sender.events, line)
         except Exception as error:
-            sender.drops.add("events", [counted_under or ""], "they are invalid: ", _cause(error))
+            keys = [counted_under(experiment)]
+            self._sender.drops.add("events", keys, "they are invalid: ", _cause(error))
+
+    def refresh(self, timeout: float | None = None) -> bool:
+        """Polls now, and waits up to `timeout` or `start_timeout` seconds. True if it succeeded."""
+        timeout = self._start_timeout if timeout is None else timeout
+        self._start_threads()
+        if self._has_threads or self._is_closed:
+            return self._poller.refresh(timeout)
+        return self._poller.poll_once(timeout)
 
     def flush(self, timeout: float | None = None) -> bool:
-        """Waits for what is queued by now. False if some of it is still waiting.
+        """Waits for what is recorded by now, and what ended processes left. False if some waits.
 
         With no `timeout` it gives up once the server has confirmed nothing for 5 seconds.
         """
+        self._start_threads(even_in_master=True)
         return self._sender.flush(timeout)
 
     def close(self, timeout: float | None = None) -> None:
-        """Flushes, and stops the threads. It is called at exit.
+        """Flushes, and stops the threads. What is left stays on disk for another process.
 
         Afterwards `assign` answers from the last config, and new records count as dropped.
         """
-        lifecycle.unregister(self.close)
+        self._start_threads(even_in_master=True)
+        self._stop(timeout)
+        for spool in self._sender.spools:
+            spool.is_closed = True
+
+    def _at_exit(self) -> None:
+        """A later exit handler may still add records, which stay on disk."""
+        if self._sender.pid == getpid():
+            self._stop(None)
+
+    def _stop(self, timeout: float | None) -> None:
+        lifecycle.unregister(self._at_exit)
+        self._is_closed = True
         self._poller.stop()
         self._sender.close(timeout)
 
-    def _start_sender(self) -> None:
-        self._sender = Sender(
-            self._address, self._name, self._poller, self._max_queued, self._exposed.mark_unsent
+    def _new_sender(self) -> Sender:
+        forget = self._exposed.mark_unsent
+        return Sender(
+            self._address, self._name, self._poller, self._folder, self._max_queued, forget
         )
 
-    def _after_fork(self) -> None:
-        """What is queued stays the parent's to send."""
-        self._start_sender()
-        self._poller.start(at_once=False)
+    def _start_threads(self, *, even_in_master: bool = False) -> bool:
+        """True if this call started them. What was spooled before a fork stays the parent's."""
+        with lifecycle.process_lock():
+            if self._sender.pid != getpid():
+                inherited, sender = self._sender, self._new_sender()
+                for theirs, ours in zip(inherited.spools, sender.spools, strict=True):
+                    theirs.disown()
+                    ours.is_closed = theirs.is_closed
+                self._sender, self._has_threads = sender, False
+            if self._has_threads or self._is_closed:
+                return False
+            if lifecycle.is_uwsgi_master() and not even_in_master:
+                return False
+            self._has_threads = True
+            self._poller.start()
+            self._sender.start()
+            return True
+
+    def _catch_up(self) -> None:
+        """Polls are late, or this is a new process: a fork may have run no Python hooks."""
+        with lifecycle.process_lock():
+            if not self._has_threads or self._sender.pid != getpid():
+                if (is_late := clock() > self._poller.due_at) and not lifecycle.is_uwsgi_master():
+                    self._poller.load_newer()
+                if self._start_threads() and is_late:
+                    self._poller.await_first(self._start_timeout)
+                return
+        self._poller.catch_up(self._start_timeout)
+        if not lifecycle.threads_run_when_idle():
+            self._sender.flush(_TURN_SECONDS)
 
     def _without_config(self, key: str, default: str | None) -> Decision:
         message = "assign() gives defaults, as there is no config: %s"
@@ -217,10 +311,6 @@ class Client:
 @lru_cache(maxsize=4_096, typed=True)
 def _with_default(decision: Decision, default: str) -> Decision:
     return replace(decision, group=default)
-
-
-def _is_key(experiment: object) -> bool:
-    return isinstance(experiment, str) and len(experiment) <= 128 and experiment.isprintable()
 
 
 def _topic(error: Exception) -> object:

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from assign.sdk.notices import Notices
-from assign.sdk.queues import Kind
+from assign.sdk.records import Kind
 
 MAX_EXPERIMENTS = 1_000
 

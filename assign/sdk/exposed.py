@@ -52,8 +52,9 @@ class Exposed:
             if value is not None and is_sendable(value)
         }
 
-    def mark_unsent(self, key: int) -> None:
+    def mark_unsent(self, experiment: str, user_id: str) -> None:
         """The user's next exposure is new again. Their events still need the attributes."""
+        key = hash((experiment, user_id))
         for generation in (self._young, self._old):
             if entry := generation.get(key):
                 generation[key] = None, *entry[1:]

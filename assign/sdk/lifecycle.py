@@ -1,20 +1,41 @@
-"""Restarts open clients in a forked child, and closes them when the process ends."""
+"""How processes begin and end. Hooks only make a client prompter: it is right without them."""
 
 import atexit
 import os
+import sys
+import threading
 from collections.abc import Callable
 from multiprocessing.util import Finalize, register_after_fork
 
-# How to close each open client, and how to restart it.
-_open: dict[Callable[[], None], Callable[[], None]] = {}
+# What each open client does at exit, and after a fork.
+_open: dict[Callable[[], None], Callable[[], object]] = {}
+_locks: "dict[int, threading.RLock]" = {}
 
 
-def register(close: Callable[[], None], after_fork: Callable[[], None]) -> None:
-    _open[close] = after_fork
+def register(at_exit: Callable[[], None], after_fork: Callable[[], object]) -> None:
+    _open[at_exit] = after_fork
 
 
-def unregister(close: Callable[[], None]) -> None:
-    _open.pop(close, None)
+def unregister(at_exit: Callable[[], None]) -> None:
+    _open.pop(at_exit, None)
+
+
+def process_lock() -> "threading.RLock":
+    """New in each process, so a child never finds it held by a thread of its parent."""
+    return _locks.setdefault(os.getpid(), threading.RLock())
+
+
+def is_uwsgi_master() -> bool:
+    """It forks without Python's hooks, so a thread here could leave a worker's locks held."""
+    uwsgi = sys.modules.get("uwsgi")
+    if uwsgi is None or not hasattr(uwsgi, "worker_id"):
+        return False
+    return uwsgi.worker_id() == 0 and uwsgi.masterpid() in (0, os.getpid())
+
+
+def threads_run_when_idle() -> bool:
+    """Before 2.0.27, uWSGI by default lets threads run only while a request waits."""
+    return bool(getattr(sys.modules.get("uwsgi"), "has_threads", True))
 
 
 def _restart_all() -> None:
@@ -23,8 +44,8 @@ def _restart_all() -> None:
 
 
 def _close_all() -> None:
-    for close in list(_open):
-        close()
+    for at_exit in list(_open):
+        at_exit()
 
 
 def _close_with_worker(close_all: Callable[[], None]) -> None:

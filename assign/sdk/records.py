@@ -1,16 +1,19 @@
-"""Exposures and events as JSON. They are written at once, so a later mutation cannot reach them."""
+"""Exposures and events as lines of JSON, written at once so that no later mutation reaches them."""
 
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii as quoted
-from typing import Any
+from typing import Any, Literal, get_args
 
 from assign.engine import Decision
 from assign.engine.times import format_time
 from assign.engine.values import as_scalar
 from assign.errors import Invalid
+
+Kind = Literal["exposures", "events"]
+KINDS = get_args(Kind)
 
 # Below the 1 MB that common proxies let through by default.
 MAX_BATCH_BYTES = 512 << 10
@@ -18,9 +21,10 @@ MAX_BATCH_BYTES = 512 << 10
 _MILLISECONDS = [f'{number:03}Z","user_id":' for number in range(1000)]
 
 
-def exposure_json(decision: Decision, user_id: str, time_ns: int) -> str:
+def exposure_json(decision: Decision, user_id: str, time_ns: int) -> bytes:
     second, millisecond = divmod(time_ns // 1_000_000, 1000)
-    return f"{_exposure_start(decision, second)}{_MILLISECONDS[millisecond]}{quoted(user_id)}}}"
+    start = _exposure_start(decision, second)
+    return f"{start}{_MILLISECONDS[millisecond]}{quoted(user_id)}}}\n".encode()
 
 
 @lru_cache(maxsize=1_024)
@@ -35,7 +39,7 @@ def _exposure_start(decision: Decision, second: int) -> str:
     return _encode(shared).removesuffix('"}')
 
 
-def event_json(event: Mapping[str, Any]) -> str:
+def event_json(event: Mapping[str, Any]) -> bytes:
     """Leaves out the fields that are `None`."""
     time = event["time"]
     if not isinstance(time, datetime) or time.utcoffset() is None:
@@ -47,7 +51,22 @@ def event_json(event: Mapping[str, Any]) -> str:
         raise Invalid(f"cannot be written as JSON: {error}") from error
     if len(text) > MAX_BATCH_BYTES:
         raise Invalid(f"takes {len(text):,} bytes as JSON, more than a whole batch may")
-    return text
+    return f"{text}\n".encode()
+
+
+def experiment_and_user(line: bytes) -> tuple[str, str]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return "", ""
+    return counted_under(record.get("experiment")), str(record.get("user_id"))
+
+
+def counted_under(experiment: object) -> str:
+    """The key under which a drop is reported, which is empty where none was named."""
+    if isinstance(experiment, str) and len(experiment) <= 128 and experiment.isprintable():
+        return experiment
+    return ""
 
 
 def _plain(value: object) -> object:

@@ -1,21 +1,26 @@
-"""Sends queued records from a background thread. Each process has its own sender.
+"""Sends spooled records from a background thread. Each process has its own sender.
 
-A batch is sent unchanged until its fate is known, so it counts once. An outage is waited out for
-as long as it lasts, since the queues are bounded. A refusal is not.
+A batch is sent unchanged until its fate is known, so it counts once. A record is dropped when the
+server refuses that very record. Any other failure is waited out, since the spool is bounded.
 """
 
 import json
+import os
 import random
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from assign.errors import Unavailable
 from assign.sdk.drops import Drops
 from assign.sdk.notices import Notices, log
 from assign.sdk.poller import Poller
-from assign.sdk.queues import Queue, Record
+from assign.sdk.records import experiment_and_user
 from assign.sdk.reports import Reporter
+from assign.sdk.segments import Segment, is_record
+from assign.sdk.spool import KEEP_SECONDS, MAX_BATCH_RECORDS, Spool
+from assign.sdk.spool_folder import SpoolFolder
 from assign.sdk.transport import Address, Answer, Transport
 
 SEND_SECONDS = 1.0
@@ -23,13 +28,13 @@ MAX_RETRY_SECONDS = 5.0
 HURRIED_RETRY_SECONDS = 0.25
 FLUSH_PATIENCE_SECONDS = 5.0
 LAST_REPORT_SECONDS = 1.0
-# A new token, or a proxy in mid-deployment, can be refused for a moment.
+# After this long, a batch that keeps failing may be the cause, and others go first.
 REFUSAL_PATIENCE_SECONDS = 60.0
 # The server may file an event in every running experiment, and config changes wait for a batch.
 MAX_FILINGS = 50_000
 MIN_EVENT_BATCH = 100
 
-_OUTAGE = (408, 429, 502, 503, 504)
+_NOT_CAUSED_BY_THE_BATCH = (401, 403, 408, 429, 502, 503, 504)
 _CAUSED_BY_A_RECORD = (400, 413)
 _FINAL = (*_CAUSED_BY_A_RECORD, 409, 422)
 
@@ -38,129 +43,182 @@ _random = random.SystemRandom()
 
 class Sender:
     def __init__(
-        self, address: Address, name: str, poller: Poller, limit: int, forget: Callable[[int], None]
+        self,
+        address: Address,
+        name: str,
+        poller: Poller,
+        folder: SpoolFolder,
+        limit: int,
+        forget: Callable[[str, str], None],
     ) -> None:
-        """`forget` gets the key of each exposure that is dropped."""
+        """`forget` gets the experiment and the user of each exposure that is dropped."""
+        self.pid = os.getpid()
         self.drops = Drops()
         self._wake = threading.Event()
-        self.exposures = Queue("exposures", limit, self._wake)
-        self.events = Queue("events", limit, self._wake)
-        self._queues = self.exposures, self.events
+        self._notices = Notices()
+        self.exposures = Spool("exposures", folder, limit, self._wake, self._notices)
+        self.events = Spool("events", folder, limit, self._wake, self._notices)
+        self.spools = self.exposures, self.events
+        self._folder = folder
         self._forget = forget
         self._poller = poller
         self._reporter = Reporter(name, poller, self.drops)
-        self._notices = Notices()
-        self._refused_since: dict[Queue, float] = {}
         self._progress = threading.Condition()
-        self._hurry_until = 0.0
+        self._hurry_until = self._adopt_at = 0.0
         self._is_stopping = False
         self._thread = threading.Thread(
             target=self._run, args=[address], name="assign-send", daemon=True
         )
+
+    def start(self) -> None:
+        for spool in self.spools:
+            spool.is_attended = True
         self._thread.start()
 
-    def turn_away(self, queue: Queue, record: Record) -> None:
-        cause = "the client is closed" if queue.is_closed else "the queue is full"
-        self._drop(queue, [record], cause)
+    def turn_away(self, spool: Spool, line: bytes) -> None:
+        cause = "the client is closed" if spool.is_closed else "the queue is full"
+        self._drop(spool, [line], cause)
 
     def flush(self, timeout: float | None) -> bool:
         """With no timeout, it waits for as long as batches keep being settled."""
-        goals = [(queue, queue.added) for queue in self._queues]
-
-        def left() -> int:
-            return sum(max(goal - queue.settled, 0) for queue, goal in goals)
-
         patience = FLUSH_PATIENCE_SECONDS if timeout is None else timeout
         self._hurry_until = deadline = time.monotonic() + patience
-        self._wake.set()
-        with self._progress:
-            while (before := left()) and not self._is_stopping:
-                if (seconds := deadline - time.monotonic()) <= 0:
-                    break
-                self._progress.wait(min(seconds, threading.TIMEOUT_MAX))
-                if timeout is None and left() < before:
-                    self._hurry_until = deadline = time.monotonic() + patience
-        return not left()
+        while True:
+            has_more = self._adopt()
+            goals = [goal for spool in self.spools for goal in spool.ends().items()]
+            self._wake.set()
+            with self._progress:
+                while before := _bytes_left(goals):
+                    if (seconds := deadline - time.monotonic()) <= 0 or self._is_stopping:
+                        return False
+                    self._progress.wait(min(seconds, threading.TIMEOUT_MAX))
+                    if timeout is None and _bytes_left(goals) < before:
+                        self._hurry_until = deadline = time.monotonic() + patience
+            if not has_more:
+                return True
 
     def close(self, timeout: float | None) -> None:
-        self.flush(timeout)
-        for queue in self._queues:
-            if not queue.is_closed and (unsent := queue.close()):
-                self._drop(queue, unsent, "the client closed before the server confirmed them")
+        if self._thread.is_alive():
+            self.flush(timeout)
         self._is_stopping = True
+        for spool in self.spools:
+            kept, lost = spool.leave()
+            if kept:
+                message = "Unsent %s stay on disk for another process or the next start: %d"
+                log.warning(message, spool.kind, kept)
+            if lost:
+                self._drop(spool, lost, "the client closed before the server confirmed them")
         self._wake.set()
-        self._thread.join(LAST_REPORT_SECONDS)
+        if self._thread.is_alive():
+            self._thread.join(LAST_REPORT_SECONDS)
 
     def _run(self, address: Address) -> None:
         transport, pause, retry_seconds = Transport(address), SEND_SECONDS, SEND_SECONDS
         while not self._is_stopping:
             self._wake.wait(pause)
             self._wake.clear()
+            has_more = time.monotonic() >= self._adopt_at and self._adopt()
             if self._send_waiting(transport):
                 retry_seconds = SEND_SECONDS
-                pause = 0 if any(queue.is_filling for queue in self._queues) else SEND_SECONDS
+                if has_more:
+                    self._adopt_at = 0
+                is_behind = has_more or any(spool.is_filling for spool in self.spools)
+                pause = 0 if is_behind else SEND_SECONDS
             elif time.monotonic() < self._hurry_until:
                 pause = HURRIED_RETRY_SECONDS
             else:
                 retry_seconds = min(2 * retry_seconds, MAX_RETRY_SECONDS)
                 pause = retry_seconds * _random.uniform(0.5, 1)
+                for segment in (*self.exposures.ends(), *self.events.ends()):
+                    segment.sync()  # These may wait long enough to meet a power cut.
             self._reporter.report_if_due(transport, closed=self._is_stopping)
         self._reporter.report_if_due(transport, closed=True)
         transport.close()
 
+    def _adopt(self) -> bool:
+        """Takes over what ended processes left. True if there may be more."""
+        config, started, has_more = self._poller.config, time.thread_time(), False
+        with suppress(OSError):  # A spool that cannot write there says so.
+            files = self._folder.files()
+            if config and not self._poller.is_token_refused:
+                has_more = any([spool.adopt(files, config.store_id) for spool in self.spools])  # noqa: C419
+        # A long outage can leave thousands of files. Listing them gets 1% of the time.
+        self._adopt_at = time.monotonic() + 100 * (time.thread_time() - started)
+        return has_more
+
     def _send_waiting(self, transport: Transport) -> bool:
-        """What is queued by now, a batch from each queue in turn. False if some must wait."""
-        goals, is_sent = {queue: queue.added for queue in self._queues}, True
+        """What is spooled by now, a batch of each kind in turn. False if some must wait."""
+        goals, is_sent = {spool: spool.ends() for spool in self.spools}, True
         while goals and not self._is_stopping:
-            for queue, goal in list(goals.items()):
+            for spool, ends in list(goals.items()):
                 try:
-                    if queue.settled < goal:
-                        self._send_batch(queue, transport)
+                    if segment := next((s for s, end in ends.items() if s.start < end), None):
+                        self._send_batch(spool, segment, transport)
                         continue
                 except Exception as error:
-                    message = "Sending %s failed and will be tried again: %s"
-                    self._notices.warn(queue, message, queue.kind, error)
+                    if not self._is_stopping:
+                        message = "Sending %s failed and will be tried again: %s"
+                        self._notices.warn(spool, message, spool.kind, error)
                     is_sent = False
-                del goals[queue]
+                del goals[spool]
             self._reporter.keep_alive(transport)  # A backlog can take minutes.
         return is_sent
 
-    def _send_batch(self, queue: Queue, transport: Transport) -> None:
+    def _send_batch(self, spool: Spool, segment: Segment, transport: Transport) -> None:
         config = self._poller.config
-        filings_each = config.running_experiments if config and queue is self.events else 1
-        batch = queue.batch(max(MAX_FILINGS // max(filings_each, 1), MIN_EVENT_BATCH))
-        body = f'{{"{queue.kind}":[{",".join([record[0] for record in batch])}]}}'.encode()
-        answer = transport.request(f"/v1/{queue.kind}", body, {"Assign-Store": batch[0][1]})
-        rejected = _rejected(answer, batch)
+        filings_each = config.running_experiments if config and spool is self.events else 1
+        most = min(max(MAX_FILINGS // max(filings_each, 1), MIN_EVENT_BATCH), MAX_BATCH_RECORDS)
+        with spool.lock:
+            lines = segment.batch(most)
+        batch = list(filter(is_record, lines)) if segment.is_adopted else lines
+        body = b'{"%s":[%s]}' % (spool.kind.encode(), b",".join(batch))
+        rejected: list[tuple[bytes, str, str]] | None = []
+        if batch:
+            headers = {"Assign-Store": segment.store_id}
+            answer = transport.request(f"/v1/{spool.kind}", body, headers)
+            rejected = _rejected(answer, batch)
+        if self._is_stopping and not segment.path:
+            return  # Closing has counted these as dropped.
         if rejected is not None:
-            self._refused_since.pop(queue, None)
-            if self._notices.resolve(queue):
-                log.info("Sending %s succeeds again", queue.kind)
-            for record, code, message in rejected:
-                self._drop(queue, [record], f"the server rejected them ({code}): ", message)
-        elif answer.status in _CAUSED_BY_A_RECORD and len(batch) > 1:
-            queue.split()
+            if self._notices.resolve(spool):
+                log.info("Sending %s succeeds again", spool.kind)
+            for line, code, message in rejected:
+                self._drop(spool, [line], f"the server rejected them ({code}): ", message)
+        elif answer.status in _CAUSED_BY_A_RECORD and len(lines) > 1:
+            segment.cut_after(lines[: len(lines) // 2])
             return
-        elif answer.status in _FINAL or (answer.status not in _OUTAGE and self._gives_up(queue)):
-            self._drop(queue, batch, "the server refused their batch: ", answer.problem)
+        elif answer.status in _FINAL or self._gives_up(spool, segment, answer):
+            self._drop(spool, batch, "the server refused their batch: ", answer.problem)
         else:
             raise Unavailable(answer.problem)
+        if damaged := len(lines) - len(batch):
+            self.drops.add(spool.kind, [""] * damaged, "their lines in the spool are damaged")
+        spool.settle(segment, len(lines))
         with self._progress:
-            queue.settle()
             self._progress.notify_all()
 
-    def _gives_up(self, queue: Queue) -> bool:
+    def _gives_up(self, spool: Spool, segment: Segment, answer: Answer) -> bool:
+        if answer.status in _NOT_CAUSED_BY_THE_BATCH:
+            return False
         now = time.monotonic()
-        return now - self._refused_since.setdefault(queue, now) >= REFUSAL_PATIENCE_SECONDS
+        segment.refused_at = segment.refused_at or now
+        if now - segment.refused_at >= REFUSAL_PATIENCE_SECONDS:
+            spool.put_last(segment)
+        return now - segment.refused_at >= KEEP_SECONDS
 
-    def _drop(self, queue: Queue, records: list[Record], cause: str, detail: str = "") -> None:
-        if queue is self.exposures:
-            for record in records:
-                self._forget(record[3])
-        self.drops.add(queue.kind, [record[2] for record in records], cause, detail)
+    def _drop(self, spool: Spool, lines: list[bytes], cause: str, detail: str = "") -> None:
+        records = list(map(experiment_and_user, lines))
+        if spool is self.exposures:
+            for experiment, user_id in records:
+                self._forget(experiment, user_id)
+        self.drops.add(spool.kind, [experiment for experiment, _ in records], cause, detail)
 
 
-def _rejected(answer: Answer, batch: list[Record]) -> list[tuple[Record, str, str]] | None:
+def _bytes_left(goals: list[tuple[Segment, int]]) -> int:
+    return sum(max(end - segment.start, 0) for segment, end in goals)
+
+
+def _rejected(answer: Answer, batch: list[bytes]) -> list[tuple[bytes, str, str]] | None:
     """`None` unless the answer is the server's receipt, which a proxy's page is not."""
     if answer.status != 200:
         return None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from assign.engine import Attributes, Decision, Reason
 from assign.engine.user_ids import user_id_text
 from assign.sdk.attributes import as_attributes
-from assign.sdk.client import Client
+from assign.sdk.client import Client, Id
 from assign.sdk.drops import Dropped
 
 
@@ -34,6 +34,10 @@ class FakeClient(Client):
         return 0
 
     @property
+    def config_age(self) -> float:
+        return 0.0
+
+    @property
     def dropped(self) -> Dropped:
         return Dropped(0, 0)
 
@@ -42,7 +46,7 @@ class FakeClient(Client):
         experiment: str,
         group: str | None,
         *,
-        user_id: str | int | None = None,
+        user_id: Id | None = None,
         payload: Any = None,
     ) -> None:
         """For one user, or else for all others. A `group` of `None` keeps them out."""
@@ -53,7 +57,7 @@ class FakeClient(Client):
     def assign(
         self,
         experiment: str,
-        user_id: str | int,
+        user_id: Id,
         attributes: Attributes | None = None,
         default: str | None = None,
         expose: bool = True,
@@ -70,13 +74,14 @@ class FakeClient(Client):
             self.exposures.append(exposure)
         return deepcopy(decision)
 
-    def track(
-        self, user_id: str | int, name: str | None = None, value: Any = None, **fields: Any
-    ) -> None:
+    def track(self, user_id: Id, name: str | None = None, value: Any = None, **fields: Any) -> None:
         inspect.signature(Client.track).bind(self, user_id, name, value, **fields)
         as_attributes(fields.get("attributes"))
         event = {"user_id": user_id_text(user_id), "name": name, "value": value} | fields
         self.events.append({key: deepcopy(item) for key, item in event.items() if item is not None})
+
+    def refresh(self, timeout: float | None = None) -> bool:
+        return True
 
     def flush(self, timeout: float | None = None) -> bool:
         return True

@@ -1,4 +1,5 @@
 import json
+import tempfile
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -86,6 +87,15 @@ class Relay:
         self._listener.shutdown()
         self._listener.server_close()
         self._http.close()
+
+
+@pytest.fixture(autouse=True)
+def spools(tmp_path_factory, monkeypatch):
+    """The temporary folder of this test's clients, so that none finds another test's records."""
+    folder = tmp_path_factory.mktemp("spools")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
 
 
 @pytest.fixture

@@ -117,8 +117,8 @@ print(client.assign("checkout", "u").reason, client.dropped.events)
         done = subprocess.run(
             [sys.executable, "-c", text, url], capture_output=True, text=True, timeout=30
         )
-    assert done.stdout == "no_config 1\n"
-    assert "closed before the server confirmed them" in done.stderr
+    assert done.stdout == "no_config 0\n"
+    assert "Unsent events stay on disk for another process or the next start: 1" in done.stderr
 
 
 def test_a_gunicorn_app_outlives_a_killed_server(spare_server):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from assign.engine.targeting import compile_targeting
-from assign.sdk import exposed, queues, sender, transport
+from assign.sdk import exposed, sender, spool, transport
 from assign.sdk.attributes import Reads
 from assign.sdk.records import event_json
 from tests.support.definitions import definition
@@ -254,9 +254,9 @@ def test_a_batch_too_large_for_a_proxy_is_split(connect, relay):
     assert client.dropped.events == 1
 
 
-@pytest.mark.parametrize("status", [200, 401, 404, 422, 500])
+@pytest.mark.parametrize("status", [200, 404, 422, 500])
 def test_a_refused_batch_is_given_up(connect, relay, monkeypatch, caplog, status):
-    monkeypatch.setattr(sender, "REFUSAL_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(sender, "KEEP_SECONDS", 0.05)
     client = connect()
     relay.answer("/v1/events", status, b"<html>")
     client.track("u")
@@ -266,7 +266,7 @@ def test_a_refused_batch_is_given_up(connect, relay, monkeypatch, caplog, status
     assert (len(relay.asked("/v1/events")) == 1) == (status == 422)
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("status", [401, 404, 429, 500, 503])
 def test_an_outage_is_waited_out(connect, relay, monkeypatch, status):
     monkeypatch.setattr(sender, "REFUSAL_PATIENCE_SECONDS", 0)
     client = connect()
@@ -298,7 +298,7 @@ def test_a_full_queue_drops_counts_and_forgets(sqlite_server, connect, relay, ca
 
 
 def test_queues_and_batches_are_bounded_in_bytes(connect, relay, monkeypatch):
-    monkeypatch.setattr(queues, "MAX_QUEUED_BYTES", 1_000_000)
+    monkeypatch.setattr(spool, "MAX_QUEUED_BYTES", 1_000_000)
     client = connect()
     relay.answer("/v1/events", 503)
     for _ in range(15):
@@ -312,7 +312,7 @@ def test_queues_and_batches_are_bounded_in_bytes(connect, relay, monkeypatch):
 
 def test_closing_waits_for_a_slow_server_and_not_for_an_absent_one(connect, relay, monkeypatch):
     monkeypatch.setattr(sender, "FLUSH_PATIENCE_SECONDS", 1)
-    monkeypatch.setattr(queues, "MAX_BATCH_RECORDS", 1)
+    monkeypatch.setattr(sender, "MAX_BATCH_RECORDS", 1)
     receipt = 200, {}, b'{"accepted": 1, "rejected": []}'
     relay.faults["/v1/events"] = lambda request: time.sleep(0.1) or receipt
     with connect() as client:
@@ -324,7 +324,10 @@ def test_closing_waits_for_a_slow_server_and_not_for_an_absent_one(connect, rela
     relay.answer("/v1/events", 503)
     with connect() as client:
         client.track("u")
-    assert client.dropped.events == 1
+    assert client.dropped.events == 0
+    relay.faults.clear()
+    assert connect().flush(20)
+    assert len(relay.received("events")) == 14
 
 
 def test_after_closing_it_still_answers(sqlite_server, connect, relay, caplog):

@@ -1,0 +1,183 @@
+"""The records of one kind that this process answers for: its own, and those that it adopted.
+
+Any thread may add, and one thread sends.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from assign.sdk.notices import Notices
+from assign.sdk.records import Kind
+from assign.sdk.segments import Segment
+from assign.sdk.spool_folder import SpoolFile, SpoolFolder
+
+MAX_BATCH_RECORDS = 2_000
+MAX_QUEUED_BYTES = 256 << 20
+MAX_MEMORY_BYTES = 32 << 20
+# Small, since a worker may live for five tasks. They grow with a backlog, to save descriptors.
+MIN_SEGMENT_BYTES = 16 << 10
+MAX_SEGMENT_BYTES = 8 << 20
+MAX_ADOPTED = 16
+# How long a file is kept that the server goes on refusing, or that is for another store.
+KEEP_SECONDS = 7 * 86_400
+
+IN_MEMORY = "Exposures and events are kept in memory, and lost if this process is killed: %s"
+
+
+class Spool:
+    def __init__(
+        self, kind: Kind, folder: SpoolFolder, limit: int, wake: threading.Event, notices: Notices
+    ) -> None:
+        self.kind = kind
+        self.segments: list[Segment] = []
+        self.is_closed = False
+        # While no thread sends, no file stays locked, so that other processes can send it.
+        self.is_attended = False
+        self._folder = folder
+        self._limit = limit
+        self._worth_sending = min(MAX_BATCH_RECORDS, limit // 2)
+        self._wake = wake
+        self._notices = notices
+        self._waiting = 0
+        self._newest: Segment | None = None
+        self._last_left: tuple[Path, str | None] | None = None
+        # Re-entrant, so that a signal handler can track or close.
+        self.lock = threading.RLock()
+
+    def add(self, line: bytes, store_id: str | None) -> bool:
+        """False where there is no room."""
+        self.lock.acquire()  # `with` takes twice as long.
+        try:
+            waiting, segment = self._waiting, self._newest
+            if waiting >= self._limit:
+                return False
+            try:
+                if segment is None or segment.store_id != store_id:
+                    raise ValueError
+                segment.content.write(line)
+            except ValueError:  # A mapping that is full says so too.
+                return self._add_to_another(line, store_id)
+            self._waiting += 1
+        finally:
+            self.lock.release()
+        if waiting == self._worth_sending:
+            self._wake.set()
+        return True
+
+    def _add_to_another(self, line: bytes, store_id: str | None) -> bool:
+        if self.is_closed:
+            return False
+        segment = self._reopen(len(line), store_id) or self._create(len(line), store_id)
+        if segment is None:
+            return False
+        segment.content.write(line)
+        if segment.path and not self.is_attended:
+            self._last_left = segment.path, store_id
+            segment.close()
+            return True
+        if self._newest:
+            self._newest.page_out()
+        self.segments.append(segment)
+        self._newest = segment
+        self._waiting += 1
+        return True
+
+    def _reopen(self, length: int, store_id: str | None) -> Segment | None:
+        if self.is_attended or not self._last_left or self._last_left[1] != store_id:
+            return None
+        segment = Segment.adopt(*self._last_left)
+        if segment and segment.end + length > len(segment.content):
+            segment.close()
+            return None
+        return segment
+
+    def _create(self, length: int, store_id: str | None) -> Segment | None:
+        own = [segment for segment in self.segments if not segment.is_adopted]
+        backlog = sum(segment.end - segment.start for segment in own)
+        if backlog >= MAX_QUEUED_BYTES:
+            return None
+        size = min(backlog, MAX_SEGMENT_BYTES, MAX_QUEUED_BYTES - backlog)
+        size = max(size, MIN_SEGMENT_BYTES, length)
+        try:
+            return Segment.create(self._folder.reserve(self.kind, store_id, size), size, store_id)
+        except OSError as error:
+            self._notices.warn("memory", IN_MEMORY, error)
+        if sum(len(segment.content) for segment in own if not segment.path) >= MAX_MEMORY_BYTES:
+            return None
+        return Segment.in_memory(size, store_id)
+
+    @property
+    def is_filling(self) -> bool:
+        return self._waiting > self._worth_sending
+
+    def ends(self) -> dict[Segment, int]:
+        """Where each segment that has records waiting ends by now."""
+        with self.lock:
+            return {each: each.end for each in self.segments if each.start < each.end}
+
+    def settle(self, segment: Segment, count: int) -> None:
+        with self.lock:
+            segment.settle()
+            if not segment.is_adopted:
+                self._waiting -= count
+            for each in self.segments.copy():
+                if each.start >= each.end and each is not self._newest:
+                    self.segments.remove(each)
+                    each.delete()
+
+    def put_last(self, segment: Segment) -> None:
+        """Lets later records pass a batch that the server keeps refusing."""
+        with self.lock:
+            self.segments.sort(key=lambda each: each is segment)
+            if segment is self._newest and len(self.segments) < MAX_ADOPTED:
+                self._newest = None
+
+    def adopt(self, files: list[SpoolFile], store_id: str) -> bool:
+        """Takes over files whose process has ended. True if there may be more to take."""
+        if (newest := self._newest) and newest.path and not newest.path.exists():
+            with self.lock:
+                self._newest = None  # A cleaner removed it, so it would not outlive this process.
+        for file in files:
+            is_old = time.time() - file.changed_at > KEEP_SECONDS
+            if file.kind != self.kind or not (file.store_id in (None, store_id) or is_old):
+                continue
+            if not file.size:  # Its maker may be about to lock it.
+                with suppress(OSError):
+                    if is_old:
+                        file.path.unlink()
+                continue
+            with self.lock:
+                if not self.is_attended:
+                    break
+                if sum(segment.is_adopted for segment in self.segments) >= MAX_ADOPTED:
+                    return True
+                if segment := Segment.adopt(file.path, file.store_id):
+                    if segment.start < segment.end:
+                        self.segments.append(segment)
+                    else:
+                        segment.delete()
+        return False
+
+    def leave(self) -> tuple[int, list[bytes]]:
+        """Gives up every segment. Returns how many records stay on disk, and those that do not."""
+        kept, lost = 0, []
+        with self.lock:
+            segments, self.segments, self._newest, self._waiting = self.segments, [], None, 0
+            self.is_attended = False
+            for segment in segments:
+                waiting = segment.waiting()
+                if waiting and segment.path and segment.path.exists():
+                    kept += len(waiting)
+                    segment.close()
+                else:
+                    lost += waiting
+                    segment.delete()
+        return kept, lost
+
+    def disown(self) -> None:
+        """In a forked child, where the segments are the parent's and the lock may be held."""
+        for segment in self.segments:
+            with suppress(OSError):
+                segment.close()
