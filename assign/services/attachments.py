@@ -16,7 +16,7 @@ from assign.services import catalog
 from assign.services.catalog import RecordT, Unreadable
 from assign.services.records import Experiment, Holdout, HoldoutShare, Layer, LayerShare
 from assign.services.transaction import config_transaction
-from assign.store.audit import streams
+from assign.store import history
 from assign.store.database import Connection, Database
 
 _OVER = ("stopped", "archived")
@@ -142,7 +142,7 @@ def _share_of_unreadable_layer(experiment: Experiment) -> LayerShare:
 def _served_before(connection: Connection, experiment: Experiment, salt: str) -> list[Ranges]:
     """The layer's buckets that each running revision of this phase had, newest first."""
     served = []
-    for *_, document in streams.revisions(connection, [experiment.key]).get(experiment.key, []):
+    for *_, document in history.revisions(connection, [experiment.key]):
         past = catalog.parse(Experiment, experiment.key, document)
         if isinstance(past, Unreadable) or (past.status, past.phase) != (
             "running",
