@@ -21,6 +21,8 @@ _OTHER_SEPARATOR = re.compile(r"[;\t]")
 _SCALAR = re.compile(
     r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,6})\.[1-9]([0-9]{0,6}[1-9])?"
 )
+# As pages write it: 23 Dec 2026, 09:08.
+_SHOWN_TIME = re.compile(r"(\d\d?\s+[A-Z]{3}\s+\d{4})(?:,?\s+(.+))?")
 _MAX_INLINE_JSON = 60
 
 
@@ -54,7 +56,10 @@ def _read_whole(text: str) -> int:
 def _read_time(text: str) -> str:
     """A time with no zone is in UTC, as every field's label says."""
     try:
-        moment = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
+        text = text.strip().upper().removesuffix("UTC").strip()
+        if shown := _SHOWN_TIME.fullmatch(text):
+            text = f"{datetime.strptime(shown[1], '%d %b %Y').date()} {shown[2] or '00:00'}"  # noqa: DTZ007
+        moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat()
     except (ValueError, OverflowError):
         raise Invalid("must be a time, such as 2026-03-01 09:30") from None

@@ -25,7 +25,7 @@ from assign.services.fields import Model, Prose, Time, UserId
 from assign.services.records import Experiment
 from assign.services.transaction import Transaction, config_transaction
 from assign.services.worker import Worker
-from assign.store import config, erasures, history, sqlite_files, user_data
+from assign.store import config, erasures, history, receipts, sqlite_files, user_data
 from assign.store.audit import draws, reservoirs
 from assign.store.database import Connection, Database
 
@@ -185,6 +185,7 @@ def _erase_records(
     sampled = _erase_from_samples(database, user_id)
     drawn, changed_draws = _erase_from_draws(database, user_id, erasure["id"])
     with database.write() as connection:
+        receipts.remove_answers(connection)  # They are encrypted, and may list overrides.
         user_data.redact_other_prose(connection, user_id)
         names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}
     return Removed(

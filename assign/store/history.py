@@ -105,7 +105,10 @@ def revisions(connection: Connection, keys: Collection[str]) -> Iterator[Revisio
 
 
 def document_at(connection: Connection, kind: str, key: str, time: datetime) -> Document | None:
-    query = select(changes.c.after).filter_by(kind=kind, key=key).where(changes.c.time <= time)
+    own = (changes.c.kind == kind) & (changes.c.key == key)
+    # By id from there on, as a row that a fast clock dated later can still come before.
+    last = connection.scalar(select(func.max(changes.c.id)).where(own, changes.c.time <= time))
+    query = select(changes.c.after).where(own, changes.c.id <= (last or 0))
     later: list[Document] = []
     with connection.scalars(query.order_by(changes.c.id.desc())) as documents:
         for document in documents:

@@ -20,21 +20,16 @@ from assign.store.history import changes
 from assign.store.retention import pruned_users
 from assign.store.reviews.reviews import reviews
 from assign.store.reviews.verdicts import review_verdicts
+from assign.store.schema import metadata
 
 _REVIEW_PROSE = reviews.c.title, reviews.c.instructions, review_verdicts.c.note
 
 
 def possible_ids(connection: Connection) -> Iterator[str]:
     """Every text that may be a user's id, with repeats: what a pseudonym can be tested against."""
-    for table in (
-        exposures,
-        health.mismatched_users,
-        health.examples,
-        refusals,
-        entries,
-        draw_events,
-    ):
-        yield from connection.scalars(select(table.c.user_id))
+    for table in metadata.tables.values():
+        if "user_id" in table.c:
+            yield from filter(None, connection.scalars(select(table.c.user_id)))
     for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
         for prose in connection.scalars(select(column)):
             yield from (word.strip(".,:;!?\"'()<>[]#") for word in prose.split())

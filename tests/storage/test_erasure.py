@@ -151,7 +151,7 @@ def test_a_short_id_is_not_blacked_out_of_unrelated_prose(store):
     erased = erase(store, 50)
     assert erased.experiments == ["checkout", "listed"]
     decide = store.worker.config.current.snapshot.decide
-    assert [bool(decide("listed", "u", {"user_id": n}, 0).group) for n in (49, 50)] == [True, False]
+    assert [bool(decide("listed", str(n), {}, 0).group) for n in (49, 50)] == [True, False]
     reasons = {change.reason for change in read_history(store.database, HistoryQuery()).changes}
     assert reasons == {"", "Ramp to 50 percent", "For ██ and 500", "A user was erased"}
     assert store.worker.config.current.experiments["ramped"].targeting == targeting
