@@ -7,8 +7,8 @@ digest gets a fresh preview and saves nothing, so nobody saves what they have no
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from assign.services import experiments, history, previews
-from assign.services.audit.health import summarise_health
+from assign.services import experiments, history, previews, revisions
+from assign.services.audiences import estimate_audience
 from assign.services.experiment_settings import ExperimentChange, Restart
 from assign.services.previews import Preview, PreviewRequest
 from assign.services.records import Experiment
@@ -37,7 +37,7 @@ class Proposal:
     def digest(self) -> str:
         # Words for the record are typed after the preview, and change nobody's group.
         change = self.request.model_dump(exclude_unset=True, exclude={"conclusion"})
-        return digest([self.before.revision, change])
+        return digest([self.before.revision, self.after.phase, change])
 
     @property
     def colours(self) -> dict[str, str]:
@@ -55,10 +55,12 @@ class Proposal:
         ]
 
     def bars(self) -> dict[str, Bars]:
-        stays_paused = self.before.status == self.after.status == "paused"
-        drawn = {}
-        for name, side in (("Before", self.before), ("After", self.after)):
-            traffic, groups = buckets.served(side, stays_paused or side.status == "running")
+        drawn, groups_shown = {}, self.preview.groups
+        for name, side, is_live in (
+            ("Before", self.before, any(group.percent_before for group in groups_shown)),
+            ("After", self.after, any(group.percent_after for group in groups_shown)),
+        ):
+            traffic, groups = buckets.served(side, is_live)
             drawn[name] = Bars(
                 buckets.percent_of(traffic),
                 buckets.segments(traffic, "accent", "Gets a group"),
@@ -68,12 +70,10 @@ class Proposal:
 
     def audience(self) -> float:
         """An estimate of the users who match the targeting, from those exposed; 0 if unknown."""
-        percent = self.preview.percent_leaving + self.preview.percent_moving
-        percent += self.preview.percent_staying
-        if self.before.status not in ("running", "paused") or not percent:
-            return 0
-        health = summarise_health(current.worker(), [self.before])[self.before.key]
-        return 100 * sum(health.users.values()) / percent
+        return estimate_audience(current.worker(), self.before)
+
+    def is_displaced(self) -> bool:
+        return revisions.is_displaced(self.before, self.after)
 
     def save(self, form: Form, revision: int) -> None:
         """`revision` is the one that the view worked the change out from."""
@@ -82,7 +82,12 @@ class Proposal:
         if self.request.restart:
             experiments.restart_experiment(database, actor, key, Restart(**basis))
         else:
-            change = ExperimentChange(**self.request.given(), **basis, confirm_moves=True)
+            change = ExperimentChange(
+                **self.request.given(),
+                **basis,
+                confirm_moves=True,
+                free_layer=self.request.free_layer,
+            )
             experiments.change_experiment(database, actor, key, change)
 
 

@@ -1,6 +1,5 @@
 """Where an experiment stands, in a word."""
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from assign.services.audit.health import Health, HealthSummary
@@ -14,14 +13,7 @@ class Verdict(NamedTuple):
 
 
 def state(experiment: Experiment) -> str:
-    """Its status, except that one which runs outside its schedule is `scheduled` or `ended`."""
-    if experiment.status == "running":
-        now = datetime.now(UTC)
-        if experiment.start_at and now < experiment.start_at:
-            return "scheduled"
-        if experiment.end_at and now >= experiment.end_at:
-            return "ended"
-    return experiment.status
+    return experiment.state
 
 
 def health_verdict(health: Health | HealthSummary) -> Verdict:

@@ -1,6 +1,6 @@
 """Whom a change of definition affects, worked out exactly from the buckets.
 
-Shares are of the users who match the targeting. Schedules and overrides are left aside.
+Shares are of the users who match the targeting. Overrides are left aside.
 """
 
 import math
@@ -10,7 +10,9 @@ from fractions import Fraction
 from assign.engine import ranges
 from assign.engine.definition import Definition, HashDefinition
 from assign.engine.hashing import BUCKETS
+from assign.engine.meanings import Meaning, meanings_of
 from assign.engine.ranges import Ranges
+from assign.engine.times import parse_time
 
 # The users who meet several conditions, each a set of results of one hash. A hash is known by its
 # function, its seed or salt, and how many results it has.
@@ -30,11 +32,12 @@ class Impact:
     groups_after: dict[str, Fraction]
 
 
-def impact(before: Definition, after: Definition) -> Impact:
+def impact(before: Definition, after: Definition, at: float) -> Impact:
+    """`at` is the time at which the two are compared, in seconds since the Unix epoch."""
     # While it stays paused nobody is served, so what matters is who differs once it resumes.
     resumed = before["status"] == after["status"] == "paused"
-    was_in, old = _served(before, resumed)
-    is_in, new = _served(after, resumed)
+    was_in, old = _served(before, resumed, at)
+    is_in, new = _served(after, resumed, at)
     in_both = _share(was_in, is_in)
     stay = sum((_share(old[key], new[key]) for key in old.keys() & new.keys()), Fraction(0))
     return Impact(
@@ -47,6 +50,11 @@ def impact(before: Definition, after: Definition) -> Impact:
     )
 
 
+def enrolled_share(definition: Definition) -> float:
+    """The share of users who are in the experiment while it runs."""
+    return float(_share(_enrolled(definition)[0]))
+
+
 def enrolled_shares(definition: Definition) -> dict[str, Fraction] | None:
     """Each group's share of the users who are in the experiment while it runs, if any are."""
     enrolled, groups = _enrolled(definition)
@@ -54,21 +62,31 @@ def enrolled_shares(definition: Definition) -> dict[str, Fraction] | None:
     return {key: _share(users) / total for key, users in groups.items()} if total else None
 
 
-def _served(definition: Definition, resumed: bool) -> tuple[_Users, dict[str, _Users]]:
+def _served(definition: Definition, resumed: bool, at: float) -> tuple[_Users, dict[str, _Users]]:
     """The users who get any group, and those who get each."""
     if definition["status"] == "stopped" and definition["winner"] is not None:
-        return [{}], {definition["winner"]: [{}]}
+        has_audience = Meaning.WINNER_AUDIENCE in meanings_of(definition)
+        users = [_not_held_out(definition) if has_audience else {}]
+        return users, {definition["winner"]: users}
     if definition["status"] != "running" and not resumed:
+        return [], {}
+    start, end = definition["start_at"], definition["end_at"]
+    if (start and at < parse_time(start).timestamp()) or (
+        end and at >= parse_time(end).timestamp()
+    ):
         return [], {}
     return _enrolled(definition)
 
 
+def _not_held_out(definition: Definition) -> _Region:
+    holdout = definition["holdout"]
+    return {("low", holdout["salt"], BUCKETS): [(holdout["buckets"], BUCKETS)]} if holdout else {}
+
+
 def _enrolled(definition: Definition) -> tuple[_Users, dict[str, _Users]]:
-    salt, layer, holdout = definition["salt"], definition["layer"], definition["holdout"]
+    salt, layer = definition["salt"], definition["layer"]
     origin, group_hash = definition.get("origin"), ("high", definition["salt"], BUCKETS)
-    admitted: _Region = {}
-    if holdout:
-        admitted["low", holdout["salt"], BUCKETS] = [(holdout["buckets"], BUCKETS)]
+    admitted = _not_held_out(definition)
     for gate in origin["gates"] if origin else ():
         admitted = _both(admitted, {_known_as(gate["hash"]): gate["slots"]})
     if origin and (split := origin["split"]):

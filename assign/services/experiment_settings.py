@@ -25,6 +25,7 @@ from assign.services.json_input import check_json
 from assign.services.sampler_settings import SamplerSettings, default_samplers
 
 Status = Literal["draft", "running", "paused", "stopped", "archived"]
+State = Literal[Status, "scheduled", "ended"]
 WinnerFor = Literal["audience", "everyone"]
 
 
@@ -140,7 +141,9 @@ class ProposedChange(ExperimentSettings):
     groups: Groups = Field(default_factory=list)
     revision: Count | None = None
     confirm_moves: Flag = False
-    """Must be true for a change that moves users between groups."""
+    """Must be true for a change that moves users between groups, or resumes on other users."""
+    free_layer: Flag = False
+    """For a stopped experiment: gives its buckets back to its layer, until it runs again."""
     reason: Prose = ""
     """Why, for the history."""
 

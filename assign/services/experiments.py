@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from assign.errors import Invalid
 from assign.services import catalog, revisions
 from assign.services.attachments import attached, reattached
 from assign.services.experiment_settings import (
@@ -46,6 +47,11 @@ def changed(
 ) -> Experiment:
     """The record that a change leads to. A preview shows the very one that saving stores."""
     after = revisions.revised(before, change.given(), now)
+    if change.free_layer and after.status not in ("stopped", "archived"):
+        raise Invalid("can be set only on a stopped experiment", field="free_layer")
+    if change.free_layer and after.layer_share:
+        freed = after.layer_share.model_copy(update={"ranges": []})
+        after = after.model_copy(update={"layer_share": freed})
     return reattached(connection, before, after, now)
 
 

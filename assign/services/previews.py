@@ -6,7 +6,7 @@ from assign.engine.impact import impact
 from assign.services import catalog, revisions
 from assign.services.experiment_settings import ProposedChange
 from assign.services.experiments import changed
-from assign.services.fields import Flag, Model
+from assign.services.fields import Flag, Model, Time
 from assign.services.records import Experiment
 from assign.store.database import Database
 
@@ -36,7 +36,11 @@ class Preview(Model):
     groups: list[GroupShare]
     needs_confirmation: bool
     not_counted: list[str]
-    """Changed settings whose effect depends on who the users are, or on the time."""
+    """Changed settings whose effect depends on who the users are, or on a later time."""
+    as_of: Time | None
+    """The start time, if the figures are for then because nobody is served before it."""
+    reaches_untargeted: bool
+    """Whether users who do not match the targeting get a group afterwards. No figure has them."""
 
 
 def propose(database: Database, key: str, request: PreviewRequest) -> tuple[Experiment, Experiment]:
@@ -49,7 +53,13 @@ def propose(database: Database, key: str, request: PreviewRequest) -> tuple[Expe
 
 
 def compare(before: Experiment, after: Experiment) -> Preview:
-    effect = impact(before.definition(), after.definition())
+    waits = after.state == "scheduled" and before.state != "running" and not before.serves_winner
+    as_of = after.start_at if waits else None
+    at = as_of or datetime.now(UTC)
+    effect = impact(before.definition(), after.definition(), at.timestamp())
+    changes = {name for name in _NOT_COUNTED if getattr(before, name) != getattr(after, name)}
+    if _reaches_untargeted(before) != _reaches_untargeted(after):
+        changes.add("targeting")
     return Preview(
         percent_entering=float(100 * effect.enter),
         percent_leaving=float(100 * effect.leave),
@@ -64,5 +74,12 @@ def compare(before: Experiment, after: Experiment) -> Preview:
             for key in before.weights | after.weights
         ],
         needs_confirmation=revisions.needs_confirmation(before, after),
-        not_counted=[f for f in _NOT_COUNTED if getattr(before, f) != getattr(after, f)],
+        not_counted=[name for name in _NOT_COUNTED if name in changes],
+        as_of=as_of,
+        reaches_untargeted=_reaches_untargeted(after),
     )
+
+
+def _reaches_untargeted(experiment: Experiment) -> bool:
+    is_for_everyone = experiment.serves_winner and experiment.winner_for != "audience"
+    return is_for_everyone and bool(experiment.targeting)

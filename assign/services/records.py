@@ -1,6 +1,7 @@
 """The config as it is stored, exported and shown to staff."""
 
 from abc import abstractmethod
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, computed_field
@@ -15,7 +16,7 @@ from assign.engine.sealed_ids import is_sealed
 from assign.engine.targeting import DATE_TESTS, leaves, operands
 from assign.engine.times import format_time
 from assign.errors import Invalid
-from assign.services.experiment_settings import CommonSettings, is_none
+from assign.services.experiment_settings import CommonSettings, State, is_none
 from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
 from assign.services.origins import SYSTEM_NAMES, Origin
 from assign.services.sampler_settings import Sampler
@@ -118,6 +119,22 @@ class Experiment(CommonSettings, Record):
     def phase(self) -> int:
         return self.phases[-1].number
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> State:
+        """Its status, except that one which runs outside its schedule is `scheduled` or `ended`."""
+        if self.status == "running":
+            now = datetime.now(UTC)
+            if self.start_at and now < self.start_at:
+                return "scheduled"
+            if self.end_at and now >= self.end_at:
+                return "ended"
+        return self.status
+
+    @property
+    def serves_winner(self) -> bool:
+        return self.status == "stopped" and self.winner is not None
+
     @property
     def allocation(self) -> Allocation:
         return self.phases[-1].allocation
@@ -148,7 +165,7 @@ class Experiment(CommonSettings, Record):
 
     def meanings_in_use(self) -> Meanings:
         """What a client must know to decide it as it stands. An idle one needs nothing."""
-        has_audience = self.status == "stopped" and self.winner and self.winner_for == "audience"
+        has_audience = self.serves_winner and self.winner_for == "audience"
         if self.status != "running" and not has_audience:
             return frozenset()
         tests = list(leaves(self.targeting))

@@ -86,16 +86,28 @@ def restarted(current: Experiment, now: datetime) -> Experiment:
 
 
 def needs_confirmation(before: Experiment, after: Experiment) -> bool:
-    """Whether users who may have seen one group would get another."""
+    """Whether users who may have seen one group would get another, or make way for other users."""
     reshuffles = (after.salt, after.origin) != (before.salt, before.origin)
     moves = reshuffles or moved_buckets(before.allocation, after.allocation) > 0
-    return before.status != "draft" and moves
+    return before.status != "draft" and (moves or is_displaced(before, after))
+
+
+def is_displaced(before: Experiment, after: Experiment) -> bool:
+    """Whether it resumes in a new phase because others took its buckets in its layer."""
+    is_reallocated = after.phase > before.phase and after.phases[-1].cause == "reallocated"
+    return (
+        bool(after.layer)
+        and is_reallocated
+        and not moved_buckets(before.allocation, after.allocation)
+    )
 
 
 def require_confirmation(before: Experiment, after: Experiment, confirmed: bool) -> None:
     if confirmed or not needs_confirmation(before, after):
         return
-    if (after.salt, after.origin) == (before.salt, before.origin):
+    if is_displaced(before, after):
+        effect = f"serve {before.key!r} to other users, as it no longer has its layer's buckets,"
+    elif (after.salt, after.origin) == (before.salt, before.origin):
         percent = 100 * moved_buckets(before.allocation, after.allocation) / BUCKETS
         effect = f"move {percent:g}% of the users of {before.key!r} to another group"
     else:

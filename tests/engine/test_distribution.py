@@ -97,7 +97,7 @@ def fates(before, after):
 
 
 def predicted(before, after):
-    effect = impact(before, after)
+    effect = impact(before, after, at=0)
     shares = {name: getattr(effect, name) for name in ("enter", "leave", "move", "stay")}
     shares["outside"] = 1 - sum(shares.values())
     return {name: float(share) for name, share in shares.items() if share}

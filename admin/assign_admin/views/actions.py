@@ -93,10 +93,18 @@ def restart(key: str) -> Answer:
 def stop(key: str) -> Answer:
     def read(form: Form) -> dict[str, Any]:
         winner, conclusion = form.get("winner", optional(LINE)), form.get("conclusion", PROSE)
-        return {"status": "stopped", "winner": winner, "conclusion": conclusion}
+        return {
+            "status": "stopped",
+            "winner": winner,
+            "winner_for": form["winner_for"] or None,
+            "conclusion": conclusion,
+            "free_layer": bool(form["free_layer"]),
+        }
 
     experiment, first = current.experiment(key), RevisionForm()
     first.put("winner", experiment.winner, optional(LINE))
+    audience = experiment.winner_for or ("everyone" if experiment.winner else "audience")
+    first.put("winner_for", audience, LINE)
     first.put("conclusion", experiment.conclusion, PROSE)
     return _act(experiment, "stop", first, read, "It is stopped, and the decision is recorded.")
 

@@ -11,7 +11,8 @@ from assign_admin.paging import Paged
 from assign_admin.routing import Answer, Pages
 
 PAGE_SIZE = 20
-_ORDER = {"running": 0, "paused": 1, "draft": 2, "stopped": 3, "archived": 4}
+_ORDER = ("running", "ended", "scheduled", "paused", "draft", "stopped", "archived")
+_LISTED_IF_ANY = ("ended", "scheduled")
 _EXAMPLE = {
     "key": "checkout",
     "groups": [{"key": "control", "weight": 50}, {"key": "treatment", "weight": 50}],
@@ -24,14 +25,14 @@ page = Pages()
 def index() -> Answer:
     form = Form.submitted()
     found = search(form["q"])
-    counts = Counter[str](experiment.status for experiment in found)
-    wanted = {form["status"]} if form["status"] in _ORDER else _ORDER.keys() - {"archived"}
-    paged = Paged([experiment for experiment in found if experiment.status in wanted], PAGE_SIZE)
+    counts = Counter[str](experiment.state for experiment in found)
+    wanted = {form["status"]} if form["status"] in _ORDER else set(_ORDER) - {"archived"}
+    paged = Paged([experiment for experiment in found if experiment.state in wanted], PAGE_SIZE)
     return form.render(
         "experiments/list.html",
         paged=paged,
         unreadable=current.unreadable(Experiment),
-        counts={status: counts[status] for status in _ORDER},
+        counts={s: counts[s] for s in _ORDER if counts[s] or s not in _LISTED_IF_ANY},
         health=summarise_health(current.worker(), paged.shown),
         example=None
         if current.config().snapshot.definitions
@@ -49,5 +50,5 @@ def search(query: str) -> list[Experiment]:
             pairs = [pair for pair in pairs if word in pair[1]]
         found = [experiment for experiment, _ in pairs]
     found.sort(key=lambda experiment: experiment.updated_at, reverse=True)
-    found.sort(key=lambda experiment: _ORDER[experiment.status])
+    found.sort(key=lambda experiment: _ORDER.index(experiment.state))
     return found

@@ -1,7 +1,13 @@
 from assign.api.endpoints import Call, Router
 from assign.services import experiments, previews
 from assign.services.catalog import Unreadable, list_unreadable
-from assign.services.experiment_settings import ExperimentChange, NewExperiment, Restart, Status
+from assign.services.experiment_settings import (
+    ExperimentChange,
+    NewExperiment,
+    Restart,
+    State,
+    Status,
+)
 from assign.services.explanations import Explanation, explain_decision
 from assign.services.fields import Model, Time, UserId
 from assign.services.json_input import read_attributes
@@ -14,6 +20,7 @@ route = Router("Experiments")
 
 class ExperimentFilter(Model):
     status: Status | None = None
+    state: State | None = None
 
 
 class ExperimentList(Model):
@@ -32,7 +39,9 @@ class ExplainQuery(Model):
 @route("GET /v1/experiments", Permission.READ)
 def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     """Every experiment, by key."""
-    found = experiments.list_experiments(call.database)
+    found = [
+        e for e in experiments.list_experiments(call.database) if query.state in (None, e.state)
+    ]
     return ExperimentList(
         experiments=[e for e in found if query.status in (None, e.status)],
         unreadable=list_unreadable(call.database, Experiment),

@@ -29,7 +29,7 @@ def list_() -> None:
         split = shares(experiment.weights).items()
         groups = ", ".join(f"{key} {float(100 * share):.4g}%" for key, share in split)
         traffic, phase = f"{experiment.traffic:g}%", str(experiment.phase)
-        rows.append([experiment.key, experiment.status, traffic, phase, groups])
+        rows.append([experiment.key, experiment.state, traffic, phase, groups])
     for record in list_unreadable(database, Experiment):
         rows.append([record.key, "unreadable", "", "", record.problem])
     print_table(["key", "status", "traffic", "phase", "groups"], sorted(rows))
@@ -56,6 +56,7 @@ def create(key: str, **options: Any) -> None:
 @settings_options
 @click.option("--revision", type=int, help="Refuse if the experiment has changed since this one.")
 @click.option("--confirm-moves", is_flag=True, default=None, help="Allow users to change group.")
+@click.option("--free-layer", is_flag=True, default=None, help="On stopping, free its traffic.")
 @click.option("--dry-run", is_flag=True, help="Show who would be affected and save nothing.")
 def change(key: str, dry_run: bool, **options: Any) -> None:
     """Change the settings that are given, and keep the others."""
