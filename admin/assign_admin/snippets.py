@@ -5,12 +5,12 @@ import shlex
 
 from assign.services.records import Experiment
 from assign_admin import current
-from assign_admin.example_user import ExampleUser
+from assign_admin.example_user import example_user
 
 
-def snippets(experiment: Experiment, user: ExampleUser) -> dict[str, str]:
+def snippets(experiment: Experiment) -> dict[str, str]:
     """Running them records nothing, so trying one leaves the experiment's counts alone."""
-    url = current.server_url()
+    url, user = current.server_url(), example_user(experiment)
     question: dict[str, object] = {"experiment": experiment.key, "user_id": user.user_id}
     arguments = f"{_literal(experiment.key)}, {_literal(user.user_id)}"
     if user.attributes:

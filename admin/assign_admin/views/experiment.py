@@ -27,10 +27,9 @@ def overview(key: str) -> Answer:
 @page("GET /experiments/<key>/code", Permission.READ)
 def code(key: str) -> Answer:
     experiment = current.experiment(key)
-    user = example_user(experiment)
     return render_template(
         "experiments/code.html",
         experiment=experiment,
-        user=user,
-        snippets=snippets(experiment, user),
+        user=example_user(experiment),
+        snippets=snippets(experiment),
     )

@@ -14,8 +14,8 @@ from assign.services.explanations import explain_decision
 from assign.services.records import Experiment
 from assign.services.rehearsals import rehearse
 from assign.services.roles import Permission
-from assign_admin import cookies, current, states
-from assign_admin.field_codecs import ATTRIBUTE, TIME, USER_ID
+from assign_admin import cookies, current
+from assign_admin.field_codecs import ATTRIBUTE, PROSE, TIME, USER_ID
 from assign_admin.forms import Form, digest
 from assign_admin.paging import Paged
 from assign_admin.routing import Answer, Pages
@@ -65,7 +65,8 @@ def _handle(override: Override) -> str:
 
 
 def _save(experiment: Experiment, overrides: list[Override]) -> None:
-    change = ExperimentChange(revision=experiment.revision, overrides=overrides)
+    reason = Form.submitted().get("reason", PROSE)
+    change = ExperimentChange(revision=experiment.revision, overrides=overrides, reason=reason)
     experiments.change_experiment(current.database(), current.actor(), experiment.key, change)
 
 
@@ -96,7 +97,7 @@ def _try(experiment: Experiment, trial: Form, names: list[str]) -> dict[str, Any
     if trial.errors:
         return {}
     now = explain_decision(current.database(), experiment.key, user_id, attributes)
-    if states.state(experiment) == "running":
+    if experiment.state == "running":
         return {"decision": now, "steps": now.steps}
     decision, steps = rehearse(experiment, user_id, attributes)
     return {"decision": decision, "steps": steps, "now": now}
