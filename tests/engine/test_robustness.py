@@ -18,6 +18,8 @@ json_values = st.recursive(
 def operand(op):
     if op.endswith("exists"):
         return None
+    if op in ("before", "after"):
+        return "2026-03-01"
     return ["1"] if op.endswith("in") else "1"
 
 
