@@ -15,6 +15,8 @@ _WORDS = {
     "not_in": "is not one of",
     **{op: f"number {sign}" for op, sign in _SIGNS.items()},
     **{f"version_{op}": f"version {sign}" for op, sign in _SIGNS.items()},
+    "before": "date is before",
+    "after": "date is after",
     "exists": "is set",
     "not_exists": "is not set",
 }

@@ -20,6 +20,8 @@ class Meaning(StrEnum):
     """The operators `before` and `after`."""
     ERASED_IDS = "erased_ids"
     """A sealed id in an override or a condition stands for the id that it was made from."""
+    GROWTHBOOK_JS = "growthbook_js"
+    """The imported operators that convert types as JavaScript does."""
     LIST_CONTAINS = "list_contains"
     """`contains` looks among the items of a list."""
     NESTED_ATTRIBUTES = "nested_attributes"

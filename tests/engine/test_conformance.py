@@ -10,6 +10,7 @@ from assign.engine.hashing import buckets, fingerprint
 from assign.engine.imported.hashes import FUNCTIONS, compile_hash
 from assign.engine.imported.operators import IMPORTED_OPERATORS, operator_name, parse_operator
 from assign.engine.ranges import size
+from assign.engine.sealed_ids import seal
 from assign.engine.targeting import OPERATORS, compile_targeting
 from assign.engine.times import parse_time
 from assign.engine.user_ids import user_id_text
@@ -37,6 +38,11 @@ def test_hashing(case):
 @pytest.mark.parametrize("case", VECTORS["fingerprints"])
 def test_fingerprints(case):
     assert fingerprint(case["salt"]) == case["fingerprint"]
+
+
+@pytest.mark.parametrize("case", VECTORS["sealed_ids"])
+def test_sealed_ids(case):
+    assert seal(case["salt"], case["user_id"]) == case["sealed"]
 
 
 @pytest.mark.parametrize("case", VECTORS["user_ids"])
@@ -83,7 +89,9 @@ def test_decisions_and_their_explanations(case):
     explained, steps = explain(experiment, *question)
     assert explained is decision
     assert [step.name for step in steps if step.decided] == [steps[-1].name]
-    assert steps[-1].name == DECIDING_STEP.get(case["reason"], "status")
+    has_audience = "winner_audience" in experiment.definition["hash_scheme"]
+    last = DECIDING_STEP.get(case["reason"], "winner" if has_audience else "status")
+    assert steps[-1].name == last
 
 
 @pytest.mark.parametrize("case", VECTORS["imported_hashing"])

@@ -65,7 +65,9 @@ def test_every_operator_agrees_on_values_of_every_type(system):
         assert ours(experiment, users) == ORACLES[system](payload, users), payload
         tried |= {leaf["op"] for leaf in leaves(experiment.targeting)}
     tests = {op.replace(".not_", ".") for op in tried}
-    assert tests == {op for op in IMPORTED_OPERATORS if op.startswith(system) and ".not_" not in op}
+    # The conformance vectors hold the JavaScript SDK's answers for the `js_` operators.
+    own = {op for op in IMPORTED_OPERATORS if op.startswith(system) and "js_" not in op}
+    assert tests == {op for op in own if ".not_" not in op}
 
 
 @pytest.mark.parametrize(

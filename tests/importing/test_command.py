@@ -169,7 +169,7 @@ def test_bulk_gives_cells_the_types_of_the_conditions(cli, save, tmp_path, forma
     if format == "csv":
         rows = [row | {"tags": json.dumps(row["tags"])} for row in rows]
     table = write_rows(tmp_path / f"users.{format}", rows)
-    cli("import", "growthbook", save(payload))
+    cli("import", "growthbook", save(payload), "--sdk", "python-4")
 
     def groups(*options):
         output = cli("bulk", "flag", table, "--id", "user", *options).stdout_bytes

@@ -22,7 +22,9 @@ TRANSLATORS = {"growthbook": growthbook, "unleash": unleash}
 
 def translated(system, payload, **options):
     """The record of the payload's one flag, after a trip through the store's JSON."""
-    candidates = TRANSLATORS[system].candidates(payload, ImportOptions(**options))
+    candidates = TRANSLATORS[system].candidates(
+        payload, ImportOptions(**{"sdk": "python-4"} | options)
+    )
     ((_, translate),) = candidates
     translation = translate()
     experiment = revisions.first_imported(translation.settings, translation.origin, NOW)

@@ -1,12 +1,12 @@
 from collections import Counter
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
 import click
 
 from assign.cli.context import actor, open_database, reason_option
 from assign.services.importing import growthbook, unleash
 from assign.services.importing.importer import import_experiments
-from assign.services.importing.translation import Candidate, ImportOptions
+from assign.services.importing.translation import Candidate, GrowthBookSdk, ImportOptions
 from assign.services.json_input import read_json_file
 
 _file_argument = click.argument("file", type=click.File("rb"))
@@ -45,6 +45,11 @@ def command() -> None:
     is_flag=True,
     help="Hash emoji as the Python SDK did before 4.0, not as the JavaScript SDK does.",
 )
+@click.option(
+    "--sdk",
+    type=click.Choice(get_args(GrowthBookSdk)),
+    help="Which SDK served the file. It is asked for only where they read a condition differently.",
+)
 @reason_option
 def from_growthbook(
     file: BinaryIO,
@@ -52,10 +57,11 @@ def from_growthbook(
     id_attributes: tuple[str, ...],
     without_sticky_bucketing: bool,
     code_points: bool,
+    sdk: GrowthBookSdk | None,
     reason: str,
 ) -> None:
     """Import a GrowthBook SDK payload, as /api/features/CLIENT_KEY gives it."""
-    options = ImportOptions(id_attributes, code_points, without_sticky_bucketing)
+    options = ImportOptions(id_attributes, code_points, without_sticky_bucketing, sdk)
     _import(growthbook.candidates(read_json_file(file), options), reason, dry_run)
 
 

@@ -1,4 +1,7 @@
-"""GrowthBook's tests of one attribute. Types are strict there: 1, "1" and true all differ."""
+"""GrowthBook's tests of one attribute. Types are strict there: 1, "1" and true all differ.
+
+Those that begin `js_` convert types first, as its JavaScript SDK 1.x does.
+"""
 
 import operator
 import re
@@ -7,6 +10,7 @@ from functools import partial
 from typing import Any, TypeGuard
 
 from assign.engine.definition import Attributes
+from assign.engine.imported.javascript import to_boolean, to_number, to_string
 from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
@@ -145,6 +149,42 @@ def _matches(flags: int, wanted: object) -> Test:
     return lambda actual: isinstance(actual, str) and search(actual) is not None
 
 
+def _js_is(wanted: object) -> Test:
+    if isinstance(wanted, bool):
+        return lambda actual: actual is not None and to_boolean(actual) is wanted
+    if isinstance(wanted, str):
+        return lambda actual: to_string(actual) == wanted
+    if _is_number(wanted):
+        return lambda actual: to_number(actual) == to_number(wanted)
+    return _is(wanted)
+
+
+def _js_has(wanted: object) -> Test:
+    _has(wanted)  # which checks the value
+    matches = _js_is(wanted)
+    return lambda actual: isinstance(actual, _LISTS) and any(map(matches, map(as_scalar, actual)))
+
+
+def _js_ordered(compare: _Compare, wanted: object) -> Test:
+    as_texts, bound = _ordered(compare, wanted), to_number(wanted)
+
+    def holds(actual: object) -> bool:
+        if isinstance(wanted, str) and not (actual is None or isinstance(actual, int | float)):
+            return as_texts(to_string(actual))
+        return bool(compare(to_number(actual), bound))
+
+    return holds
+
+
+def _js_version(actual: object) -> str:
+    return to_string(actual) if _is_number(actual) or isinstance(actual, str) else "0"
+
+
+def _converting(convert: Callable[[object], str], test: str, wanted: object) -> Test:
+    holds = TESTS[test](wanted)
+    return lambda actual: holds(convert(actual))
+
+
 TESTS: dict[str, Callable[[Any], Test]] = {
     "is": _is,
     "in": partial(_in, _identity),
@@ -158,4 +198,9 @@ TESTS: dict[str, Callable[[Any], Test]] = {
         f"version_{name}": partial(_of_text, _version_text, compare, need="needs a string")
         for name, compare in _COMPARISONS.items()
     },
+    "js_is": _js_is,
+    "js_has": _js_has,
+    **{f"js_{name}": partial(_js_ordered, compare) for name, compare in _ORDER.items()},
+    **{f"js_{t}": partial(_converting, to_string, t) for t in ("matches", "matches_any_case")},
+    **{f"js_version_{n}": partial(_converting, _js_version, f"version_{n}") for n in _COMPARISONS},
 }

@@ -20,6 +20,7 @@ def native_likeness(condition: Condition) -> Condition:
     if condition["op"] not in IMPORTED_OPERATORS:
         return condition
     system, test, _ = parse_operator(condition["op"])
+    test = test.removeprefix("js_")
     if test in _MEMBERSHIP:
         return {"op": "in", "value": [item for item in _operands(condition) if item is not None]}
     is_numeric = system == "unleash" or not isinstance(condition["value"], str)
@@ -42,7 +43,7 @@ class CellTypes:
         strict = [each for each in imported if each["op"].startswith("growthbook.")]
         texts = {item for each in imported for item in _operands(each) if isinstance(item, str)}
         kinds = {type(item) for each in strict for item in _operands(each)}
-        tests = {parse_operator(each["op"])[1].split("_")[0] for each in strict}
+        tests = {parse_operator(each["op"])[1].removeprefix("js_").split("_")[0] for each in strict}
         return cls(
             texts=frozenset(texts),
             is_number=bool(kinds & {int, float}),

@@ -79,7 +79,7 @@ def _feature(
         weights, positions = _weighted_layout(rule.weights, count)
 
     groups = _groups(rule, weights)
-    condition = ConditionReader(saved_groups, id_attribute).read(rule.condition or {})
+    condition = ConditionReader(saved_groups, id_attribute, options.sdk).read(rule.condition or {})
     settings = {
         "key": key,
         "name": (rule.name or "")[:200],

@@ -3,7 +3,13 @@
 from typing import Any
 
 from assign.errors import Invalid
-from assign.services.importing.translation import Condition, attribute_test, joined
+from assign.services.importing.growthbook_sdks import (
+    converts_types,
+    disagreement,
+    served_test,
+    takes_absent_for_false,
+)
+from assign.services.importing.translation import Condition, GrowthBookSdk, attribute_test, joined
 
 # An operator's test, and whether the operator holds where the test does.
 _TESTS = {
@@ -33,7 +39,10 @@ _MAX_PARTS, _MAX_VALUES, _MAX_NESTED_GROUPS = 2_000, 200_000, 8
 class ConditionReader:
     """Reads the conditions of one feature. `holds=False` gives a condition's exact opposite."""
 
-    def __init__(self, saved_groups: dict[str, Any], id_attribute: str) -> None:
+    def __init__(
+        self, saved_groups: dict[str, Any], id_attribute: str, sdk: GrowthBookSdk | None = None
+    ) -> None:
+        self._sdk = sdk
         self._saved_groups = saved_groups
         self._id_attribute = id_attribute
         self._open_groups: list[str] = []
@@ -64,12 +73,16 @@ class ConditionReader:
     def _attribute(self, name: str, wanted: object, holds: bool) -> Condition:
         if isinstance(wanted, dict) and all(key.startswith("$") for key in wanted):
             return _every([self._operator(name, op, v, holds) for op, v in wanted.items()], holds)
-        return self._test(name, "is", wanted, holds)
+        return self._converting_test(name, "is", wanted, holds)
 
     def _operator(self, name: str, op: str, value: Any, holds: bool) -> Condition:
         if op in _TESTS:
             test, agrees = _TESTS[op]
-            return self._test(name, test, value, holds == agrees)
+            if op.startswith("$notRegex") and converts_types(self._sdk):
+                raise Invalid(f"the condition on {name!r}: the JavaScript SDK 1.x has no {op}")
+            is_strict = test in ("is", "in", "in_any_case")
+            translate = self._test if is_strict else self._converting_test
+            return translate(name, test, value, holds == agrees)
         match op, value:
             case "$not", _:
                 return self._attribute(name, value, not holds)
@@ -78,9 +91,19 @@ class ConditionReader:
             case "$inGroup" | "$notInGroup", str():
                 return self._test(name, "in", self._members(value), holds == (op == "$inGroup"))
             case "$elemMatch", {"$eq": item} if len(value) == 1:
-                return self._test(name, "has", item, holds)
+                condition = self._test(name, "has", item, holds)
+                if not item and self._sdk is None:
+                    raise disagreement(name, [item])
+                if not item and converts_types(self._sdk):
+                    raise Invalid(
+                        f"the condition on {name!r}: releases of the JavaScript SDK 1.x disagree "
+                        "on $elemMatch with 0, false or an empty string"
+                    )
+                return condition
             case "$all", [_, *_]:
-                return _every([self._test(name, "has", item, holds) for item in value], holds)
+                return _every(
+                    [self._converting_test(name, "has", item, holds) for item in value], holds
+                )
             case "$size", int():
                 return self._test(name, "size_eq", value, holds)
             case "$size", dict() if value and value.keys() <= _SIZE_TESTS.keys():
@@ -90,6 +113,16 @@ class ConditionReader:
                 ]
                 return _every(bounds, holds)
         raise Invalid(f"the condition on {name!r}: this use of {op} is not supported")
+
+    def _converting_test(self, name: str, test: str, value: object, holds: bool) -> Condition:
+        strict = self._test(name, test, value, holds)
+        if name == self._id_attribute and isinstance(value, str):  # Nothing to convert.
+            return strict
+        served = served_test(name, test, value, self._sdk)
+        tests = [attribute_test("growthbook", name, served, value, holds)]
+        if test == "is" and value is False and takes_absent_for_false(name, self._sdk):
+            tests.append(self._test(name, "is", None, holds))
+        return _some(tests, holds)
 
     def _test(self, name: str, test: str, value: object, holds: bool) -> Condition:
         items = value if isinstance(value, list) else [value]

@@ -4,7 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -18,6 +19,9 @@ from assign.services.fields import validate
 from assign.services.origins import MAX_VARIATIONS, Hash, Origin
 
 Condition = dict[str, Any]
+GrowthBookSdk = Literal[
+    "javascript-1", "javascript-1.3", "javascript-1.4", "javascript-2", "python-4"
+]
 
 
 class Foreign(BaseModel):
@@ -34,6 +38,8 @@ class ImportOptions:
     """Attributes, beside the system's own user id, whose value will be passed as the user id."""
     code_points: bool = False
     without_sticky_bucketing: bool = False
+    sdk: GrowthBookSdk | None = None
+    """Which kind served the file. Without it, a flag that they read differently is refused."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,16 @@ def translation(
         for (start, width), owned in zip(positions, allocate(new.weights).values(), strict=True)
     ]
     origin = origin | {"split": origin["split"] | {"variations": variations}}
-    text = json.dumps([settings, origin], default=str, sort_keys=True)
+    text = json.dumps([settings, origin], default=_as_in_file, sort_keys=True)
     kept = validate(Origin, origin | {"digest": hashlib.sha256(text.encode()).hexdigest()})
     if names := sorted({leaf["attribute"] for leaf in leaves(new.targeting)} - {kept.id_attribute}):
         notes = [*notes, f"Pass these attributes: {', '.join(names)}."]
     return Translation(new, kept, notes)
+
+
+def _as_in_file(moment: datetime) -> str:
+    """The digest is of what the file says, and its times have whole milliseconds."""
+    return str(moment.replace(microsecond=moment.microsecond // 1_000 * 1_000))
 
 
 def position_of(hashed: Hash, slots: tuple[int, int]) -> tuple[float, float]:

@@ -76,6 +76,10 @@ def _flag(
         raise Invalid("its strategies differ in rollout, groupId, variants or dates")
     variants, id_attribute = rollout.variants, rollout.variants.stickiness
     notes = check_id_attribute(id_attribute, "userId", options)
+    if all(rule.takes_sessions for rule in hashed):
+        notes.append("For a user with no id, pass the session id as the user id.")
+    elif id_attribute == "userId":
+        notes.append("A user with no id is outside it: use your default, not the session id.")
     if not flag.enabled:
         notes.append("The flag is off, so the experiment is paused.")
     overrides = _listed_users(rules, strategies, rollout) if hashed is not rules else {}

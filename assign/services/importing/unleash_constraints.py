@@ -1,7 +1,7 @@
 """From Unleash's constraints to targeting and a schedule."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from assign.engine.times import parse_time
 from assign.errors import Invalid
@@ -66,4 +66,6 @@ def _time_bound(constraint: Constraint) -> tuple[str, datetime]:
     if op not in ("DATE_AFTER", "DATE_BEFORE") or not _TIME.fullmatch(value):
         raise Invalid("a constraint on currentTime needs DATE_AFTER or DATE_BEFORE and a full time")
     starts = (op == "DATE_AFTER") != constraint.inverted
-    return "start_at" if starts else "end_at", parse_time(value, "currentTime")
+    # A schedule's edge belongs to the later side, and the instant of DATE_AFTER to the earlier.
+    edge = parse_time(value, "currentTime") + timedelta(microseconds=op == "DATE_AFTER")
+    return "start_at" if starts else "end_at", edge

@@ -56,6 +56,8 @@ class Rollout:
 class Rule:
     condition: Condition
     rollout: Rollout
+    takes_sessions: bool
+    """Whether it hashes the session id of a user who has no id."""
 
     @property
     def listed_ids(self) -> list[str] | None:
@@ -100,7 +102,14 @@ def read_strategy(key: str, flag: Flag, strategy: Strategy, segments: dict[int, 
     if stickiness != variants.stickiness:
         raise Invalid(f"its rollout hashes {stickiness!r} and its variants {variants.stickiness!r}")
     condition, schedule = read_constraints(constraints)
-    return Rule(condition, Rollout(percent, group_id, variants, schedule))
+    named = [parameters.get("stickiness")]
+    if not strategy.variants and flag.variants:
+        named.append(flag.variants[0].stickiness)
+    takes_sessions = strategy.name in ("default", "flexibleRollout") and {*named} <= {
+        None,
+        "default",
+    }
+    return Rule(condition, Rollout(percent, group_id, variants, schedule), takes_sessions)
 
 
 def _percent(text: str) -> int:
