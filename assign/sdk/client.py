@@ -23,7 +23,7 @@ from assign.sdk.attributes import as_attributes
 from assign.sdk.config import Config
 from assign.sdk.drops import Dropped
 from assign.sdk.exposed import Exposed
-from assign.sdk.notices import Notices, log
+from assign.sdk.notices import Notices
 from assign.sdk.poller import Poller
 from assign.sdk.records import counted_under, event_json, exposure_json
 from assign.sdk.sender import Sender
@@ -84,7 +84,7 @@ class Client:
                 # The master does not poll, so a new worker starts from what its siblings saw.
                 path = self._folder.path() / "config.json"
         except OSError as error:
-            log.warning(IN_MEMORY, error)
+            self._notices.warn("memory", IN_MEMORY, error)
         if max_config_age is None:
             max_config_age = math.inf if lifecycle.threads_run_when_idle() else poll_seconds
         # A store that was replaced lacks exposures that were sent, so they may be sent again.
@@ -261,9 +261,14 @@ class Client:
         self._sender.close(timeout)
 
     def _new_sender(self) -> Sender:
-        forget = self._exposed.mark_unsent
         return Sender(
-            self._address, self._name, self._poller, self._folder, self._max_queued, forget
+            self._address,
+            self._name,
+            self._poller,
+            self._folder,
+            self._max_queued,
+            self._notices,
+            self._exposed.mark_unsent,
         )
 
     def _start_threads(self, *, even_in_master: bool = False) -> bool:

@@ -49,13 +49,14 @@ class Sender:
         poller: Poller,
         folder: SpoolFolder,
         limit: int,
+        notices: Notices,
         forget: Callable[[str, str], None],
     ) -> None:
         """`forget` gets the experiment and the user of each exposure that is dropped."""
         self.pid = os.getpid()
         self.drops = Drops()
         self._wake = threading.Event()
-        self._notices = Notices()
+        self._notices = notices
         self.exposures = Spool("exposures", folder, limit, self._wake, self._notices)
         self.events = Spool("events", folder, limit, self._wake, self._notices)
         self.spools = self.exposures, self.events

@@ -3,9 +3,11 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
+from enum import Enum, StrEnum
 from types import MappingProxyType
+from uuid import UUID
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -170,3 +172,24 @@ def test_importing_it_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "assign.sdk.client" in loaded
     assert not {"flask", "sqlalchemy", "numpy", "pydantic", "structlog"} & set(loaded)
+
+
+def test_numpy_uuid_and_enum_values_are_read_as_what_they_are(sqlite_server, connect, relay):
+    plan, seats = Enum("Plan", {"PRO": "pro"}).PRO, Enum("Seats", {"FEW": 4}, type=int).FEW
+    wanted = {"paid": True, "plan": "pro", "seats": 4, "day": "2026-03-01"}
+    given = {"paid": np.bool_(True), "plan": plan, "seats": seats}
+    given["day"] = np.datetime64("2026-03-01")
+    targeting = [{"attribute": name, "op": "in", "value": [wanted[name]]} for name in wanted]
+    key = sqlite_server.create(targeting=targeting)["key"]
+    client, uuid = connect(), UUID(int=7)
+    for user, text in [(np.int64(4), "4"), (uuid, str(uuid)), (plan, "pro"), (seats, "4")]:
+        decision = client.assign(key, user, given)
+        assert decision.reason == Reason.ASSIGNED
+        assert decision is client.assign(key, text, wanted)
+    for user in (np.bool_(True), np.float64(4)):
+        assert client.assign(key, user, given).reason == Reason.INVALID_INPUT
+    client.track(np.int64(4), plan, np.float32(2), id=uuid)
+    assert client.flush()
+    [event] = relay.received("events")
+    assert (event["id"], event["user_id"], event["name"]) == (str(uuid), "4", "pro")
+    assert (event["attributes"], event["value"], client.dropped) == (wanted, 2, (0, 0))

@@ -2,6 +2,8 @@ import json
 import os
 import sqlite3
 import stat
+import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -170,3 +172,32 @@ def test_another_store_is_noticed_and_gets_no_old_records(
     assert relay.received("exposures") == []
     assert client.dropped == (1, 1)
     assert "these records were made for store" in caplog.text
+
+
+def test_refresh_brings_a_change_and_only_success_resets_the_age(sqlite_server, connect, relay):
+    key = sqlite_server.create()["key"]
+    client = connect(poll_seconds=60)
+    sqlite_server.change(key, status="paused")
+    relay.answer("/v1/config", 503)
+    before = client.config_age
+    assert not client.refresh()
+    assert client.config_age > before
+    assert reason(client, key) == Reason.ASSIGNED
+    relay.faults.clear()
+    asked = time.time()
+    assert client.refresh()
+    assert client.config_age <= time.time() - asked + 0.01
+    assert reason(client, key) == Reason.PAUSED
+
+
+def test_a_server_that_hangs_holds_up_one_decision_only(sqlite_server, connect, relay):
+    key, answer = sqlite_server.create()["key"], threading.Event()
+    client = connect(poll_seconds=60, max_config_age=0.001, start_timeout=0.3)
+    assert client.refresh(20)
+    relay.faults["/v1/config"] = lambda request: answer.wait(60) and None
+    started = time.monotonic()
+    for _ in range(100):
+        time.sleep(0.002)
+        assert reason(client, key) == Reason.ASSIGNED
+    assert 0.3 < time.monotonic() - started < 15
+    answer.set()
