@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -68,7 +69,7 @@ def _configure_templates(app: Flask) -> None:
         health_verdict=states.health_verdict,
         readable=differences.readable,
         split=buckets.split,
-        state=states.state,
+        state=attrgetter("state"),
     )
     templates.globals.update(
         can=current.can,

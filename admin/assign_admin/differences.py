@@ -27,7 +27,7 @@ class Line(NamedTuple):
 
 
 def readable(differences: Iterable[Difference]) -> list[Line]:
-    lines = (line for d in differences for line in _lines(d.field, d.before, d.after))
+    lines = (line for d in differences for line in _lines_or_raw(d))
     return [_shortened(line) for line in lines if line.before != line.after]
 
 
@@ -39,6 +39,15 @@ def describe_sampler(sampler: Item) -> str:
     if names := sampler["event_names"]:
         parts.append(f"only {', '.join(names)}")
     return " · ".join(parts)
+
+
+def _lines_or_raw(difference: Difference) -> list[Line]:
+    """A newer release may have given a field a shape that this one does not know."""
+    field, before, after = difference.field, difference.before, difference.after
+    try:
+        return list(_lines(field, before, after))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return [_line(f"{field} (unreadable, shown as stored)", formats.json_text, before, after)]
 
 
 def _lines(field: str, before: Any, after: Any) -> Iterator[Line]:

@@ -1,19 +1,14 @@
-"""Where an experiment stands, in a word."""
+"""An experiment's health, in a word."""
 
 from typing import NamedTuple
 
 from assign.services.audit.health import Health, HealthSummary
-from assign.services.records import Experiment
 
 
 class Verdict(NamedTuple):
     text: str
     tone: str
     symbol: str
-
-
-def state(experiment: Experiment) -> str:
-    return experiment.state
 
 
 def health_verdict(health: Health | HealthSummary) -> Verdict:

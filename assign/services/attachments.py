@@ -143,14 +143,14 @@ def _served_before(connection: Connection, experiment: Experiment, salt: str) ->
     """The layer's buckets that each running revision of this phase had, newest first."""
     served = []
     for *_, document in history.revisions(connection, [experiment.key]):
-        past = catalog.parse(Experiment, experiment.key, document)
-        if isinstance(past, Unreadable) or (past.status, past.phase) != (
+        past = catalog.parse(Experiment, experiment.key, document | {"overrides": []})
+        if isinstance(past, Experiment) and (past.status, past.phase) == (
             "running",
             experiment.phase,
         ):
-            continue
-        if (share := past.layer_share) and share.salt == salt and share.ranges:
-            served.append(share.ranges)
+            share = past.layer_share
+            if share and share.salt == salt and share.ranges:
+                served.append(share.ranges)
     return served[::-1]
 
 

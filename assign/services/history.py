@@ -16,6 +16,16 @@ from assign.store.database import Database
 _BOOKKEEPING = {"revision", "created_at", "updated_at", SHARED}
 # Only admins can list these, so only they can read their changes.
 _ADMINISTERED = ("token", "account", "erasure")
+_CONSEQUENCES = {"layer_share", "phases", "meanings", "conclusion"}
+_STEPS = {"running": "resumed", "paused": "paused", "stopped": "stopped", "archived": "archived"}
+_ACTS_BY_FIELD = {
+    "winner": "changed the winner of",
+    "winner_for": "changed the winner of",
+    "traffic": "ramped",
+    "overrides": "changed the overrides of",
+    "targeting": "retargeted",
+    "holdout_share": "resized the holdout of",
+}
 
 
 class Paging(Model):
@@ -42,6 +52,8 @@ class Change(Model):
     time: Time
     actor: str
     action: str
+    act: str
+    """The action, or for a change the step that it took, such as `started` or `paused`."""
     kind: str
     key: str
     reason: str
@@ -71,9 +83,25 @@ def read_history(database: Database, query: HistoryQuery, role: Role = "admin") 
         changes = []
         for row in rows:
             changed = differences(row.pop("before"), row.pop("after"))
-            changes.append(Change(**row, differences=changed))
+            changes.append(Change(**row, act=_act(row, changed), differences=changed))
     more, changes = len(changes) > query.limit, changes[: query.limit]
     return HistoryPage(changes=changes, next_before_id=changes[-1].id if more else None)
+
+
+def _act(row: dict[str, Any], changed: list[Difference]) -> str:
+    """Worked out when it is read, so that the rows of earlier releases have one too."""
+    action: str = row["action"]
+    if (row["kind"], action) != ("experiment", "changed"):
+        return action
+    fields = {difference.field: difference for difference in changed}
+    if status := fields.get("status"):
+        steps = {("draft", "running"): "started", ("archived", "stopped"): "restored"}
+        before, after = str(status.before), str(status.after)
+        return steps.get((before, after)) or _STEPS.get(after, action)
+    if fields.keys() == {"groups", "phases"}:
+        return "reweighted"
+    acts = {_ACTS_BY_FIELD.get(name, action) for name in fields.keys() - _CONSEQUENCES}
+    return acts.pop() if len(acts) == 1 else action
 
 
 def differences(before: Document | None, after: Document | None) -> list[Difference]:

@@ -4,7 +4,7 @@ import json
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any
 
@@ -18,11 +18,27 @@ from assign.services.records import Experiment, Record
 from assign.store import config, history
 from assign.store.database import Connection, Database
 
+# Clocks that differ by more than this are not merely out of step: one of them is wrong.
+_CLOCK_SKEW = timedelta(minutes=1)
+
 log = structlog.get_logger()
 
 
 def new_salt() -> str:
     return secrets.token_hex(16)
+
+
+def _following(last: config.StoreState, now: datetime) -> tuple[datetime, int]:
+    """The time and config version of the next change. Versions rise whatever the clocks say."""
+    if last.changed_at - now > _CLOCK_SKEW:
+        log.warning("clocks_disagree", last_change=str(last.changed_at), now=str(now))
+    else:
+        now = max(now, last.changed_at + timedelta(microseconds=1))
+    # Drawn from the clock, so that a store restored from a backup never reuses a number. While a
+    # fast clock's version is still ahead, a step of random size does that job.
+    by_clock, skew = int(now.timestamp() * 1000), _CLOCK_SKEW // timedelta(milliseconds=1)
+    step = 1 + secrets.randbelow(skew) if last.config_version - by_clock > skew else 1
+    return now, max(last.config_version + step, by_clock)
 
 
 class Transaction:
@@ -32,10 +48,7 @@ class Transaction:
         self.store_id = last.store_id
         self.actor = actor
         self.reason = reason
-        # Times must order changes as versions do, even where two servers' clocks differ.
-        self.time = max(datetime.now(UTC), last.changed_at + timedelta(microseconds=1))
-        # Drawn from the clock, so that a store restored from a backup never reuses a number.
-        self.config_version = max(last.config_version + 1, int(self.time.timestamp() * 1000))
+        self.time, self.config_version = _following(last, config.clock(connection))
         self.changes: list[dict[str, Any]] = []
         self.log_lines: list[tuple[str, dict[str, Any]]] = []
 

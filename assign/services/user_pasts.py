@@ -8,6 +8,7 @@ from typing import NamedTuple
 from assign.audit.erasure import pseudonym
 from assign.audit.manifest import day_date
 from assign.engine import Attributes, Reason, compile_experiment
+from assign.services import catalog
 from assign.services.history import differences
 from assign.services.records import Experiment
 from assign.store import config, erasures, history, retention
@@ -64,7 +65,11 @@ def _moments(
     last: Document | None = None
     for revision, following in pairwise([*revisions, None]):
         assert revision is not None
-        experiment = Experiment.model_validate(revision.document)
+        experiment = catalog.parse(Experiment, revision.key, revision.document)
+        if isinstance(experiment, catalog.Unreadable):
+            phase = last["phases"][-1]["number"] if last else 1
+            yield Spell(revision.time, None, Reason.UNSUPPORTED, phase, revision.actor, [])
+            continue
         decide = compile_experiment(experiment.definition(), revision.config_version).decide
         end = following.time if following else datetime.now(UTC)
         expiries = (override.expires_at for override in experiment.overrides)

@@ -16,13 +16,13 @@ from typing import Any, cast
 
 from assign.audit import Sampler
 from assign.audit.abridging import abridged, restored
-from assign.audit.events import time_text
+from assign.audit.events import read_time, time_text
 from assign.audit.filing import Timeline
 from assign.audit.manifest import AbridgedPeriod, timeline_of
 from assign.audit.scope import SamplerScope
 from assign.engine import Definition
 from assign.engine.times import format_time
-from assign.services import sampler_settings
+from assign.services import catalog, sampler_settings
 from assign.services.records import Experiment
 from assign.services.snapshots import LoadedConfig
 from assign.store import history
@@ -75,7 +75,7 @@ def load_audited(connection: Connection, keys: Collection[str]) -> dict[str, Aud
     marks = streams.marks(connection, [*keys, streams.UNADDRESSED])
     unaddressed = _newest_before(marks[streams.UNADDRESSED])
     return {
-        key: _audited(revisions, _newest_before(marks[key]), unaddressed)
+        key: _audited(connection, revisions, _newest_before(marks[key]), unaddressed)
         for key, revisions in groupby(history.revisions(connection, keys), lambda each: each.key)
     }
 
@@ -88,6 +88,7 @@ def _newest_before(marks: list[tuple[int, float]]) -> Callable[[int], float]:
 
 
 def _audited(
+    connection: Connection,
     revisions: Iterable[history.Revision],
     own: Callable[[int], float],
     unaddressed: Callable[[int], float],
@@ -97,19 +98,28 @@ def _audited(
     retired: dict[str, float] = {}
     last_document: Document = {}
     last: dict[str, Any] = {}
-    for _, version, time, _, document in revisions:
+    for key, version, time, _, document in revisions:
         # Only the overrides that are new are read again.
         rest, known = abridged(last_document, document, ["overrides"])
-        experiment = Experiment.model_validate(rest)
+        experiment = catalog.parse(Experiment, key, rest)
+        if isinstance(experiment, catalog.Unreadable):
+            experiment, known = _stand_in(connection, key, document, last_document), {}
+            document = experiment.document()
+        dates = {
+            "changed_at": format_time(time),
+            "start": _start(time, own(version)),
+            "start_unaddressed": _start(time, unaddressed(version)),
+        }
+        _bring_forward(periods, dates)
         definition = restored(last, experiment.definition(), known)
         for group in definition["groups"]:
             group["payload"] = None  # It decides nothing.
         if not _decides_alike(last, definition):
             rest, shared = abridged(last, definition)
             period = AbridgedPeriod(
-                changed_at=format_time(time),
-                start=_start(time, own(version)),
-                start_unaddressed=_start(time, unaddressed(version)),
+                changed_at=dates["changed_at"],
+                start=dates["start"],
+                start_unaddressed=dates["start_unaddressed"],
                 config_version=version,
                 definition=cast(Definition, rest),
             )
@@ -126,6 +136,31 @@ def _audited(
         scope = _scope(sampler, added[sampler.key], retired.get(sampler.key))
         samplers[sampler.key] = scope, scope.formula(sampler.seed)
     return Audited(experiment.updated_at, version, periods, timeline_of(periods), samplers)
+
+
+def _stand_in(connection: Connection, key: str, unreadable: Document, last: Document) -> Experiment:
+    """For a revision that this release cannot read. A past one enrols nobody."""
+    current = catalog.get(connection, Experiment, key)
+    if current.revision == unreadable.get("revision"):
+        return current
+    if last:
+        return Experiment.model_validate(last).model_copy(
+            update={"status": "paused", "winner": None}
+        )
+    unserved = {"status": "draft", "winner": None, "retired_samplers": []}
+    return current.model_copy(update=unserved)
+
+
+def _bring_forward(periods: list[AbridgedPeriod], dates: dict[str, str]) -> None:
+    """A revision that a fast clock dated cannot begin after the one that follows it.
+
+    No filed event is disturbed, as the new starts are after every event received so far.
+    """
+    for name, date in dates.items():
+        for period in reversed(cast(list[dict[str, Any]], periods)):
+            if read_time(period[name]) <= read_time(date):
+                break
+            period[name] = date
 
 
 def _decides_alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
