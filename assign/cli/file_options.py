@@ -41,6 +41,13 @@ _OPTIONS = (
         help="For ids like 17850.0: stop, read them as 17850, or hash them as written.",
     ),
     click.option(
+        "--max-line-mb",
+        type=click.IntRange(1, 1024),
+        default=4,
+        show_default=True,
+        help="The longest line or row. Reading one can take 30 times its size in memory.",
+    ),
+    click.option(
         "-j",
         "--jobs",
         type=click.IntRange(1, 1024),
@@ -60,6 +67,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         options = ReadOptions(
             separator="\t" if separator == "\\t" else separator,
             quotes=not given.pop("no_quotes"),
+            max_line_bytes=given.pop("max_line_mb") << 20,
             **{
                 name: given.pop(name)
                 for name in ("format", "encoding", "header_line", "decimal", "ids")
@@ -100,7 +108,7 @@ input_files = click.argument(
     "files",
     nargs=-1,
     metavar="FILE...",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    type=click.Path(exists=True, allow_dash=True),
     callback=lambda context, parameter, names: names or _piped_input(),
 )
 

@@ -1,12 +1,12 @@
 """The rows of one partition, whatever the format that they came in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
 from assign.errors import Invalid
-from assign.files.cells import Coded, coded_values
+from assign.files.cells import Coded, as_texts, coded_values
 from assign.files.partitions import Source
 
 
@@ -37,6 +37,16 @@ class Batch(ABC):
     def values(self, name: str) -> Coded:
         """A column as the JSON values that a request would hold."""
         return coded_values(self.column(name))
+
+    def converted(self, name: str, convert: Callable[[str], object]) -> Coded:
+        """Each distinct cell, as stripped text, through `convert`; None if empty."""
+        texts, values = coded_values(as_texts(self.column(name))), list[object]()
+        try:
+            for text in texts.values:
+                values.append(convert(text.strip()) if text and not text.isspace() else None)
+        except Invalid as error:
+            raise self.bad_cell(texts.first_row(len(values)), name, str(error)) from None
+        return Coded(values, texts.codes)
 
     def first_non_id(self, name: str) -> int | None:
         """The first row whose value the file types as neither text nor a number."""

@@ -10,7 +10,6 @@ import pyarrow.csv
 from assign.errors import Malformed
 from assign.files.arrays import first_true, joined_bytes
 from assign.files.columns import find_column
-from assign.files.header import split_cells
 from assign.files.partitions import Source
 from assign.files.text_batch import TextBatch
 
@@ -74,7 +73,7 @@ class DelimitedBatch(TextBatch):
         width = len(self._header.columns)
         rows: list[list[str]] = []
         try:
-            for cells in split_cells(self._decoded().to_pylist(), self._header.dialect):
+            for cells in self._header.dialect.split(self._decoded().to_pylist()):
                 if len(cells) != width:
                     if any(cell.strip() for cell in cells[width:]):
                         raise self._too_many_cells(len(rows))

@@ -1,26 +1,19 @@
-"""The separator and the header of a CSV or TSV file, found from its first rows."""
+"""The separator and the header of a CSV or TSV file, by the rules in docs/files.md."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice, pairwise
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from itertools import dropwhile, islice
+from typing import NamedTuple
 
 from assign.errors import Malformed
 from assign.files.columns import matching_columns
 from assign.files.options import ReadOptions
 from assign.files.records import Dialect
-from assign.files.streams import MAX_RECORD_BYTES, Stream
+from assign.files.spellings import needs_decimal_comma, readings
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-_SEPARATORS = ",\t;|"
 _ROWS_EXAMINED = 200
 _MOST_TITLE_ROWS = 30
-_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
 
 
 @dataclass(frozen=True)
@@ -33,119 +26,97 @@ class Header:
     """The header as it was written; empty if the file has none."""
     above: bytes
     """Titles and empty lines before it."""
+    decimal_commas: frozenset[int]
+    """The columns whose first rows have a number such as 12,5."""
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     cells: list[str]
-    first_line: int
-    end_line: int
+    width: int
+    lines: range
+    follows_gap: bool
 
-    @property
-    def width(self) -> int:
-        return max((index + 1 for index, cell in enumerate(self.cells) if cell), default=0)
+    def has_number(self) -> bool:
+        return any(map(readings, self.cells))
 
-    def continues(self, above: "_Row") -> bool:
-        """Whether it follows straight on from a row that is as full."""
-        is_as_full = sum(map(bool, above.cells)) >= sum(map(bool, self.cells)) > 1
-        return is_as_full and above.end_line == self.first_line
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(("#", "```"))
 
     def count_named(self, names: Sequence[str]) -> int:
         return sum(bool(matching_columns(name, self.cells)) for name in names)
 
 
-def split_cells(lines: Sequence[str], dialect: Dialect) -> "Reader":
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    return csv.reader(
-        lines,
-        delimiter=dialect.separator,
-        quoting=csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE,
-        skipinitialspace=dialect.padded,
-    )
-
-
-def find_header(stream: Stream, options: ReadOptions, wanted: Sequence[str], tabs: bool) -> Header:
-    """A row that names the `wanted` columns is the header; failing that, the first full row."""
-    raw_lines = stream.head.splitlines(keepends=True)
-    if not stream.is_short and not stream.head.endswith(b"\n"):
-        raw_lines.pop()
-    lines = [line.decode() for line in raw_lines]
-    declared = re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0]) if lines else None
-    separators = options.separator or (declared and declared[1]) or "\t" * tabs + _SEPARATORS
+def find_header(text: str, options: ReadOptions, wanted: Sequence[str], tabs: bool) -> Header:
+    """`text` is the start of the file. The caller adds the file's name to errors."""
+    lines = re.findall(r"[^\r\n]*+(?:\r?\r?\n|\r)|.+", text)
+    declared = re.match(r'"?sep=([ -~\t])"?\s*?[\r\n]', text)
     start = options.header_line - 1 if options.header_line else int(bool(declared))
-    readings = {
-        separator: rows
-        for separator in separators
-        if (rows := list(islice(_rows(lines, start, separator, options), _ROWS_EXAMINED)))
-    }
-    if not readings:
-        raise Malformed(f"{stream.name}: the file is empty, or has no header in its first 256 KB")
-
-    def choose(rows: list[_Row]) -> _Row:
-        return rows[0] if options.header_line is not None else _likeliest_header(rows, wanted)
-
-    separator = max(readings, key=lambda each: _fit(choose(readings[each]), readings[each], wanted))
-    row = choose(readings[separator])
-    text = b"".join(raw_lines[row.first_line : row.end_line])
-    above = b"".join(raw_lines[: row.first_line])
-    padded = len(row.cells) > 1 and text.count(f"{separator} ".encode()) >= len(row.cells) - 1
-    dialect = Dialect(separator, options.quotes, padded)
-    body = [each for each in readings[separator] if each.first_line >= row.first_line]
-    widest = max(each.width for each in body)
+    marks = options.separator or (declared and declared[1]) or ("\t,;|" if tabs else ",\t;|")
+    split = {mark: list(_rows(lines, start, Dialect(mark, options.quotes))) for mark in marks}
+    fits = {mark: _fit(rows, wanted) for mark, rows in split.items() if rows}
+    if not fits:
+        raise Malformed("the file is empty, or has no header in its first 256 KB")
+    separator, *rivals = (mark for mark in fits if fits[mark] == max(fits.values()))
+    rows = split[separator]
+    if rivals and not tabs and len(rows[0].cells) > 1:
+        raise Malformed(f"cells could end at {separator!r} or {rivals[0]!r}. Add --separator")
+    row = rows[0] if options.header_line is not None else _header_row(rows, wanted)
+    if len(row.cells) == 1 and options.header_line != 0:
+        separator, rows = marks[0], split[marks[0]]
+    above, own = "".join(lines[: row.lines.start]), "".join(lines[row.lines.start : row.lines.stop])
+    padded = 0 < len(row.cells) - 1 <= own.count(separator + " ")
+    body = [each for each in rows if each.lines.start >= row.lines.start]
+    widest, names = max(each.width for each in body), row.cells
     if options.header_line == 0:
-        return Header(dialect, tuple(str(n + 1) for n in range(widest)), widest, b"", above)
-    if options.header_line is None and not row.count_named(wanted) and _is_all_numbers(row):
-        raise Malformed(
-            f"{stream.name}, line {row.first_line + 1}: found numbers where column names should "
-            "be. If there is no header, add --header-line 0, and call the columns 1, 2, 3..."
-        )
-    return Header(dialect, tuple(row.cells[:widest]), len(row.cells), text, above)
+        own, names = "", [str(number + 1) for number in range(widest)]
+    commas = {n for each in body for n, cell in enumerate(each.cells) if needs_decimal_comma(cell)}
+    dialect, columns = Dialect(separator, options.quotes, padded), tuple(names[:widest])
+    return Header(dialect, columns, len(names), own.encode(), above.encode(), frozenset(commas))
 
 
-def _rows(lines: list[str], start: int, separator: str, options: ReadOptions) -> Iterator[_Row]:
-    reader = split_cells(lines[start:], Dialect(separator, options.quotes, separator != " "))
-    first_line = start
-    for cells in reader:
-        row = _Row([cell.strip() for cell in cells], first_line, start + reader.line_num)
-        first_line = row.end_line
-        if row.width:
-            yield row
+def _rows(lines: list[str], start: int, dialect: Dialect) -> Iterator[_Row]:
+    """The first rows that are not empty."""
+    reader = replace(dialect, padded=dialect.separator != " ").split(lines[start:])
+    first, follows_gap = start, False
+    for cells in islice(reader, _ROWS_EXAMINED):
+        cells, end = [cell.strip() for cell in cells], start + reader.line_num
+        if width := max((index + 1 for index, cell in enumerate(cells) if cell), default=0):
+            yield _Row(cells, width, range(first, end), follows_gap)
+        first, follows_gap = end, not width
 
 
-def _likeliest_header(rows: list[_Row], wanted: Sequence[str]) -> _Row:
-    candidates = rows[:_MOST_TITLE_ROWS]
-    widths = Counter(row.width for row in rows)
-    usual_width = max(widths, key=lambda width: (widths[width], width))
-    # A cell of data can happen to spell a column's name, as in "7,user".
-    openers = [rows[0], *(row for above, row in pairwise(candidates) if not row.continues(above))]
+def _fit(rows: list[_Row], wanted: Sequence[str]) -> tuple[int, float]:
+    named = max(row.count_named(wanted) for row in rows[:_MOST_TITLE_ROWS])
+    return named, sum(len(row.cells) > 1 for row in rows) / len(rows)
+
+
+def _header_row(rows: list[_Row], wanted: Sequence[str]) -> _Row:
+    rows = rows[:_MOST_TITLE_ROWS]
+    # A cell of data can spell a column's name, as in "7,user", but has a row as full above it.
+    openers, fullest = [], 0
+    for row in rows:
+        if (filled := sum(map(bool, row.cells))) > fullest or row.follows_gap:
+            openers.append(row)
+            fullest = 0 if row.is_comment() and not row.count_named(wanted) else filled
     if any(row.count_named(wanted) for row in openers):
-        return max(openers, key=lambda row: (row.count_named(wanted), row.width >= usual_width))
-    for above, row in pairwise([rows[0], *candidates]):
-        # Tables saved with their index leave one name out; a row of group titles leaves more.
-        names = sum(map(bool, row.cells))
-        if row.width >= usual_width and (names >= row.width - 1 or 2 * names > row.width):
-            # Data straight under a shorter row means that that one was the header after all.
-            is_data = row.first_line == above.end_line and _looks_like_data(row, rows)
-            return rows[0] if is_data else row
-    return rows[0]
+        return max(openers, key=lambda row: (row.count_named(wanted), row.width))
+    widest = max(rows, key=lambda row: row.width)
+    first, *below = dropwhile(lambda row: row.is_comment() and row.width < widest.width, rows)
+    if widest is not first:
+        if not widest.follows_gap or widest.has_number():
+            raise _unsettled(widest, f"more cells than the header's {first.width}", first)
+        first, *below = rows[rows.index(widest) :]
+    if all(readings(cell) for cell in first.cells if cell):
+        raise _unsettled(first, "found numbers where column names should be", first)
+    may_be_title = first.is_comment() or not all(first.cells[1 : first.width])
+    if below and (may_be_title or below[0].follows_gap) and not below[0].has_number():
+        raise _unsettled(below[0], "this could be data or the column names", first)
+    return first
 
 
-def _looks_like_data(row: _Row, rows: list[_Row]) -> bool:
-    """Names are not numbers, and do not recur in their own column as in `auth0|5f7c`."""
-    below = (each for each in rows if each.first_line > row.first_line and each.cells != row.cells)
-    return any(map(_NUMBER.fullmatch, row.cells)) or any(
-        cell and cell == other
-        for each in below
-        for cell, other in zip(row.cells, each.cells, strict=False)
+def _unsettled(row: _Row, cause: str, first: _Row) -> Malformed:
+    line = first.lines.start + 1
+    return Malformed(
+        f"line {row.lines.start + 1}: {cause}. If line {line} is the header, add --header-line "
+        f"{line}, or else name the line that is. With --header-line 0 the columns are 1, 2, 3..."
     )
-
-
-def _fit(header: _Row, rows: list[_Row], wanted: Sequence[str]) -> tuple[int, int, int]:
-    """How well one separator explains the rows; larger is better."""
-    body = [row for row in rows if row.first_line >= header.first_line]
-    alike = sum(len(row.cells) == len(header.cells) for row in body)
-    return header.count_named(wanted), alike if header.width > 1 else 0, header.width
-
-
-def _is_all_numbers(row: _Row) -> bool:
-    return all(_NUMBER.fullmatch(cell) for cell in row.cells if cell)

@@ -15,9 +15,9 @@ from assign.errors import Invalid
 from assign.files.arrays import empty_as_null, first_true, holds_any, joined_bytes
 from assign.files.batch import Batch
 from assign.files.cells import as_texts
+from assign.files.spellings import MISSING
 
 _SPACE = "[ \t\r\n\u00a0]"
-_MISSING = ("NaN", "nan", "NULL", "null", "None", "NA", "<NA>", "N/A", "n/a", "#N/A", "\\N")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ _DAMAGES = (
     ),
     _Damage(
         b"Nn",
-        f"^({'|'.join(map(re.escape, _MISSING))})$",
+        f"^({'|'.join(map(re.escape, MISSING))})$",
         "looks like a marker for a missing value",
         ".+",
     ),

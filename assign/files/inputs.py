@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 from assign.errors import Invalid, Malformed
 from assign.files.columns import find_column, fold, list_names, missing_column
 from assign.files.header import find_header
-from assign.files.options import Format, ReadOptions
+from assign.files.options import ReadOptions
 from assign.files.partitions import Cut, Partition, Source, cut_text
 from assign.files.streams import Stream, open_stream, total_size
 
@@ -23,6 +24,16 @@ Progress = Callable[[], AbstractContextManager[Advance]]
 
 def no_progress() -> AbstractContextManager[Advance]:
     return nullcontext(lambda rows, bytes_done, total_bytes: None)
+
+
+def files_in(path: PathName) -> list[str]:
+    """The file itself, or a folder's Parquet parts without `_SUCCESS` and the like."""
+    if not (folder := Path(path)).is_dir():
+        return [os.fspath(path)]
+    if (folder / "_delta_log").exists():
+        raise Invalid(f"{folder} is a Delta table, whose files include deleted rows. Export it")
+    parts = (each for each in sorted(folder.rglob("*")) if each.is_file())
+    return [str(p) for p in parts if all(n[0] not in "._" for n in p.relative_to(folder).parts)]
 
 
 @dataclass(frozen=True)
@@ -40,9 +51,10 @@ class Inputs:
     """
 
     def __init__(self, paths: Sequence[PathName], options: ReadOptions, wanted: Sequence[str]):
-        self.names = [os.fspath(path) for path in paths]
+        self._folders = [(name, path) for path in paths for name in files_in(path)]
+        self.names = [name for name, _ in self._folders]
         if not self.names:
-            raise Invalid("name at least one file to read")
+            raise Invalid("name at least one file, or a folder that has some")
         self.total_bytes = total_size(self.names)
         self.notes: list[str] = []
         self._options = options
@@ -64,53 +76,55 @@ class Inputs:
         number = bytes_before = 0
         for file in self.files():
             position = 0
-            with file.stream.explaining_errors():
-                for cut in file.cuts:
-                    position = cut.position
-                    yield Partition(number, file.source, cut, bytes_before + position)
-                    number += 1
+            for cut in file.cuts:
+                position = cut.position
+                yield Partition(number, file.source, cut, bytes_before + position)
+                number += 1
             bytes_before += position
 
     def _open_each(self) -> Generator[OpenFile]:
-        for name in self.names:
-            with open_stream(name, self._options) as stream, self._describe(stream) as file:
-                yield file
+        for name, given in self._folders:
+            with open_stream(name, self._options) as stream:
+                if stream.format == "parquet":
+                    # Arrow takes longer to import than sampling a million lines does.
+                    from assign.files.parquet import open_parquet
 
-    @contextmanager
-    def _describe(self, stream: Stream) -> Iterator[OpenFile]:
-        format = stream.format(needs_columns=bool(self._wanted))
-        if format == "parquet":
-            # Arrow takes longer to import than sampling a million lines does.
-            from assign.files.parquet import open_parquet
+                    folders = Path(name).relative_to(given).parts[:-1]
+                    with open_parquet(stream, self._options, self._wanted, folders) as (
+                        source,
+                        cuts,
+                    ):
+                        yield OpenFile(source, stream, cuts)
+                    continue
+                if name != os.fspath(given):
+                    raise Invalid(f"{name} is not Parquet. Name the files, not their folder")
+                source = self._describe_text(stream)
+                for column in self._wanted if source.columns else ():
+                    find_column(column, source.columns or (), source.name)
+                yield OpenFile(source, stream, cut_text(stream, source))
 
-            with open_parquet(stream, self._options, self._wanted) as (source, cuts):
-                yield OpenFile(source, stream, cuts)
-            return
-        source = self._describe_text(stream, format)
-        if source.columns is not None:
-            for name in self._wanted:
-                find_column(name, source.columns, source.name)
-        yield OpenFile(source, stream, cut_text(stream, source))
-
-    def _describe_text(self, stream: Stream, format: Format) -> Source:
-        if format in ("csv", "tsv"):
-            header = find_header(stream, self._options, self._wanted, tabs=format == "tsv")
-            if header.above.strip() and self._options.header_line is None:
-                line = header.above.count(b"\n") + 1
-                self.notes.append(
-                    f"{stream.name}: the header is line {line}; skipped the rest above"
-                )
-            return Source(stream.name, format, self._options, header.columns, header)
-        first_line, newline, _ = stream.head.lstrip().partition(b"\n")
-        if newline or stream.is_short:
-            text = first_line.decode().strip()
-            if format == "jsonl" and text and not (text[0] == "{" and text[-1] == "}"):
+    def _describe_text(self, stream: Stream) -> Source:
+        is_json = stream.head.lstrip().startswith((b"{", b"[{", b"[\n"))
+        format = stream.format or ("lines" if not self._wanted else "jsonl" if is_json else "csv")
+        if format == "lines":
+            return Source(stream.name, format, self._options, (LINE_COLUMN,))
+        if format == "jsonl":
+            first = stream.head_text().lstrip().partition("\n")[0].strip()
+            if first and not (first[0] == "{" and first[-1] == "}"):
                 raise Malformed(
                     f"{stream.name}: JSON Lines has one whole object on each line, but this starts "
-                    f"with {text[:40]!r}. An array or indented JSON converts with: jq -c '.[]'"
+                    f"with {first[:40]!r}. An array or indented JSON converts with: jq -c '.[]'"
                 )
-        columns = None if format == "jsonl" else (LINE_COLUMN,)
-        return Source(stream.name, format, self._options, columns)
+            return Source(stream.name, format, self._options, None)
+        text = stream.head_text()
+        try:
+            header = find_header(text, self._options, self._wanted, tabs=format == "tsv")
+        except Malformed as error:
+            raise Malformed(f"{stream.name}: {error}") from None
+        if header.above.strip() and self._options.header_line is None:
+            line = header.above.count(b"\n") + 1
+            self.notes.append(f"{stream.name}: the header is line {line}; skipped the rest above")
+        return Source(stream.name, format, self._options, header.columns, header)
 
 
 class KeysSeen:

@@ -1,53 +1,51 @@
-"""Numbers as people write them: `12.5`, `12,5`, `1,234.5`, `1.234,5`, `1 234,5`."""
+"""A column of numbers. It has one decimal mark, which the file's first rows settle."""
 
-import re
-import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from assign.engine.values import as_number
+from assign.errors import Invalid
 from assign.files.arrays import empty_as_null, first_true
 from assign.files.batch import Batch
 from assign.files.cells import as_texts
-from assign.files.partitions import Source
-
-_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
-_SPELLINGS = {
-    mark: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} ']\d{{2,3}})*[{other} ']\d{{3}})"
-        rf"([{mark}]\d*)?([eE][-+]?\d+)?",
-        re.ASCII,
-    )
-    for mark, other in ((".", ","), (",", "."))
-}
+from assign.files.columns import find_column
+from assign.files.spellings import MISSING, readings
 
 
-class UnclearNumber(Exception):
-    """The message names the cause and the cure."""
+class NumberColumn:
+    def __init__(self, batch: Batch, name: str) -> None:
+        source, header = batch.source, batch.source.header
+        has_commas = header and find_column(name, header.columns, "") in header.decimal_commas
+        self._is_told = source.options.decimal is not None
+        self.mark = source.options.decimal or ("," if has_commas else ".")
+        # Spreadsheets separate with semicolons in the countries where 1.234 is over a thousand.
+        self.doubts_points = bool(has_commas or (header and header.dialect.separator == ";"))
 
+    def plain(self, text: str) -> str | None:
+        """The number as JSON would spell it, or None if the text is not a number."""
+        found = readings(text)
+        if len(set(found.values())) > 1 and not self._is_told:
+            if self.doubts_points or "," in text:
+                raise Invalid(
+                    f"the {text[-4]!r} in {text!r} could mark decimals or thousands. "
+                    "Name the decimal mark with --decimal . or --decimal ,"
+                )
+        elif found and self.mark not in found:
+            raise Invalid(
+                f"{text!r} does not have this column's decimal mark, {self.mark!r}. "
+                "Write all its numbers one way, and name the mark with --decimal . or --decimal ,"
+            )
+        return found.get(self.mark)
 
-class AmbiguousNumber(UnclearNumber):
-    def __init__(self, text: str) -> None:
-        super().__init__(
-            f"the {text[-4]!r} in {text!r} could mark decimals or thousands. "
-            "Name the decimal mark with --decimal . or --decimal ,"
-        )
-
-
-def plain_number(text: str, source: Source) -> str | None:
-    """The number as JSON would spell it, or None if the text is not a number."""
-    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
-    mark = source.options.decimal
-    if mark is None and re.match(_EITHER_WAY, text) and ("," in text or _points_in_doubt(source)):
-        raise AmbiguousNumber(text)
-    for candidate in mark or ".,":
-        if _SPELLINGS[candidate].fullmatch(text):
-            plain = re.sub(rf"[^-+\deE{candidate}]", "", text).replace(",", ".")
-            return None if as_number(plain) is None else plain
-    return None
+    def required(self, text: str) -> str:
+        if (plain := self.plain(text)) is None:
+            raise Invalid(
+                f"{text[:60]!r} is not a number. Write one with no unit, or leave the cell empty"
+            )
+        return plain
 
 
 def read_numbers(batch: Batch, name: str) -> NDArray[np.float64]:
@@ -57,42 +55,19 @@ def read_numbers(batch: Batch, name: str) -> NDArray[np.float64]:
         numbers = column.cast(pa.float64(), safe=False)
     else:
         numbers = _parse(batch, name, empty_as_null(pc.utf8_trim_whitespace(as_texts(column))))
-    if (row := first_true(pc.invert(pc.is_finite(numbers)))) is not None:
+    if (row := first_true(pc.is_inf(numbers))) is not None:
         raise batch.bad_cell(row, name, f"{str(column[row])!r} is not a finite number")
     result: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
     return result
 
 
-def _points_in_doubt(source: Source) -> bool:
-    """Spreadsheets separate with semicolons in the countries where 1.234 is over a thousand."""
-    return source.header is not None and source.header.dialect.separator == ";"
-
-
 def _parse(batch: Batch, name: str, texts: pa.Array) -> pa.Array:
-    source = batch.source
-    in_doubt = source.options.decimal is None and _points_in_doubt(source)
-    if source.options.decimal != "," and not (
-        in_doubt and pc.match_substring_regex(texts, _EITHER_WAY).true_count
-    ):
-        try:
+    column = NumberColumn(batch, name)
+    in_doubt = column.doubts_points and pc.match_substring_regex(texts, r"\.\d{3}$").true_count
+    if column.mark == "." and not in_doubt:
+        with suppress(pa.ArrowInvalid):  # another spelling, or no number at all
             return texts.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass  # another spelling, or no number at all
-    distinct = texts.dictionary_encode()
-    written: list[str] = distinct.dictionary.to_pylist()
-    has_decimal_commas = source.options.decimal is None and any(
-        re.fullmatch(r".*,(\d{1,2}|\d{4,})", text) for text in written
+    numbers = batch.converted(
+        name, lambda text: None if text in MISSING else float(column.required(text))
     )
-    numbers = []
-    for text in written:
-        try:
-            if has_decimal_commas and re.match(_EITHER_WAY, text):
-                raise AmbiguousNumber(text)
-            plain = plain_number(text, source)
-        except AmbiguousNumber as error:
-            raise batch.bad_cell(texts.index(text).as_py(), name, str(error)) from None
-        if plain is None:
-            problem = f"{text[:60]!r} is not a number. Correct it, or leave the cell empty"
-            raise batch.bad_cell(texts.index(text).as_py(), name, problem)
-        numbers.append(float(plain))
-    return pa.array(numbers, pa.float64()).take(distinct.indices)
+    return pa.array(numbers.values, pa.float64()).take(numbers.codes)

@@ -1,6 +1,7 @@
 """What a user can say about how files are to be read."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
@@ -34,6 +35,7 @@ class ReadOptions:
     quotes: bool = True
     decimal: Literal[".", ","] | None = None
     ids: IdPolicy = "check"
+    max_line_bytes: int = 4 << 20
     partition_bytes: int = 4 << 20
 
     def __post_init__(self) -> None:
@@ -51,9 +53,15 @@ class ReadOptions:
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
+    @property
+    def too_long(self) -> str:
+        return (
+            f"longer than {self.max_line_bytes >> 20} MB. With memory to spare, use --max-line-mb"
+        )
+
 
 DEFAULT_OPTIONS = ReadOptions()
 
 
 def format_of_name(name: str) -> Format | None:
-    return _FORMAT_OF_SUFFIX.get(PurePath(name.lower().removesuffix(".gz")).suffix)
+    return _FORMAT_OF_SUFFIX.get(PurePath(re.sub(r"\.(gz|zst|bz2|xz)$", "", name.lower())).suffix)

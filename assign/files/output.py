@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from assign.errors import Invalid
+from assign.files.inputs import files_in
 from assign.files.streams import STDIN
 
 
@@ -33,7 +34,7 @@ def check_not_an_input(output: str | None, inputs: Sequence[str]) -> None:
     if output is None or not os.path.isfile(output):
         return
     target = os.stat(output)
-    for name in inputs:
+    for name in (name for path in inputs for name in files_in(path)):
         if os.path.samestat(target, os.stat(0 if name == STDIN else name)):
             raise Invalid(f"{output} is also an input, and would be overwritten. Use another name")
 

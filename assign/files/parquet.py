@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,7 +63,7 @@ class ParquetBatch(Batch):
 
 @contextmanager
 def open_parquet(
-    stream: Stream, options: ReadOptions, wanted: Sequence[str]
+    stream: Stream, options: ReadOptions, wanted: Sequence[str], folders: Sequence[str]
 ) -> Iterator[tuple[Source, Iterator[Cut]]]:
     with ExitStack() as stack:
         location: Any = stream.path
@@ -72,9 +73,16 @@ def open_parquet(
         with _explaining_errors(stream.name):
             file = stack.enter_context(_open(location))
             schema = file.schema_arrow
+        values = []
+        for name, equals, value in (folder.partition("=") for folder in folders):
+            if equals and name not in schema.names:
+                schema = schema.append(pa.field(unquote(name), pa.string()))
+                values.append(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
         for name in wanted:
             _resolve(name, schema, stream.name)
-        source = Source(stream.name, "parquet", options, tuple(schema.names), schema=schema)
+        source = Source(
+            stream.name, "parquet", options, tuple(schema.names), None, schema, tuple(values)
+        )
         yield source, _cut(file, stream, options.partition_bytes)
 
 
@@ -87,12 +95,18 @@ def read_parquet(source: Source, content: RowGroups | bytes, first_row: int) -> 
         else:
             batches = from_ipc(content).to_batches()
         for rows in batches:
+            for value in source.folder_values:
+                cells = pa.repeat(pa.scalar(value, pa.string()), len(rows))
+                rows = rows.append_column(source.schema.field(rows.num_columns), cells)
             yield ParquetBatch(source, rows, first_row)
             first_row += len(rows)
 
 
 def _open(location: Any) -> pq.ParquetFile:
-    return pq.ParquetFile(location, buffer_size=1 << 20, pre_buffer=False)
+    # Spark's INT96 times are microseconds. As nanoseconds, those after 2262 would wrap around.
+    return pq.ParquetFile(
+        location, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
 
 
 def _batches(file: pq.ParquetFile, numbers: list[int], rows: range) -> Iterator[pa.RecordBatch]:

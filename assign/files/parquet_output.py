@@ -18,24 +18,18 @@ def writing_parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.
     """Small tables are gathered, because readers are slow on many small row groups."""
     waiting: list[pa.Table] = []
     held = 0
+
+    def write(table: pa.Table) -> None:
+        nonlocal held
+        waiting.append(table.cast(schema))
+        if (held := held + table.nbytes) >= _ROW_GROUP_BYTES:
+            writer.write_table(pa.concat_tables(waiting))
+            waiting[:], held = [], 0
+
     with pq.ParquetWriter(file, schema) as writer:
-
-        def flush() -> None:
-            nonlocal held
-            if waiting:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting.clear()
-                held = 0
-
-        def write(table: pa.Table) -> None:
-            nonlocal held
-            waiting.append(table.cast(schema))
-            held += table.nbytes
-            if held >= _ROW_GROUP_BYTES:
-                flush()
-
         yield write
-        flush()
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
 
 
 def check_same_types(types: list[pa.DataType], name: str, first: pa.Schema) -> None:

@@ -4,6 +4,7 @@ The cuts depend on the content alone, never on the number of workers or on wheth
 came from a file, a gzip file or a pipe. That is why a seed gives one sample everywhere.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +12,10 @@ from typing import Any
 from assign.errors import Conflict, Malformed, TooLarge
 from assign.files.header import Header
 from assign.files.options import Format, ReadOptions
-from assign.files.records import (
-    Dialect,
-    StrayQuote,
-    count_lines,
-    has_quotes,
-    record_ends,
-    stray_quote_message,
-)
-from assign.files.streams import MAX_RECORD_BYTES, Stream
+from assign.files.records import count_lines, has_quotes, record_ends
+from assign.files.streams import Stream
+
+_TOTALS = re.compile(rb'\n"?(grand )?(totals?|sum):?"?[,;\t|].*[\s,;|]*\Z', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,8 @@ class Source:
     header: Header | None = None
     schema: Any = None
     """The Arrow schema of a Parquet file."""
+    folder_values: tuple[str | None, ...] = ()
+    """Of its last columns, which folders such as `day=7` give."""
 
 
 @dataclass(frozen=True)
@@ -85,26 +83,31 @@ def cut_text(stream: Stream, source: Source) -> Iterator[Cut]:
     preamble = header.above + header.text if header else b""
     stream.skip(len(preamble))
     line, offset, unfinished = count_lines(preamble) + 1, stream.offset, b""
+    totals = None
     while fresh := stream.read_lines(source.options.partition_bytes):
         data = unfinished + fresh
-        try:
-            end = _last_record_end(data, header.dialect if header else None)
-        except StrayQuote as error:
-            line += count_lines(data[: error.position])
-            raise Malformed(stray_quote_message(source.name, line)) from None
+        end = len(data)
+        if header and has_quotes(data, header.dialect):
+            end = int(record_ends(data, header.dialect).max(initial=0))
         data, unfinished = data[:end], data[end:]
         if data:
             content = ByteRange(stream.path, offset, end) if stream.path else data
             yield Cut(content, line, end, stream.position())
+        if header and (totals := _TOTALS.search(data, len(data) - 4096)):
+            totals_line = line + count_lines(data[: totals.start() + 1])
         line, offset = line + count_lines(data), offset + end
-        if len(unfinished) > MAX_RECORD_BYTES:
-            raise TooLarge(stray_quote_message(source.name, line))
+        if len(unfinished) > source.options.max_line_bytes:
+            break
     if unfinished:
-        raise Malformed(stray_quote_message(source.name, line))
-
-
-def _last_record_end(data: bytes, dialect: Dialect | None) -> int:
-    if dialect is None or not has_quotes(data, dialect):
-        return len(data)
-    ends = record_ends(data, dialect)
-    return int(ends[-1]) if len(ends) else 0
+        cause = (
+            f"{source.name}, line {line}: a cell opens with a quote that does not close at the "
+            "cell's end. If quotes are plain text in this file, add --no-quotes"
+        )
+        if fresh:
+            raise TooLarge(f"{cause}. Or else the row is {source.options.too_long}")
+        raise Malformed(cause)
+    if totals and source.options.header_line is None:
+        raise Malformed(
+            f"{source.name}, line {totals_line}: the last row looks like totals. Delete it, or "
+            f"add --header-line {count_lines(preamble)} to read all below that line as data"
+        )

@@ -4,8 +4,11 @@ A block starts at a record's start. A quote opens a cell only as its first chara
 mark in the middle of a cell is plain text.
 """
 
+import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +25,12 @@ class Dialect:
     padded: bool = False
     """Whether a space follows each separator, and so stands before an opening quote."""
 
-
-class StrayQuote(Exception):
-    """A quoted cell, opened at `position`, goes on after its closing quote."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
+    def split(self, lines: Sequence[str]) -> Any:
+        csv.field_size_limit(2**31 - 1)  # lines have their own limit
+        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+        return csv.reader(
+            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=self.padded
+        )
 
 
 def count_lines(data: bytes) -> int:
@@ -72,13 +75,6 @@ def _enclosing_quotes(data: bytes, dialect: Dialect) -> Positions:
         found.append(match.start(1))
         if match[2]:
             if data[match.end() : match.end() + 1] not in separator + b"\r\n":
-                raise StrayQuote(match.start(1))
+                break  # It goes on after its closing quote, so its record never ends.
             found.append(match.start(2))
     return np.array(found, np.intp)
-
-
-def stray_quote_message(name: str, line: int) -> str:
-    return (
-        f"{name}, line {line}: a cell opens with a quote that does not close at the cell's end. "
-        "If quotes are plain text in this file, add --no-quotes"
-    )

@@ -1,55 +1,32 @@
 """A file or standard input as a stream of UTF-8 bytes that is read once, front to back."""
 
 import codecs
-import gzip
 import io
 import os
 import stat
 import sys
-import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import BinaryIO, cast
+
+from xopen import xopen
 
 from assign.errors import Malformed, TooLarge
 from assign.files.options import Format, ReadOptions, format_of_name
 
 STDIN = "-"
-MAX_RECORD_BYTES = 32 << 20
 _HEAD_BYTES = 256 << 10
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".lz4", ".br", ".xlsx", ".ods")
 
 
-class _Rewound(io.RawIOBase):
-    """Puts bytes that were looked at back in front of a stream, as a pipe cannot seek."""
+class _Raw(io.RawIOBase):
+    """A stream made of a function that fills buffers."""
 
-    def __init__(self, seen: bytes, rest: BinaryIO) -> None:
-        self._seen = io.BytesIO(seen)
-        self._rest = cast(io.BufferedReader, rest)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
-        # One system call at a time, so that a signal is handled even if the pipe then falls idle.
-        return self._seen.readinto(buffer) or self._rest.readinto1(buffer)
-
-
-def _look_ahead(stream: BinaryIO, size: int) -> tuple[bytes, BinaryIO]:
-    seen = stream.read(size)
-    return seen, io.BufferedReader(_Rewound(seen, stream))
-
-
-class _Recoded(io.RawIOBase):
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self._text = text
+    def __init__(self, fill: Callable[[memoryview], int]) -> None:
+        self.readinto = fill  # type: ignore[assignment,method-assign]
 
     def readable(self) -> bool:
         return True
-
-    def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
-        data = self._text.read(len(buffer) // 4).encode()
-        buffer[: len(data)] = data
-        return len(data)
 
 
 class Stream:
@@ -60,45 +37,42 @@ class Stream:
     """
 
     def __init__(self, name: str, file: BinaryIO, options: ReadOptions) -> None:
-        self.name = _display_name(name)
-        self._file = file
-        self._options = options
-        size = total_size([name])
-        self._is_regular = size is not None
-        self.size = size or 0
-        self.path = os.path.realpath(name) if self._is_regular else None
+        self.name = "standard input" if name == STDIN else name
+        self._file, self._options = file, options
+        self.size = total_size([name]) or 0
+        self.path = os.path.realpath(name) if self.size else None
         self.offset = 0
-        self.head, self.content = _look_ahead(file, _HEAD_BYTES)
-        if self.head.startswith(b"\x1f\x8b"):
-            self._replace(cast(BinaryIO, gzip.GzipFile(fileobj=self.content)))
+        self._look_ahead(file)
+        if (unpacked := xopen(self.content, "rb", threads=0)) is not self.content:
+            damaged = Malformed(f"{self.name}: the compressed data is damaged or cut short")
+            self._convert(unpacked.read, damaged)
         # The fifth byte opens a Thrift structure, which sets it apart from text like "PAR1,".
-        self.is_parquet = self.head.startswith(b"PAR1\x15")
-        if not self.is_parquet and (options.format or format_of_name(name)) != "parquet":
+        is_parquet = self.head.startswith(b"PAR1\x15")
+        self.format: Format | None = (
+            "parquet" if is_parquet else options.format or format_of_name(name)
+        )
+        if self.format != "parquet":
             self._prepare_text()
 
-    def format(self, *, needs_columns: bool) -> Format:
-        if self.is_parquet:
-            return "parquet"
-        if named := self._options.format or format_of_name(self.name):
-            return named
-        if not needs_columns:
-            return "lines"
-        return "jsonl" if self.head.lstrip().startswith((b"{", b"[{", b"[\n")) else "csv"
-
-    def explaining_errors(self) -> AbstractContextManager[None]:
-        """Reading inside this reports bad text and bad gzip data with the file's name."""
-        return _explaining_errors(self.name, self._options)
+    def head_text(self) -> str:
+        """The whole lines of `head`."""
+        is_all = len(self.head) + self.offset < _HEAD_BYTES
+        try:
+            return (self.head if is_all else self.head[: self.head.rfind(b"\n") + 1]).decode()
+        except UnicodeDecodeError as error:
+            line = self.head.count(b"\n", 0, error.start) + 1
+            raise not_text(f"{self.name}, line {line}") from None
 
     def position(self) -> int:
         """Bytes of the stored file read so far, for progress; 0 for a pipe."""
-        return self._file.tell() if self._is_regular else 0
+        return self._file.tell() if self.size else 0
 
     def read_lines(self, size: int) -> bytes:
         """About `size` bytes, up to the end of a line."""
         data = self.content.read(size)
-        rest = self.content.readline(MAX_RECORD_BYTES)
-        if len(rest) == MAX_RECORD_BYTES:
-            raise TooLarge(f"{self.name}: a line is longer than {MAX_RECORD_BYTES >> 20} MB")
+        room = self._options.max_line_bytes - (len(data) - data.rfind(b"\n") - 1)
+        if len(rest := self.content.readline(max(room, 0) + 1)) > room:
+            raise TooLarge(f"{self.name}: a line is {self._options.too_long}")
         return data + rest
 
     def skip(self, size: int) -> None:
@@ -110,40 +84,41 @@ class Stream:
             self._recode(self._options.encoding, newline="")
         if b"\r" in self.head and b"\n" not in self.head.rstrip():
             self._recode("utf-8", newline=None)
-        self.is_short = len(self.head) < _HEAD_BYTES
         if self.head.startswith(codecs.BOM_UTF8):
             self.skip(len(codecs.BOM_UTF8))
             self.head = self.head.removeprefix(codecs.BOM_UTF8)
 
     def _recode(self, encoding: str, newline: str | None) -> None:
         text = io.TextIOWrapper(self.content, encoding, newline=newline)
-        self._replace(io.BufferedReader(_Recoded(text)))
+        self._convert(lambda size: text.read(size // 4).encode(), not_text(self.name, encoding))
 
-    def _replace(self, content: BinaryIO) -> None:
+    def _convert(self, read: Callable[[int], bytes], failure: Malformed) -> None:
+        def fill(buffer: memoryview) -> int:
+            try:
+                return io.BytesIO(read(len(buffer))).readinto(buffer)
+            except Exception as error:  # each codec has its own, with no common base
+                raise (error if isinstance(error, Malformed) else failure) from None
+
         self.path = None
-        self.head, self.content = _look_ahead(content, _HEAD_BYTES)
+        self._look_ahead(io.BufferedReader(_Raw(fill)))
+
+    def _look_ahead(self, content: BinaryIO) -> None:
+        """Puts the bytes that it looks at back in front, as a pipe cannot seek."""
+        self.head = content.read(_HEAD_BYTES)
+        # One system call at a time, so that a signal is handled even if the pipe then falls idle.
+        seen, rest = io.BytesIO(self.head).readinto, cast(io.BufferedReader, content).readinto1
+        self.content: BinaryIO = io.BufferedReader(_Raw(lambda into: seen(into) or rest(into)))
 
 
 @contextmanager
 def open_stream(name: str, options: ReadOptions) -> Iterator[Stream]:
-    with ExitStack() as stack:
-        stack.enter_context(_explaining_errors(_display_name(name), options))
-        file = sys.stdin.buffer if name == STDIN else stack.enter_context(open(name, "rb"))
+    if name.lower().endswith(_ARCHIVES):
+        raise Malformed(
+            f"{name} is a compressed archive or a workbook, which is not read. "
+            "Unpack it first, or save it as CSV"
+        )
+    with nullcontext(sys.stdin.buffer) if name == STDIN else open(name, "rb") as file:
         yield Stream(name, file, options)
-
-
-@contextmanager
-def _explaining_errors(name: str, options: ReadOptions) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError as error:
-        raise not_text(name, options.encoding) from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise Malformed(f"{name}: the gzip data is damaged or cut short ({error})") from error
-
-
-def _display_name(name: str) -> str:
-    return "standard input" if name == STDIN else name
 
 
 def not_text(place: str, encoding: str = "utf-8") -> Malformed:

@@ -128,6 +128,7 @@ def test_a_lone_surrogate_is_refused(column):
         ("1.234", 1.234),
         ("12,5", 12.5),
         ("0,125", 0.125),
+        ("1.234.567", 1234567),
         ("1,234.5", 1234.5),
         ("1.234,5", 1234.5),
         ("1\u00a0234,5", 1234.5),
@@ -152,7 +153,7 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_mark(column, tmp_path):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("value", [math.nan, math.inf, "1e999", "n/a", "5 kg", "-", "1,2,3", True])
+@pytest.mark.parametrize("value", [math.inf, "1e999", "about 12.5", "5 kg", "-", "1,2,3", True])
 def test_what_is_not_a_finite_number_is_refused(column, format, value):
     with pytest.raises(AssignError, match=r"column 'x': .* is not a (finite )?number"):
         column(read_numbers, [value], format)
@@ -165,7 +166,7 @@ def test_spellings_of_a_time(column):
     assert column(read_times, pa.array([moment], pa.timestamp("ns", "UTC"))) == [moment.timestamp()]
 
 
-@pytest.mark.parametrize("written", ["01/03/2026", "46082.4", "1772357400000", "soon"])
+@pytest.mark.parametrize("written", ["01/03/2026", "46082.4", "20260301093000", "soon"])
 def test_a_time_that_reads_two_ways_is_refused(column, written):
     with pytest.raises(AssignError, match=r"line 2.*not a time"):
         column(read_times, [written])

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assign.errors import AssignError, TooLarge
-from assign.files import partitions, streams
 from tests.support.tables import batches, put
 
 CLEAN = 'user_id,city,amount\n007,Köln,12.5\n7,"Paris, TX",3\n9007199254740993,Oslo,\n'
@@ -39,7 +38,9 @@ SAVED_AS = {
     "declared separator": "sep=;\n" + separated(";"),
     "title": "Users, by city\n\n" + CLEAN,
     "padded title": "Users,,\n,,\n" + CLEAN,
-    "title above semicolons": "Users, all, by city\r\n" + separated(";"),
+    "title above semicolons": "Users, all, by city\r\n\r\n" + separated(";"),
+    "comments": "# Exported: 2026-01-01\n# By: a robot, nightly\n# 3 rows\n" + CLEAN,
+    "empty row under the header": CLEAN.replace("amount\n", "amount\n\n"),
     "export details": "Exported:,2026-01-01\nBy:,robot\n\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("12.5\n", "12.5\n\n  \n,,\n") + "\n,,\n",
     "header case": CLEAN.replace("user_id", "User ID "),
@@ -57,9 +58,29 @@ def test_a_file_as_users_save_it_reads_like_the_clean_one(tmp_path, text, wanted
     assert cells(put(tmp_path / "users.CSV", text), wanted) == ROWS
 
 
-def test_a_lone_column_is_not_split_at_a_mark_inside_its_values(tmp_path):
-    ids = ["auth0|5f7c", "google|bb2c", "auth0|aa1b"]
-    assert cells(put(tmp_path / "ids.csv", "\n".join(["user_id", *ids]))) == [[id] for id in ids]
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("user_id\nauth0|5f7c\ngoogle|bb2c\n", [["auth0|5f7c"], ["google|bb2c"]]),
+        ("Users, all, by city\r\n" + separated(";"), ROWS),
+        ("Who,,What\n" + CLEAN, ROWS),
+        ("Users, by city, all\n\n" + CLEAN, ROWS),
+        ("# a\nuser_id\nu1\n", [["u1"]]),
+        ("user_id;price, net\nu1;1,5\n", [["u1", "1,5"]]),
+    ],
+)
+def test_a_named_column_settles_what_the_rows_do_not(tmp_path, text, rows):
+    path = put(tmp_path / "a.csv", text)
+    assert cells(path, ["user_id"]) == rows
+    with pytest.raises(AssignError, match=r"a\.csv: .*--(header-line|separator)"):
+        cells(path)
+
+
+def test_a_last_row_of_totals_is_not_taken_for_data(tmp_path):
+    path = put(tmp_path / "a.csv", CLEAN + "Total,,15.5\r\n,,\r\n")
+    with pytest.raises(AssignError, match=r"line 5: .*totals.*--header-line 1"):
+        cells(path)
+    assert cells(path, header_line=1) == [*ROWS, ["Total", "", "15.5"]]
 
 
 def test_gzip_is_known_by_its_content(tmp_path):
@@ -100,7 +121,9 @@ def test_a_broken_file_is_refused_by_line_and_cause(tmp_path, text, message):
 
 def test_cut_gzip_data_is_refused(tmp_path):
     whole = gzip.compress(b"id\n" + b"".join(b"%d\n" % n for n in range(100_000)))
-    with pytest.raises(AssignError, match=r"cut\.csv\.gz: the gzip data is damaged or cut short"):
+    with pytest.raises(
+        AssignError, match=r"cut\.csv\.gz: the compressed data is damaged or cut short"
+    ):
         cells(put(tmp_path / "cut.csv.gz", whole[:-50]))
 
 
@@ -131,12 +154,12 @@ def test_a_cell_that_spells_the_wanted_name_is_not_the_header(tmp_path):
         cells(put(tmp_path / "a.csv", "uid,role\n7,admin\n8,user\n9,admin\n"), ["user"])
 
 
-def test_an_endless_line_or_cell_is_refused_at_the_limit(tmp_path, monkeypatch):
-    for module in (streams, partitions):
-        monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1_000)
+def test_an_endless_line_or_cell_is_refused_at_the_limit(tmp_path):
     for body in ("x" * 5_000, '"' + "x\n" * 5_000):
         with pytest.raises(TooLarge):
-            cells(put(tmp_path / "long.csv", "id\n" + body), partition_bytes=100)
+            cells(
+                put(tmp_path / "long.csv", "id\n" + body), partition_bytes=100, max_line_bytes=1_000
+            )
 
 
 CELL = st.text('ab"é, \n\r;\t\0', max_size=5)

@@ -52,6 +52,12 @@ def _pairs(
     callback=_pairs,
     help="Give every row this attribute; with no VALUE, no row has it.",
 )
+@click.option(
+    "--missing",
+    multiple=True,
+    metavar="TEXT",
+    help="A cell, such as NULL, that means that the user lacks an attribute; '' if none does.",
+)
 @reads_files
 def command(
     experiment: str,
@@ -61,6 +67,7 @@ def command(
     column: str,
     attribute_columns: dict[str, str],
     attribute_values: dict[str, str],
+    missing: tuple[str, ...],
     options: ReadOptions,
     workers: Workers,
 ) -> None:
@@ -81,6 +88,7 @@ def command(
         column=column,
         attribute_columns=attribute_columns,
         attribute_values=attribute_values,
+        missing=missing or None,
         options=options,
         workers=workers,
         progress=lambda: showing_progress("Assigning"),

@@ -1,72 +1,96 @@
 """Columns as the attributes that an experiment's targeting reads."""
 
+import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from assign.engine import Definition
-from assign.engine.targeting import leaves
+from assign.engine.targeting import compile_targeting, leaves
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid
 from assign.files.batch import Batch
 from assign.files.bulk.imported_types import CellTypes, Condition, native_likeness, nest
 from assign.files.cells import Coded
 from assign.files.columns import list_names
-from assign.files.numbers import UnclearNumber, plain_number
-from assign.files.partitions import Source
+from assign.files.numbers import NumberColumn
+from assign.files.spellings import MISSING
 
+_MEMBERSHIP = ("in", "not_in")
 _NUMBER_OPERATORS = {"eq", "ne", "lt", "lte", "gt", "gte"}
-_WITH_UNIT = re.compile(r"\D{0,4}\d[\d., ]{0,30}\D{0,8}")
 _WHOLE_WITH_FRACTION = re.compile(r"(-?\d+)[.,]00?")
 
 
-@dataclass(frozen=True)
 class _Attribute:
-    name: str
-    column: str
-    is_number: bool
-    members: frozenset[str | None]
-    types: CellTypes
+    """A cell has no type, so the attribute's conditions say what it is."""
 
-    def read(self, batch: Batch) -> Coded:
-        coded = batch.values(self.column)
+    def __init__(self, conditions: list[Condition], missing: Collection[str] | None) -> None:
+        self.types, self._conditions, self._missing = CellTypes.of(conditions), conditions, missing
+        tests = list(map(native_likeness, conditions))
+        members = [item for each in tests if each["op"] in _MEMBERSHIP for item in each["value"]]
+        self._members = frozenset(map(as_text, members))
+        self._operators = {each["op"] for each in tests} - {*_MEMBERSHIP, "exists", "not_exists"}
+        self._is_number = self._operators <= _NUMBER_OPERATORS and (
+            bool(self._operators) or any(type(member) in (int, float) for member in members)
+        )
+
+    def read(self, batch: Batch, column: str) -> Coded:
         if batch.source.format in ("jsonl", "parquet"):
-            return coded
-        values = []
-        for code, cell in enumerate(coded.values):
-            try:
-                values.append(self.types.typed(self._meaning(cell.strip(), batch.source)))
-            except (UnclearNumber, Invalid) as error:
-                raise batch.bad_cell(coded.first_row(code), self.column, str(error)) from None
-        return Coded(values, coded.codes)
+            return batch.values(column)
+        numbers = NumberColumn(batch, column)
+        return batch.converted(column, lambda cell: self.value(cell, numbers))
 
-    def _meaning(self, cell: str, source: Source) -> str:
-        """A cell has no type, so it reads as a number where the conditions are about numbers."""
-        if cell in self.members:
-            return cell
-        if (whole := _WHOLE_WITH_FRACTION.fullmatch(cell)) and whole[1] in self.members:
-            return whole[1]
-        if self.is_number and (plain := plain_number(cell, source)) is not None:
-            shortest = as_text(as_number(plain)) if "." in plain else None
-            return shortest or plain
-        if self.is_number and not self.members and _WITH_UNIT.fullmatch(cell):
-            raise UnclearNumber(
-                f"{cell!r} is compared as a number, so it must have no unit or symbol"
-            )
-        return cell
+    def value(self, cell: str, numbers: NumberColumn | None = None) -> object:
+        if cell in (self._missing or ()):
+            return None
+        if cell in self._members:
+            return self.types.typed(cell)
+        if cell in MISSING and self._missing is None:
+            self._check_same_as_absent(cell)
+            return None
+        if cell.startswith(("[", "{")) and (items := self._as_list(cell)) is not None:
+            return items
+        if (whole := _WHOLE_WITH_FRACTION.fullmatch(cell)) and whole[1] in self._members:
+            cell = whole[1]
+        elif numbers and self._is_number:
+            plain = numbers.required(cell) if self._operators else numbers.plain(cell)
+            cell = (plain and "." in plain and as_text(as_number(plain))) or plain or cell
+        return self.types.typed(cell)
+
+    def _check_same_as_absent(self, cell: str) -> None:
+        for condition in self._conditions:
+            holds = compile_targeting([{**condition, "attribute": "cell"}])
+            if holds({"cell": cell}) != holds({}):
+                raise Invalid(
+                    f"{cell!r} could be text or a missing value, and the targeting tells them "
+                    f"apart. Add --missing '{cell}' if it is missing, or --missing '' if it is text"
+                )
+
+    def _as_list(self, cell: str) -> list[Any] | None:
+        with suppress(ValueError, RecursionError):
+            if isinstance(items := json.loads(cell), list):
+                return items
+        if self._members.intersection(item.strip(" '\"") for item in cell[1:-1].split(",")):
+            raise Invalid(f'{cell[:60]!r} looks like a list. Write it as JSON: ["a", "b"]')
+        return None
 
 
 class AttributeReader:
     """`columns` and `constants` say where attributes come from if not from a column of their name.
 
-    An empty constant leaves the attribute absent for everyone.
+    An empty constant leaves the attribute absent for everyone. `missing` are the cells that
+    stand for no value, or None if the user has not said.
     """
 
     def __init__(
-        self, definition: Definition, columns: Mapping[str, str], constants: Mapping[str, str]
+        self,
+        definition: Definition,
+        columns: Mapping[str, str],
+        constants: Mapping[str, str],
+        missing: Collection[str] | None,
     ) -> None:
         by_name: dict[str, list[Condition]] = {}
         for condition in leaves(definition["targeting"]):
@@ -81,19 +105,19 @@ class AttributeReader:
                 )
             if name in columns and name in constants:
                 raise Invalid(f"{name!r} is given both a column and a value")
-        types = {name: CellTypes.of(conditions) for name, conditions in by_name.items()}
-        self._paths = sorted(name for name in by_name if types[name].is_path)
-        self._constants = {name: types[name].typed(value) for name, value in constants.items()}
-        self._attributes = [
-            _describe(name, columns.get(name, name), conditions, types[name])
-            for name, conditions in by_name.items()
-            if name not in constants
-        ]
-        self.name_of_column = {each.column: each.name for each in self._attributes}
+        self._attributes = {name: _Attribute(tests, missing) for name, tests in by_name.items()}
+        self._paths = sorted(name for name in by_name if self._attributes[name].types.is_path)
+        self._constants = {
+            name: _Attribute(by_name[name], ()).value(text) for name, text in constants.items()
+        }
+        self._columns = {name: columns.get(name, name) for name in by_name if name not in constants}
+        self.name_of_column = {column: name for name, column in self._columns.items()}
 
     def read(self, batch: Batch) -> Coded:
         """Each row's attributes, with one dict for all the rows that agree."""
-        columns = {each.name: each.read(batch) for each in self._attributes}
+        columns = {
+            name: self._attributes[name].read(batch, at) for name, at in self._columns.items()
+        }
         codes = np.zeros(len(batch), np.intp)
         examples = codes[:1]
         for column in columns.values():
@@ -107,15 +131,3 @@ class AttributeReader:
             for attributes in combinations:
                 nest(attributes, path)
         return Coded(combinations, codes)
-
-
-def _describe(name: str, column: str, conditions: list[Condition], types: CellTypes) -> _Attribute:
-    conditions = list(map(native_likeness, conditions))
-    members = [
-        item for each in conditions if each["op"] in ("in", "not_in") for item in each["value"]
-    ]
-    operators = {each["op"] for each in conditions} - {"in", "not_in", "exists", "not_exists"}
-    is_number = operators <= _NUMBER_OPERATORS and (
-        bool(operators) or any(type(member) in (int, float) for member in members)
-    )
-    return _Attribute(name, column, is_number, frozenset(map(as_text, members)), types)

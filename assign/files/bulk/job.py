@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -84,6 +84,7 @@ def assign_files(
     column: str = "group",
     attribute_columns: Mapping[str, str] | None = None,
     attribute_values: Mapping[str, str] | None = None,
+    missing: Collection[str] | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
     workers: Workers = THIS_PROCESS,
     progress: Progress = no_progress,
@@ -94,7 +95,9 @@ def assign_files(
         raise Invalid(f"this release cannot decide {definition['key']}: {problem}")
     if not column.strip():
         raise Invalid("must not be empty", field="column")
-    attributes = AttributeReader(definition, attribute_columns or {}, attribute_values or {})
+    attributes = AttributeReader(
+        definition, attribute_columns or {}, attribute_values or {}, missing
+    )
     wanted = [id_column, *attributes.name_of_column]
     target = None if output is None else os.fspath(output)
     try:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from assign.audit.events import MAX_SECONDS_AHEAD, future_time, read_event, read_time
 from assign.audit.manifest import Manifest
@@ -16,6 +16,9 @@ from assign.files.options import DEFAULT_OPTIONS, ReadOptions
 from assign.files.partitions import Partition
 from assign.files.reading import read_batches
 from assign.files.replay.records import RECEIVED_AT, REQUIRED_COLUMNS, read_records
+
+# A line may be a whole request's body, of up to 16 MB, and its time of arrival.
+_LINE_BYTES = 17 << 20
 
 
 @dataclass
@@ -76,6 +79,7 @@ def replay_files(
     progress: Progress = no_progress,
 ) -> Replay:
     """`.redraw.differences(manifest)` of the result is empty if the draw is reproduced."""
+    options = replace(options, max_line_bytes=max(options.max_line_bytes, _LINE_BYTES))
     with (
         closing(Inputs(paths, options, REQUIRED_COLUMNS)) as inputs,
         closing(workers.map(_Task(manifest), inputs.partitions())) as results,

@@ -4,19 +4,21 @@ What is wrong with an event is left in it, for `read_event` to refuse as the ser
 """
 
 import json
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
 
 from assign.audit.events import MAX_BATCH, time_text
+from assign.errors import Invalid
 from assign.files.batch import Batch
-from assign.files.cells import as_texts, coded_values
+from assign.files.cells import as_texts
 from assign.files.columns import matching_columns
 from assign.files.ids import read_ids
-from assign.files.numbers import AmbiguousNumber, plain_number
+from assign.files.numbers import NumberColumn
+from assign.files.spellings import MISSING
 from assign.files.times import seconds_of
 
 REQUIRED_COLUMNS = ("id", "user_id", "time")
@@ -34,10 +36,7 @@ def read_records(batch: Batch) -> Iterator[Record]:
 def _json_records(batch: Batch) -> Iterator[Record]:
     """A line is an event, or a request's body."""
     for row, line in enumerate(batch.originals().column(0).to_pylist()):
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
+        record = _json(line)
         if not isinstance(record, dict):
             yield row, None, None
             continue
@@ -49,21 +48,20 @@ def _json_records(batch: Batch) -> Iterator[Record]:
 
 
 def _table_records(batch: Batch) -> Iterator[Record]:
-    def number(text: str) -> object:
-        plain = plain_number(text, batch.source)
-        return text if plain is None else float(plain)
+    column = cache(partial(NumberColumn, batch))
 
-    def whole_number(text: str) -> object:
-        found = number(text)
-        return int(found) if isinstance(found, float) and found.is_integer() else found
+    def number(name: str, text: str) -> object:
+        if (plain := column(name).plain(text)) is None:
+            return text
+        return int(found) if (found := float(plain)).is_integer() and name != "value" else found
 
     readers: dict[str, Callable[[str], object]] = {
         "time": _time,
         "name": str,
-        "value": number,
+        "value": partial(number, "value"),
         "experiment": str,
         "group": str,
-        "config_version": whole_number,
+        "config_version": partial(number, "config_version"),
         "attributes": _json,
         "payload": _json,
         RECEIVED_AT: _time,
@@ -82,24 +80,19 @@ def _cells(batch: Batch, name: str, read: Callable[[str], object]) -> list[Any]:
     column = batch.column(name)
     if pa.types.is_map(column.type):
         return [None if pairs is None else dict(pairs) for pairs in batch.values(name).values]
-    coded = coded_values(as_texts(column))
-    values = []
-    for code, text in enumerate(coded.values):
-        try:
-            values.append(read(text) if text and not text.isspace() else None)
-        except AmbiguousNumber as error:
-            raise batch.bad_cell(coded.first_row(code), name, str(error)) from None
-    return [values[code] for code in coded.codes.tolist()]
+    if read is str:  # kept as written: "None" and " a" are names too
+        return [text if text and text.strip() else None for text in as_texts(column).to_pylist()]
+    values, codes = batch.converted(name, lambda text: None if text in MISSING else read(text))
+    return [values[code] for code in codes.tolist()]
 
 
 def _time(text: str) -> str:
-    with suppress(ValueError, OverflowError):
-        if math.isfinite(seconds := seconds_of(text.strip())):
-            return time_text(seconds)
+    with suppress(Invalid, ValueError, OverflowError):
+        return time_text(seconds_of(text) or 0)
     return text
 
 
-def _json(text: str) -> object:
+def _json(text: str | bytes) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

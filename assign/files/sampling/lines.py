@@ -21,12 +21,11 @@ def sample_lines(inputs: Inputs, reservoir: AlgorithmR[str], advance: Advance) -
     bytes_before = blocks = 0
     for file in inputs.files():
         stream = file.stream
-        with stream.explaining_errors():
-            while block := stream.read_lines(_BLOCK_BYTES):
-                _add_block(reservoir, block if block.endswith(b"\n") else block + b"\n")
-                blocks += 1
-                if not blocks % _BLOCKS_BETWEEN_REPORTS:
-                    advance(reservoir.seen, bytes_before + stream.position(), inputs.total_bytes)
+        while block := stream.read_lines(_BLOCK_BYTES):
+            _add_block(reservoir, block if block.endswith(b"\n") else block + b"\n")
+            blocks += 1
+            if not blocks % _BLOCKS_BETWEEN_REPORTS:
+                advance(reservoir.seen, bytes_before + stream.position(), inputs.total_bytes)
         bytes_before += stream.size
 
 
