@@ -62,6 +62,8 @@ class Inputs:
         self._opened = self._open_each()
         self._first_file = next(self._opened)
         self.first = self._first_file.source
+        self._unseen = set(wanted if self.first.columns is None else ())
+        self._keys: Sequence[str] = ()
 
     def close(self) -> None:
         self._opened.close()
@@ -81,6 +83,16 @@ class Inputs:
                 yield Partition(number, file.source, cut, bytes_before + position)
                 number += 1
             bytes_before += position
+
+    def saw(self, keys: Sequence[str]) -> None:
+        self._unseen.difference_update(keys)
+        self._keys = self._keys or keys
+
+    def check_all_seen(self) -> None:
+        """A wanted key that no JSON record has shows only once all are read."""
+        if self._unseen and self._keys:
+            name = min(self._unseen, key=self._wanted.index)
+            raise missing_column(name, self._keys, self.first.name)
 
     def _open_each(self) -> Generator[OpenFile]:
         for name, given in self._folders:
@@ -125,25 +137,6 @@ class Inputs:
             line = header.above.count(b"\n") + 1
             self.notes.append(f"{stream.name}: the header is line {line}; skipped the rest above")
         return Source(stream.name, format, self._options, header.columns, header)
-
-
-class KeysSeen:
-    """Notices a wanted key that no JSON record has, which shows only once all are read."""
-
-    def __init__(self, inputs: Inputs, wanted: Sequence[str]) -> None:
-        self._name = inputs.first.name
-        self._missing = dict.fromkeys(wanted if inputs.first.columns is None else ())
-        self._keys: dict[str, None] = {}
-
-    def add(self, keys: Sequence[str]) -> None:
-        for key in keys:
-            self._missing.pop(key, None)
-        if self._missing:
-            self._keys = self._keys or dict.fromkeys(keys)
-
-    def check(self) -> None:
-        if self._missing and self._keys:
-            raise missing_column(next(iter(self._missing)), list(self._keys), self._name)
 
 
 def _check_alike(first: Source, other: Source) -> None:

@@ -27,9 +27,9 @@ class Dialect:
 
     def split(self, lines: Sequence[str]) -> Any:
         csv.field_size_limit(2**31 - 1)  # lines have their own limit
-        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+        quote = '"' if self.quotes else None
         return csv.reader(
-            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=self.padded
+            lines, delimiter=self.separator, quotechar=quote, skipinitialspace=self.padded
         )
 
 

@@ -104,7 +104,7 @@ class Stream:
 
     def _look_ahead(self, content: BinaryIO) -> None:
         """Puts the bytes that it looks at back in front, as a pipe cannot seek."""
-        self.head = content.read(_HEAD_BYTES)
+        self.head: bytes = content.read(_HEAD_BYTES)
         # One system call at a time, so that a signal is handled even if the pipe then falls idle.
         seen, rest = io.BytesIO(self.head).readinto, cast(io.BufferedReader, content).readinto1
         self.content: BinaryIO = io.BufferedReader(_Raw(lambda into: seen(into) or rest(into)))

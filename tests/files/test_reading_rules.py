@@ -109,6 +109,36 @@ def test_a_marker_stops_the_job_where_its_meaning_matters(bulk):
     assert bulk(run, "in", ["US"], ["NULL", "US"]) == [False, True]
 
 
+def test_dates_are_compared_or_refused(bulk):
+    assert bulk(run, "after", "2025-07-17", ["2025-07-18 09:00", "2025-07-16", "NULL"]) == [
+        True,
+        False,
+        False,
+    ]
+    assert "'17/07/2025' is not a date" in bulk(refusal, "after", "2025-07-17", ["17/07/2025"])
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_ids_paths_and_lists_are_targeted_as_in_the_api(sqlite_server, tmp_path, format):
+    targeting = [
+        {"attribute": "user_id", "op": "not_in", "value": ["a"]},
+        {"attribute": "user.plan", "op": "in", "value": ["pro"]},
+        {"attribute": "tags", "op": "contains", "value": "beta"},
+    ]
+    key = sqlite_server.create(targeting=targeting)["key"]
+    users = [("a", "pro", "beta"), ("b", "pro", "beta"), ("c", "x", "beta"), ("d", "pro", "beta-x")]
+    rows = [{"id": id, "user": {"plan": plan}, "tags": [tag]} for id, plan, tag in users]
+    asked = [{"user_id": row["id"], "attributes": row} for row in rows]
+    reply = sqlite_server.service.post("/v1/assign/batch", json={"experiment": key, "users": asked})
+    expected = [each["group"] or "" for each in reply.json()["assignments"]]
+    assert list(map(bool, expected)) == [False, True, False, False]
+    if format == "csv":
+        rows = [{"id": id, "user.plan": plan, "tags": f'["{tag}"]'} for id, plan, tag in users]
+    path = write_rows(tmp_path / f"a.{format}", rows)
+    result = run("bulk", key, path, "--id", "id", env=sqlite_server.env)
+    assert [row["group"] for row in parse_rows(result.stdout_bytes)] == expected
+
+
 def test_text_under_a_number_condition_is_refused(bulk):
     assert "'about 12.5' is not a number" in bulk(refusal, "gt", 5, ["7", "about 12.5"])
 

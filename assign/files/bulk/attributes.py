@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from assign.engine import Definition
-from assign.engine.targeting import compile_targeting, leaves
+from assign.engine.meanings import Meaning, meanings_of, rereadings
+from assign.engine.targeting import DATE_TESTS, compile_targeting, leaves
+from assign.engine.times import as_moment
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid
 from assign.files.batch import Batch
@@ -53,6 +55,8 @@ class _Attribute:
             return None
         if cell.startswith(("[", "{")) and (items := self._as_list(cell)) is not None:
             return items
+        if cell and self._operators & DATE_TESTS.keys() and not as_moment(cell):
+            raise Invalid(f"{cell[:60]!r} is not a date like 2026-03-01 or 2026-03-01T09:30:00Z")
         if (whole := _WHOLE_WITH_FRACTION.fullmatch(cell)) and whole[1] in self._members:
             cell = whole[1]
         elif numbers and self._is_number:
@@ -73,7 +77,7 @@ class _Attribute:
         with suppress(ValueError, RecursionError):
             if isinstance(items := json.loads(cell), list):
                 return items
-        if self._members.intersection(item.strip(" '\"") for item in cell[1:-1].split(",")):
+        if cell.startswith("['") or self._members.intersection(re.split(r'[\s,"]+', cell[1:-1])):
             raise Invalid(f'{cell[:60]!r} looks like a list. Write it as JSON: ["a", "b"]')
         return None
 
@@ -94,7 +98,8 @@ class AttributeReader:
     ) -> None:
         by_name: dict[str, list[Condition]] = {}
         for condition in leaves(definition["targeting"]):
-            by_name.setdefault(condition["attribute"], []).append(condition)
+            if Meaning.USER_ID not in rereadings(condition) & meanings_of(definition):
+                by_name.setdefault(condition["attribute"], []).append(condition)
         if origin := definition.get("origin"):  # The engine fills this one in with the user id.
             by_name.pop(origin["id_attribute"], None)
         for name in [*columns, *constants]:

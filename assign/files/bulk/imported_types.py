@@ -1,11 +1,11 @@
 """Types for cells, which have none, where imported conditions tell 25 from "25"."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from assign.engine.imported.operators import IMPORTED_OPERATORS, parse_operator
+from assign.engine.targeting import operands
 from assign.engine.values import as_number
 from assign.errors import Invalid
 
@@ -22,7 +22,7 @@ def native_likeness(condition: Condition) -> Condition:
     system, test, _ = parse_operator(condition["op"])
     test = test.removeprefix("js_")
     if test in _MEMBERSHIP:
-        return {"op": "in", "value": [item for item in _operands(condition) if item is not None]}
+        return {"op": "in", "value": [item for item in operands(condition) if item is not None]}
     is_numeric = system == "unleash" or not isinstance(condition["value"], str)
     return {"op": test if test in _COMPARISONS and is_numeric else "contains"}
 
@@ -41,8 +41,8 @@ class CellTypes:
     def of(cls, conditions: Iterable[Condition]) -> "CellTypes":
         imported = [each for each in conditions if each["op"] in IMPORTED_OPERATORS]
         strict = [each for each in imported if each["op"].startswith("growthbook.")]
-        texts = {item for each in imported for item in _operands(each) if isinstance(item, str)}
-        kinds = {type(item) for each in strict for item in _operands(each)}
+        texts = {item for each in imported for item in operands(each) if isinstance(item, str)}
+        kinds = {type(item) for each in strict for item in operands(each)}
         tests = {parse_operator(each["op"])[1].removeprefix("js_").split("_")[0] for each in strict}
         return cls(
             texts=frozenset(texts),
@@ -56,7 +56,7 @@ class CellTypes:
         if not cell:
             return None
         if self.is_list:
-            return _as_list(cell)
+            raise Invalid(f'{cell!r} is tested as a list, so write it as JSON, such as ["a", "b"]')
         if cell in self.texts:
             return cell
         if self.is_boolean and cell.lower() in ("true", "false"):
@@ -78,18 +78,3 @@ def nest(attributes: dict[str, Any], path: str) -> None:
         inner[step] = dict(found) if isinstance(found, dict) else {}
         inner = inner[step]
     inner[last] = value
-
-
-def _operands(condition: Condition) -> list[Any]:
-    value = condition.get("value")
-    return value if isinstance(value, list) else [value]
-
-
-def _as_list(cell: str) -> list[Any]:
-    try:
-        items = json.loads(cell)
-    except (ValueError, RecursionError):
-        items = None
-    if not isinstance(items, list):
-        raise Invalid(f'{cell!r} is tested as a list, so write it as JSON, such as ["a", "b"]')
-    return items

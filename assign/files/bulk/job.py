@@ -21,7 +21,7 @@ from assign.files.cells import Coded
 from assign.files.columns import MissingColumn
 from assign.files.executors import THIS_PROCESS, Workers
 from assign.files.ids import read_ids
-from assign.files.inputs import Inputs, KeysSeen, PathName, Progress, no_progress
+from assign.files.inputs import Inputs, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions, format_of_name
 from assign.files.output import check_not_an_input, whole_output
 from assign.files.partitions import Partition
@@ -105,7 +105,7 @@ def assign_files(
             check_not_an_input(target, inputs.names)
             layout = Layout(inputs.first, format_of_name(target or "") or "csv", column)
             task = _Task(definition, id_column, attributes, layout, now or time.time())
-            return _run(task, inputs, KeysSeen(inputs, wanted), target, workers, progress)
+            return _run(task, inputs, target, workers, progress)
     except MissingColumn as error:
         if error.column == id_column:
             raise
@@ -118,12 +118,7 @@ def assign_files(
 
 
 def _run(
-    task: _Task,
-    inputs: Inputs,
-    keys_seen: KeysSeen,
-    output: str | None,
-    workers: Workers,
-    progress: Progress,
+    task: _Task, inputs: Inputs, output: str | None, workers: Workers, progress: Progress
 ) -> BulkReport:
     report, column = BulkReport(notes=inputs.notes), task.layout.column
     had_column = column.casefold() in map(str.casefold, inputs.first.columns or ())
@@ -138,10 +133,10 @@ def _run(
                 write(pieces.pop(0))
             report.groups += part.groups
             report.ungrouped += part.ungrouped
-            keys_seen.add(keys)
+            inputs.saw(keys)
             had_column |= column in keys
             advance(report.rows, partition.bytes_done, inputs.total_bytes)
-        keys_seen.check()
+        inputs.check_all_seen()
     if had_column:
         report.notes.append(f"the input's own {column!r} column is kept as 'previous_{column}'")
     return report

@@ -24,6 +24,8 @@ from assign.files.times import seconds_of
 REQUIRED_COLUMNS = ("id", "user_id", "time")
 # The log's own note of when the service got the event. It is no part of the event.
 RECEIVED_AT = "received_at"
+# NaN is a value that was sent, and that the service refused.
+_ABSENT = set(MISSING) - {"NaN", "nan"}
 
 # A row's number, its event, and its time of arrival if the log has one.
 Record = tuple[int, object, object]
@@ -82,7 +84,7 @@ def _cells(batch: Batch, name: str, read: Callable[[str], object]) -> list[Any]:
         return [None if pairs is None else dict(pairs) for pairs in batch.values(name).values]
     if read is str:  # kept as written: "None" and " a" are names too
         return [text if text and text.strip() else None for text in as_texts(column).to_pylist()]
-    values, codes = batch.converted(name, lambda text: None if text in MISSING else read(text))
+    values, codes = batch.converted(name, lambda text: None if text in _ABSENT else read(text))
     return [values[code] for code in codes.tolist()]
 
 

@@ -14,7 +14,7 @@ from assign.audit.ranks import utf8
 from assign.files.arrays import gathered, joined_bytes
 from assign.files.executors import THIS_PROCESS, Workers
 from assign.files.ids import read_ids
-from assign.files.inputs import Inputs, KeysSeen, PathName, Progress, no_progress
+from assign.files.inputs import Inputs, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions
 from assign.files.output import check_not_an_input, whole_output
 from assign.files.partitions import Partition
@@ -73,7 +73,7 @@ def sample_fraction(
         check_not_an_input(path, inputs.names)
         shape.check_output_name(path)
         task = _Task(user, UserFraction(fraction, seed), shape)
-        report, keys_seen = FractionReport(notes=inputs.notes), KeysSeen(inputs, [user])
+        report = FractionReport(notes=inputs.notes)
         with closing(workers.map(task, alike_partitions(inputs))) as results, progress() as advance:
             for partition, (tables, part, keys) in results:
                 for table in filter(len, tables):
@@ -81,9 +81,9 @@ def sample_fraction(
                     report.kept += len(table)
                 report.rows += part.rows
                 report.without_user += part.without_user
-                keys_seen.add(keys)
+                inputs.saw(keys)
                 advance(report.rows, partition.bytes_done, inputs.total_bytes)
-        keys_seen.check()
+        inputs.check_all_seen()
         pile_bytes = _PARTITIONS_IN_A_PILE * options.partition_bytes
         _write(_shuffled(spool, seed, pile_bytes) if shuffle else spool.tables(), shape, path)
     return report

@@ -7,7 +7,7 @@ from typing import Any
 
 from assign.audit import AlgorithmR
 from assign.files.executors import THIS_PROCESS, Workers
-from assign.files.inputs import Advance, Inputs, KeysSeen, PathName, Progress, no_progress
+from assign.files.inputs import Advance, Inputs, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions
 from assign.files.sampling.lines import sample_lines, sample_rows
 from assign.files.sampling.loose_rows import add_loose_rows
@@ -46,7 +46,6 @@ def _sample_partitions(
     from assign.files.sampling.task import SampleTask
 
     task = SampleTask(plan, sample.shape)
-    keys_seen = KeysSeen(inputs, list(plan.columns.values()))
     rows, left_out = 0, Counter[str]()
     with closing(workers.map(task, alike_partitions(inputs))) as results:
         for partition, part in results:
@@ -56,9 +55,9 @@ def _sample_partitions(
                 task.thresholds = _thresholds(sample.groups, by_group(part.reservoir))
             rows += part.rows
             left_out += part.left_out
-            keys_seen.add(part.keys)
+            inputs.saw(part.keys)
             advance(rows, partition.bytes_done, inputs.total_bytes)
-    keys_seen.check()
+    inputs.check_all_seen()
     sample.left_out = dict(left_out)
 
 
