@@ -22,7 +22,7 @@ from assign.engine.hashing import buckets
 from assign.engine.imported.enrolment import group_bucket
 from assign.engine.imported.hashes import compile_hash
 from assign.engine.imported.operators import IMPORTED_OPERATORS
-from assign.engine.meanings import Meaning, Meanings, meanings_of
+from assign.engine.meanings import Meaning, Meanings, meanings_of, rereadings
 from assign.engine.ranges import Ranges
 from assign.engine.sealed_ids import recogniser
 from assign.engine.targeting import compile_targeting, id_names, reader
@@ -180,7 +180,9 @@ def _describe(condition: Mapping[str, Any], attributes: Attributes, meanings: Me
     is_imported = op in IMPORTED_OPERATORS
     actual = reader(condition, meanings)(attributes)
     rule = f"{name} {op}" + (f" {_shown(wanted)}" if is_imported or wanted is not None else "")
-    return f"{rule}, where {name} is {'absent' if actual is None else _shown(actual)}"
+    found = f"{rule}, where {name} is {'absent' if actual is None else _shown(actual)}"
+    lacking = ", ".join(sorted(rereadings(condition) - meanings))
+    return f"{found} (the experiment lacks the later meaning {lacking})" if lacking else found
 
 
 def _shown(value: object) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from assign.engine import Attributes, Definition
+from assign.engine.meanings import meanings_of
 from assign.engine.targeting import attribute_names, leaves
 from assign.engine.user_ids import text_problem
 from assign.engine.values import as_scalar
@@ -26,8 +27,8 @@ class Reads:
 
     def __init__(self, definition: Definition) -> None:
         conditions = definition["targeting"]
-        self.names = tuple(attribute_names(conditions))
-        # An imported experiment follows a dotted name into mappings.
+        self.names = tuple(attribute_names(conditions, meanings_of(definition)))
+        # A dotted name leads into mappings.
         self._inner_names = {
             step for leaf in leaves(conditions) for step in leaf["attribute"].split(".")[1:]
         }

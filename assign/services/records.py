@@ -174,6 +174,7 @@ class Experiment(CommonSettings, Record):
         uses = {
             Meaning.DATES: any(test["op"] in DATE_TESTS for test in tests),
             Meaning.ERASED_IDS: any(map(is_sealed, ids)),
+            Meaning.GROWTHBOOK_JS: any("js_" in test["op"] for test in tests),
             Meaning.WINNER_AUDIENCE: has_audience,
         }
         return frozenset([*(self.meanings or ()), *(m.value for m, used in uses.items() if used)])
