@@ -4,6 +4,7 @@ It reads the body, answers inline endpoints itself, and passes the rest to Flask
 """
 
 import asyncio
+import re
 from time import perf_counter
 
 from flask import Flask
@@ -45,6 +46,8 @@ class Gateway:
     async def __rsgi__(self, scope: Scope, protocol: HTTPProtocol) -> None:
         began = perf_counter()
         method, path, headers, body = scope.method, scope.path, scope.headers, b""
+        if "//" in path:  # As from a client whose base URL ends in a slash.
+            path = re.sub("/+", "/", path)
         route = self._routes.find(method, path)
         endpoint = route.endpoint
         permission = endpoint.permission if endpoint else None
@@ -60,7 +63,7 @@ class Gateway:
                 body = await bodies.read(protocol, length, route.max_body_bytes)
             if endpoint is None or not endpoint.inline:
                 lane = self._lane(route, body) or self._requests.find(method, path)
-                status = await self._flask.serve(lane, scope, protocol, body)
+                status = await self._flask.serve(lane, scope, protocol, path, body)
                 route.count(status, perf_counter() - began)
                 return
             call = Call(self.worker, token, headers, path, body)

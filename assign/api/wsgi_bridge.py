@@ -20,9 +20,11 @@ class WsgiBridge:
         self._settings = settings
         self._downloads = DownloadFiles(settings.data_dir)
 
-    async def serve(self, lane: Lane, scope: Scope, protocol: HTTPProtocol, body: bytes) -> int:
+    async def serve(
+        self, lane: Lane, scope: Scope, protocol: HTTPProtocol, path: str, body: bytes
+    ) -> int:
         """Returns the status that it has sent."""
-        environ = _environ(scope, body)
+        environ = _environ(scope, path, body)
         see_through_proxy(environ, self._settings)
         status, headers, content = await lane.run(self._run, environ)
         if isinstance(content, bytes):
@@ -40,7 +42,7 @@ class WsgiBridge:
             getattr(chunks, "close", lambda: None)()
 
 
-def _environ(scope: Scope, body: bytes) -> dict[str, Any]:
+def _environ(scope: Scope, path: str, body: bytes) -> dict[str, Any]:
     host, _, port = scope.server.rpartition(":")
     environ: dict[str, Any] = {}
     for name, value in scope.headers.items():
@@ -54,7 +56,7 @@ def _environ(scope: Scope, body: bytes) -> dict[str, Any]:
     return environ | {
         "REQUEST_METHOD": scope.method,
         "SCRIPT_NAME": "",
-        "PATH_INFO": scope.path.encode().decode("latin-1"),
+        "PATH_INFO": path.encode().decode("latin-1"),
         "QUERY_STRING": scope.query_string.encode().decode("latin-1"),
         "CONTENT_TYPE": environ.get("HTTP_CONTENT_TYPE", ""),
         "CONTENT_LENGTH": str(len(body)),

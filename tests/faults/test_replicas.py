@@ -106,6 +106,33 @@ def test_a_frozen_replicas_locks_are_taken_from_it(replicas):
     assert received(sample(frozen, key)) == 10
 
 
+def test_a_token_whose_commit_is_unconfirmed_is_made_once(cluster, replicas):
+    headers = {"Idempotency-Key": "1", "Authorization": f"Bearer {replicas[1].admin.token}"}
+    request = {"json": {"name": "once", "role": "service"}, "headers": headers}
+    replicas[0].settle()
+    with sql(replicas[1]) as execute, ThreadPoolExecutor(1) as pool:
+        execute(
+            "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS "
+            "'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
+            "CREATE CONSTRAINT TRIGGER slow_commit AFTER INSERT ON tokens "
+            "INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()"
+        )
+        sending = pool.submit(replicas[1].admin.post, "/v1/tokens", **request)
+        eventually(lambda: is_waiting(execute, "PgSleep"))
+        cluster.postgres.freeze()
+        try:
+            refusal = sending.result()
+        finally:
+            cluster.postgres.thaw()
+        execute("DROP FUNCTION linger CASCADE")
+    assert answer(refusal, 503)["error"]["code"] == "unconfirmed"
+    eventually(replicas[0].is_well)
+    retry = replicas[0].admin.post("/v1/tokens", **request)
+    assert answer(retry, 409)["error"]["code"] == "already_done"
+    listed = answer(replicas[0].admin.get("/v1/tokens"))["tokens"]
+    assert [token["name"] for token in listed].count("once") == 1
+
+
 def test_a_freeze_in_a_commit_is_a_503_and_the_retry_counts_once(cluster, replicas):
     server = replicas[1]
     key = server.create()["key"]

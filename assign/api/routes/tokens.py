@@ -21,7 +21,7 @@ def list_tokens(call: Call) -> TokenList:
 def create_token(call: Call, body: NewToken) -> IssuedToken:
     """Create a token.
 
-    This answer is the only place where its secret appears.
+    Its secret appears only in this answer, which a retry with the same key gets too.
     """
     return tokens.create_token(call.database, call.actor, body)
 

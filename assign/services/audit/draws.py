@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -45,7 +45,14 @@ class DrawSummary(Model):
     events: int
 
 
-def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manifest:
+def create_draw(
+    database: Database,
+    actor: str,
+    key: str,
+    new: NewDraw,
+    save_along: Callable[[Connection, str], None] | None = None,
+) -> Manifest:
+    """`save_along` gets the draw's id, and writes in the same transaction."""
     with database.read() as connection:
         store_id = config.state(connection).store_id
         now = datetime.now(UTC)
@@ -96,6 +103,8 @@ def create_draw(database: Database, actor: str, key: str, new: NewDraw) -> Manif
         draws.add(connection, dict(summary) | {"manifest": manifest.model_dump_json()}, rows)
         for user_id in erasures.among(connection, _named_users(manifest, samples)):
             manifest = erase_from_draw(connection, manifest.id, user_id) or manifest
+        if save_along:
+            save_along(connection, manifest.id)
     what = {"draw": manifest.id, "experiment": key, "sampler": new.sampler, "actor": actor}
     log.info("draw_frozen", **what, seed=manifest.seed, checksum=manifest.checksum)
     return manifest

@@ -73,8 +73,11 @@ def freeze(
     live = read_samples(database, key, new.sampler, new)
     if not any(sample.events for sample in live.groups.values()):
         raise Invalid("has no events on these days, so there is nothing to review", field="sampler")
-    draw_id = create_draw(database, actor, key, new).id
-    return change_review(database, actor, draw_id, ReviewChange(revision=1, **dict(settings)))
+
+    def save_settings(connection: Connection, draw_id: str) -> None:
+        reviews.put(connection, dict(load(connection, draw_id)) | dict(settings) | {"revision": 2})
+
+    return get_review(database, create_draw(database, actor, key, new, save_settings).id)
 
 
 def change_review(database: Database, actor: str, draw_id: str, change: ReviewChange) -> Review:
