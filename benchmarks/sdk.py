@@ -1,5 +1,8 @@
 """`Client.assign` against Eppo and GrowthBook, with a real server behind it.
 
+Targets: without an exposure, at most 1.15× Eppo's time; with a new exposure, written to the spool
+on disk, at least 3× GrowthBook's speed.
+
 With `--memory`, the process's memory over ten million users while the server is down.
 """
 
@@ -9,6 +12,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -33,7 +37,7 @@ def exposing(client, user_ids):
     return [assign(key, user, ATTRIBUTES).group for user in user_ids]
 
 
-def speed(client):
+def speed(client, spool_dir):
     best = decision.best_microseconds(
         {
             "expose=False": looking(client, peers.KEY),
@@ -57,6 +61,7 @@ def speed(client):
             assert client.flush(30)
             cpu.setdefault(name, []).append((time.process_time() - cpu_started) / millions)
     assert client.dropped == (0, 0)
+    assert any(Path(spool_dir).glob("assign-spool-*/*.exposures")), "the spool was not on disk"
     print("The caller's time, while exposures are being sent:")
     show({name: min(times) for name, times in clock.items()}, "growthbook")
     print("The whole process's CPU time, until the server has confirmed every exposure:")
@@ -65,8 +70,9 @@ def speed(client):
 
 def show(best, peer):
     for name, microseconds in best.items():
+        ratio = microseconds / best[peer]
         print(
-            f"{name:32}{microseconds:7.3f} µs {best[peer] / microseconds:6.2f}× as fast as {peer}"
+            f"{name:32}{microseconds:7.3f} µs {ratio:5.2f}× the time, {1 / ratio:5.2f}× the speed"
         )
 
 
@@ -89,12 +95,12 @@ def main():
         server.create(key=peers.KEY, targeting=TARGETING)
         groups = [group | {"payload": {"label": group["key"]}} for group in HALVES]
         server.create(key=WITH_PAYLOADS, targeting=TARGETING, groups=groups)
-        with Client(server.url, server.service.token) as client:
+        with Client(server.url, server.service.token, spool_dir=folder) as client:
             if "--memory" in sys.argv:
                 server.kill()
                 memory(client)
             else:
-                speed(client)
+                speed(client, folder)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ from assign.errors import Invalid
 # Takes a valid user id, the user's attributes, and the time in seconds since the Unix epoch.
 Decide = Callable[[str, Attributes, float], Decision]
 Outcome = Callable[[Reason, str | None], Decision]
+# Takes the fields of a `Decision`, once for each possible outcome.
+Build = Callable[..., Decision]
 
 _IDLE_STATUSES = ("draft", "paused", "stopped", "archived")
 
@@ -37,17 +39,19 @@ class CompiledExperiment:
     """Why every decision is `unsupported`, if it is."""
 
 
-def compile_experiment(definition: Definition, config_version: int) -> CompiledExperiment:
+def compile_experiment(
+    definition: Definition, config_version: int, build: Build = Decision
+) -> CompiledExperiment:
     """Never raises: a definition from a newer server must not break its neighbours."""
     try:
-        return CompiledExperiment(definition, _compile(definition, config_version))
+        return CompiledExperiment(definition, _compile(definition, config_version, build))
     except (Invalid, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         refusal = Decision(definition["key"], None, None, Reason.UNSUPPORTED, config_version)
         problem = str(error) if isinstance(error, Invalid) else f"unreadable definition: {error!r}"
         return CompiledExperiment(definition, _always(refusal), problem)
 
 
-def _compile(definition: Definition, config_version: int) -> Decide:
+def _compile(definition: Definition, config_version: int, build: Build) -> Decide:
     enrolment = _SCHEMES.get(scheme_of(definition))
     if enrolment is None:
         raise Invalid(f"unknown hash scheme {definition['hash_scheme']!r}")
@@ -59,7 +63,7 @@ def _compile(definition: Definition, config_version: int) -> Decide:
 
     def outcome(reason: Reason, group: str | None) -> Decision:
         payload = None if group is None else payloads[group]
-        return Decision(key, group, payload, reason, config_version, salt_print, phase)
+        return build(key, group, payload, reason, config_version, salt_print, phase)
 
     status = definition["status"]
     if status == "stopped" and definition["winner"] is not None:

@@ -2,7 +2,7 @@
 
 from assign.engine.decision import Decision, Reason
 from assign.engine.definition import CONFIG_FORMAT, Attributes, ConfigDocument
-from assign.engine.evaluation import CompiledExperiment, compile_experiment
+from assign.engine.evaluation import Build, CompiledExperiment, compile_experiment
 from assign.errors import Invalid
 
 
@@ -12,10 +12,11 @@ class Snapshot:
     An experiment is compiled when first asked for, so a swap is cheap however many there are.
     """
 
-    def __init__(self, document: ConfigDocument) -> None:
+    def __init__(self, document: ConfigDocument, build: Build = Decision) -> None:
         if document["format"] != CONFIG_FORMAT:
             raise Invalid(f"config format {document['format']!r} needs a newer release of assign")
         self.document = document
+        self._build = build
         self.config_version = document["config_version"]
         self.definitions = {definition["key"]: definition for definition in document["experiments"]}
         self._compiled: dict[str, CompiledExperiment] = {}
@@ -23,7 +24,7 @@ class Snapshot:
     def experiment(self, key: str) -> CompiledExperiment | None:
         compiled = self._compiled.get(key)
         if compiled is None and key in self.definitions:
-            compiled = compile_experiment(self.definitions[key], self.config_version)
+            compiled = compile_experiment(self.definitions[key], self.config_version, self._build)
             self._compiled[key] = compiled
         return compiled
 

@@ -2,12 +2,11 @@
 
 import json
 import marshal
-from dataclasses import fields
 from functools import cached_property
 from time import time as clock
 from typing import Any
 
-from assign.engine import Attributes, CompiledExperiment, Decision, Definition, Snapshot
+from assign.engine import Decision, Definition, Snapshot
 from assign.engine.evaluation import Decide
 from assign.errors import Invalid
 from assign.sdk.attributes import Reads
@@ -19,7 +18,7 @@ class Config:
 
     def __init__(self, text: bytes) -> None:
         try:
-            self.snapshot = Snapshot(json.loads(text))
+            self.snapshot = Snapshot(json.loads(text), _decision)
             self.store_id = self.snapshot.document["store_id"]
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise Invalid(f"not a config of assign: {error!r}") from error
@@ -39,12 +38,11 @@ class Config:
         experiment = self.snapshot.experiment(key)
         if experiment is None:
             return False
+        decide = experiment.decide
         if experiment.problem:
             log.warning("Experiment %r gives the default: %s", key, experiment.problem)
-            decide = experiment.decide
         else:
             self.reads[key] = Reads(experiment.definition)
-            decide = _with_payloads_guarded(experiment)
             if _depends_on_time(experiment.definition):
                 decide = _with_clock(decide)
         self.deciders[key] = decide
@@ -66,21 +64,9 @@ class GuardedDecision(Decision):
         object.__setattr__(self, "_packed", marshal.dumps(value))
 
 
-class _Guards(dict[Decision, Decision]):
-    def __missing__(self, decision: Decision) -> Decision:
-        values = (getattr(decision, field.name) for field in fields(decision))
-        return self.setdefault(decision, GuardedDecision(*values))
-
-
-def _with_payloads_guarded(experiment: CompiledExperiment) -> Decide:
-    decide, guards = experiment.decide, _Guards()
-    if not any(isinstance(g["payload"], dict | list) for g in experiment.definition["groups"]):
-        return decide
-
-    def guarded(user_id: str, attributes: Attributes, now: float) -> Decision:
-        return guards[decide(user_id, attributes, now)]
-
-    return guarded
+def _decision(experiment: str, group: str | None, payload: Any, *others: Any) -> Decision:
+    kind = GuardedDecision if isinstance(payload, dict | list) else Decision
+    return kind(experiment, group, payload, *others)
 
 
 def _depends_on_time(definition: Definition) -> bool:

@@ -121,7 +121,9 @@ def test_uwsgi_workers_send_and_see_a_pause(sqlite_server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = f"--master --processes 2 --module shop:app --http-socket fd://{listener.fileno()}"
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        env = environment(sqlite_server, key) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        packages = [path for path in sys.path if path.endswith("site-packages")]
+        paths = os.pathsep.join([str(APPS.parents[2]), *packages])
+        env = environment(sqlite_server, key) | {"PYTHONPATH": paths}
         with (
             running(
                 [*uwsgi, *options.split()], signal.SIGKILL, env=env, pass_fds=[listener.fileno()]
