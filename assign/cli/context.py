@@ -3,23 +3,34 @@
 import getpass
 
 import click
+import structlog
 from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from assign.errors import NotFound
 from assign.logs import configure_logging
-from assign.services.installation import open_store
+from assign.services.installation import open_existing, open_store
 from assign.settings import load_settings
 from assign.store.database import Database
+
+log = structlog.get_logger()
 
 reason_option = click.option("--reason", default="", help="Why, for the history.")
 
 
-def open_database() -> Database:
+def open_database(*, may_create: bool = False) -> Database:
     """The store that the settings name, closed when the command ends."""
     configure_logging()
-    database = open_store(load_settings())
+    settings = load_settings()
+    try:
+        database = open_existing(settings)
+    except NotFound:
+        if not may_create:
+            raise
+        database = open_store(settings)
+        log.warning("store_created", database=database.description)
     click.get_current_context().call_on_close(database.close)
     return database
 

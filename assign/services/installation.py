@@ -56,5 +56,5 @@ def _migrated(database: Database) -> Database:
 def _no_store(database: Database) -> NotFound:
     return NotFound(
         f"there is no store at {database.description}; check ASSIGN_DATA_DIR and "
-        "ASSIGN_DATABASE_URL"
+        "ASSIGN_DATABASE_URL, or start one with `assign serve`"
     )

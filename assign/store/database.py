@@ -1,11 +1,13 @@
 """Connections and transactions, which behave alike on SQLite and PostgreSQL."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import sqlalchemy
 from sqlalchemy import URL, Engine, event, exc
@@ -18,7 +20,9 @@ if TYPE_CHECKING:
 
 LOCK_WAIT_SECONDS = 15
 
-_READ_ONLY = "25006"
+# The database is read-only; the role lacks a privilege; it has no schema to create tables in.
+_STATES_THAT_MAY_PASS = {"25006", "42501", "3F000"}
+_SEVERAL_HOSTS = re.compile(r"(postgres[^/]*//(?:[^?]*@)?)([^@/?]*,[^@/?]*)((?:[/?][^@]*)?)")
 _UNCONFIRMED = "the database was lost during the commit, so this may or may not have been saved"
 
 _CommitStep = Callable[[Connection], None]
@@ -41,7 +45,7 @@ class Database:
     def __init__(self, url: str) -> None:
         parsed = _parse(url)
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
-        self.description = parsed.set(query={}).render_as_string(hide_password=True)
+        self.description = _describe(parsed)
         self._server = None if self.is_sqlite else _postgresql_server(parsed)
         self.engine = self._server.engine if self._server else _sqlite_engine(parsed)
         # Whether the last transaction went without an error from the database.
@@ -54,10 +58,10 @@ class Database:
     def read(self) -> Iterator[Connection]:
         """Sees one state of the database throughout. Keep it short: it can hold up SQLite."""
         with self._connect() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
+            if self._server:
+                self._server.begin(connection.execution_options(isolation_level="REPEATABLE READ"))
             else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
+                connection.exec_driver_sql("BEGIN")
             yield connection
 
     @contextmanager
@@ -67,7 +71,9 @@ class Database:
         An `incidental` write is not what a request asked for, and `before_commits` passes it by.
         """
         with self._turn_to_write(), self._connect() as connection:
-            if self.is_sqlite:
+            if self._server:
+                self._server.begin(connection)
+            else:
                 # A read that later turns into a write would fail without waiting for the lock.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -136,7 +142,7 @@ class Database:
 
 def _parse(url: str) -> URL:
     try:
-        parsed = sqlalchemy.make_url(url)
+        parsed = _make_url(url)
     except (exc.ArgumentError, ValueError):
         parsed = None
     if parsed and parsed.get_backend_name() in ("postgres", "postgresql"):
@@ -149,12 +155,32 @@ def _parse(url: str) -> URL:
     )
 
 
+def _make_url(url: str) -> URL:
+    """libpq lists hosts as `a:5432,b:5433`, which SQLAlchemy takes only as parameters."""
+    if not (several := _SEVERAL_HOSTS.fullmatch(url)):
+        return sqlalchemy.make_url(url)
+    start, hosts, end = several.groups()
+    each = [sqlalchemy.make_url(f"postgresql://{host}") for host in hosts.split(",")]
+    return sqlalchemy.make_url(start + end).update_query_dict(
+        {
+            "host": ",".join(one.host or "" for one in each),
+            "port": ",".join(str(one.port or "") for one in each),
+        }
+    )
+
+
+def _describe(url: URL) -> str:
+    """Where the store is, with no secret."""
+    place = {name: url.query[name] for name in ("host", "port") if name in url.query}
+    return unquote(url.set(query=place).render_as_string(hide_password=True))
+
+
 def _may_pass(error: exc.DBAPIError) -> bool:
     """Such as a lost connection, a full disk, or a primary that has become a standby."""
     return (
         error.connection_invalidated
         or isinstance(error, exc.OperationalError | exc.InterfaceError)
-        or getattr(error.orig, "sqlstate", None) == _READ_ONLY
+        or getattr(error.orig, "sqlstate", None) in _STATES_THAT_MAY_PASS
     )
 
 
@@ -176,5 +202,7 @@ def _sqlite_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: Any) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
+        # A commit is the removal of the journal, which only this level syncs.
+        connection.execute("PRAGMA synchronous = EXTRA")
 
     return engine

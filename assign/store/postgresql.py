@@ -3,6 +3,8 @@
 A timeout cannot tell a slow statement from a frozen server, whose kernel still answers TCP. So a
 statement that is kept waiting has a new connection check on the server. If that gets no answer,
 every statement fails at once until a background check succeeds.
+
+Nothing outlasts a transaction, as a pooler may lend the connection to another client after it.
 """
 
 import math
@@ -14,7 +16,10 @@ from typing import Any, TypeVar
 import psycopg
 import sqlalchemy
 import structlog
-from sqlalchemy import URL, Engine, event
+from psycopg.conninfo import make_conninfo
+from sqlalchemy import URL, Connection, Engine, event
+
+from assign.errors import Conflict, Invalid
 
 CHECK_AFTER_SECONDS = 0.5
 ANSWER_SECONDS = 2  # The least that libpq allows for connecting.
@@ -44,6 +49,9 @@ _END_ABANDONED = f"""
             WHERE wait_event_type = 'Lock'
         )
 """
+# Where a database's default for this is 0, ranks would be rounded on their way out.
+_EXACT_FLOATS = "SET LOCAL extra_float_digits = 3"
+_LIMIT_LOCK_WAITS = f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS} s'"
 _SILENT = "it does not answer"
 
 T = TypeVar("T")
@@ -87,13 +95,13 @@ class PostgresServer:
         # Threads are few, so each may have a connection, and none waits for the pool.
         self.engine: Engine = sqlalchemy.create_engine(
             url,
+            isolation_level="READ COMMITTED",  # Whatever the database's default is.
             pool_pre_ping=True,
             pool_size=KEPT_CONNECTIONS,
             max_overflow=-1,
             hide_parameters=True,
         )
-        _, given = self.engine.dialect.create_connect_args(url)
-        self._parameters: dict[str, Any] = {**_DEFAULTS, **given}
+        self._parameters = _parameters(self.engine)
         self._answer_seconds = max(float(self._parameters["connect_timeout"]), ANSWER_SECONDS)
         self._checking = threading.Lock()
         self._checked_at = -math.inf
@@ -104,6 +112,10 @@ class PostgresServer:
         """A statement is being kept waiting, or was a moment ago."""
         is_recent = time.monotonic() - self._checked_at < 2 * CHECK_AFTER_SECONDS
         return is_recent or self._checking.locked()
+
+    def begin(self, connection: Connection) -> None:
+        limits = f"; {_LIMIT_LOCK_WAITS}" if self.limits_waits else ""
+        connection.exec_driver_sql(_EXACT_FLOATS + limits)
 
     def check(self) -> None:
         """Starts a check, unless one is under way or has just ended."""
@@ -142,6 +154,25 @@ class PostgresServer:
         connection.server = self
         if self.limits_waits:
             connection.patience = STATEMENT_SECONDS
-            connection.execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS} s'")
-            connection.commit()
+        [(encoding, pid)] = connection.execute("SELECT getdatabaseencoding(), pg_backend_pid()")
+        connection.rollback()
+        if encoding != "UTF8":
+            connection.close()
+            raise Conflict(
+                f"the database's encoding is {encoding}, which cannot hold every user id; "
+                "use one that was created with ENCODING 'UTF8'"
+            )
+        if pid != connection.info.backend_pid:  # A pooler greets with a number of its own.
+            connection.prepare_threshold = None
         return connection
+
+
+def _parameters(engine: Engine) -> dict[str, Any]:
+    try:
+        _, given = engine.dialect.create_connect_args(engine.url)
+        make_conninfo(**{name: str(given[name]) for name in engine.url.query if name in given})
+        float(given.get("connect_timeout", 0))
+    except (psycopg.ProgrammingError, sqlalchemy.exc.ArgumentError, ValueError) as error:
+        raise Invalid(str(error).strip(), field="ASSIGN_DATABASE_URL") from None
+    primary = {"target_session_attrs": "read-write"} if "," in given.get("host", "") else {}
+    return {**_DEFAULTS, **primary, **given, "client_encoding": "UTF8"}

@@ -5,7 +5,7 @@ import pkgutil
 
 import psycopg
 from mmh3 import hash128
-from sqlalchemy import Connection, Table, func, inspect, select, text
+from sqlalchemy import Connection, Table, func, inspect, select
 
 from assign import store
 from assign.errors import Conflict
@@ -32,8 +32,6 @@ def undeclared_tables(connection: Connection) -> list[str]:
 
 def prepare(target: Connection) -> None:
     """Leaves `target` with empty tables, which nobody else can use until it commits."""
-    if (encoding := target.scalar(text("SHOW server_encoding"))) != "UTF8":
-        raise Conflict(f"the target's encoding is {encoding}; create it with UTF8")
     _refuse_data(target)  # Before a migration can touch a store that is in use.
     upgrade(target)
     target.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in every_table())}")

@@ -49,7 +49,7 @@ def fresh_server(tmp_path):
 
 
 def set_up_the_team(server, admin, owner):
-    admin.goto(re.search(r"http\S+/admin/join\S+", server.output())[0])
+    admin.goto(server.setup_link())
     fill(admin, Email="admin@example.com", Name="Admin", Password="short")
     press(admin, "Save and sign in")
     expect(admin.get_by_label("Password")).to_have_accessible_description(re.compile("at least 12"))

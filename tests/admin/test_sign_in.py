@@ -9,14 +9,10 @@ from tests.support.admin import PASSWORD, Visitor, check_accessible, fields, per
 from tests.support.servers import Server, answer
 
 
-def setup_links(server):
-    return re.findall(r"http\S+/admin/join\S+", server.output())
-
-
 def test_two_servers_on_one_store_share_the_setup_sessions_and_limit(tmp_path):
-    store = {"ASSIGN_DATA_DIR": str(tmp_path / "first" / "data")}
-    with Server(tmp_path / "first") as first, Server(tmp_path / "second", env=store) as second:
-        (link,), (later_link,) = setup_links(first), setup_links(second)
+    store = f"sqlite:///{tmp_path}/assign.db"
+    with Server(tmp_path / "first", store) as first, Server(tmp_path / "second", store) as second:
+        link, later_link = first.setup_link(), second.setup_link()
         admin = Visitor(first)
         admin.submit(link, email="admin@example.com", name="Admin", password=PASSWORD)
         assert admin.get(f"{second.url}/admin/people").status_code == 200
@@ -30,7 +26,7 @@ def test_two_servers_on_one_store_share_the_setup_sessions_and_limit(tmp_path):
         assert admin.get("/people").status_code == 303
         assert Visitor(second).join(reset.stdout.strip()).get("/people").status_code == 200
         second.kill()
-        assert setup_links(second.start()) == [later_link]
+        assert second.start().setup_link() is None
 
 
 def test_the_command_line_invites_and_lists(sqlite_server):

@@ -78,7 +78,7 @@ def test_a_bad_setting_is_named(monkeypatch, name, value):
 
 
 def test_printed_links_have_the_public_address_and_no_secret_is_logged(configured):
-    link = re.search(r"https://assign.example(/admin/join\?code=(\S+))", configured.output())
+    link = re.search(r"https://assign.example(/admin/join\?code=(\S+))", configured.setup_link())
     person = {"email": "first@example.com", "name": "First", "password": PASSWORD}
     _, joined = submit(configured, link[1], **person)
     assert joined.status_code == 303

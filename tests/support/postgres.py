@@ -67,11 +67,11 @@ class Postgres:
     def url(self, name):
         return f"postgresql://assign@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self):
+    def create_database(self, options=""):
         """The URL of a new, empty database."""
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def _signal(self, number):

@@ -185,6 +185,11 @@ class Server:
     def output(self):
         return (self.folder / "out").read_text()
 
+    def setup_link(self):
+        """Where the first admin joins, or None once one has."""
+        file = Path(self.env["ASSIGN_DATA_DIR"], "first-admin-link")
+        return file.read_text().strip() if file.exists() else None
+
     def log(self, event=None):
         lines = map(json.loads, (self.folder / "log").read_text().splitlines())
         return [line for line in lines if event in (None, line["event"])]

@@ -18,7 +18,7 @@ def command(file: BinaryIO, dry_run: bool, confirm_moves: bool, reason: str) -> 
     """Make the store match a file from `assign export`, all or nothing."""
     config = validate(ConfigFile, read_json_file(file))
     changes = apply_config(
-        open_database(),
+        open_database(may_create=True),
         actor(),
         config,
         reason=reason,

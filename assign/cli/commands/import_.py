@@ -79,7 +79,7 @@ def from_unleash(
 
 def _import(candidates: list[Candidate], reason: str, dry_run: bool) -> None:
     outcomes = import_experiments(
-        open_database(), actor(), candidates, reason=reason, dry_run=dry_run
+        open_database(may_create=True), actor(), candidates, reason=reason, dry_run=dry_run
     )
     for outcome in outcomes:
         click.echo(_printable(f"{outcome.result} {outcome.key}: {outcome.detail}"))

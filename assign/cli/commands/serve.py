@@ -1,10 +1,15 @@
 import json
+import shlex
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import click
 
 from assign.cli.context import open_database
 from assign.cli.serving import free_address, http_server, server_url
-from assign.services.invitations import setup_link
+from assign.services.invitations import Link, setup_link
 from assign.services.tokens import create_first_token
 from assign.settings import load_settings
 
@@ -16,30 +21,59 @@ from assign.settings import load_settings
 def command(host: str, port: int, workers: int) -> None:
     """Migrate the store and serve."""
     address = free_address(host, port)
-    database = open_database()
+    database = open_database(may_create=True)
     first = create_first_token(database)
     link = setup_link(database)
     database.close()  # Workers are forked, and must not inherit a connection.
-    url = load_settings().public_url or server_url(host, port)
+    settings = load_settings()
+    folder = settings.data_dir.resolve()
+    url = settings.public_url or server_url(host, port)
     click.echo(f"Serving {database.description} at {url}, with API docs at {url}/docs/")
-    if link:
+    try:
+        if first:
+            click.echo(_welcome(url, first.token, folder / "first-admin-token"))
+        if link:
+            click.echo(_invitation(url, link, folder / "first-admin-link"))
+    except OSError as error:
         click.echo(
-            "\nCreate the first admin at this link. It works once, until "
-            f"{link.expires_at:%Y-%m-%d %H:%M} UTC:\n\n{link.url(url)}"
+            f"\nThe first admin's secrets could not be saved: {error}. Run `assign token create` "
+            "or `assign account invite` instead."
         )
-    if first:
-        click.echo(_welcome(url, first.token))
+    if not link:
+        with suppress(OSError):
+            (folder / "first-admin-link").unlink()
     http_server("assign.app:create_app", address, port, workers).serve()
 
 
-def _welcome(url: str, token: str) -> str:
+def _invitation(url: str, link: Link, file: Path) -> str:
+    life = f"It works once, until {link.expires_at:%Y-%m-%d %H:%M} UTC"
+    if sys.stdout.isatty():
+        return f"\nCreate the first admin at this link. {life}:\n\n{link.url(url)}\n"
+    _save_privately(file, link.url(url))
+    return f"\nCreate the first admin at the link in {file}. {life}.\n"
+
+
+def _welcome(url: str, token: str, file: Path) -> str:
+    if sys.stdout.isatty():
+        place, value = "This admin token is shown only once", token
+    else:
+        _save_privately(file, token)
+        place, value = f"An admin token is in {file}", f"$(cat {shlex.quote(str(file))})"
     groups = [{"key": "control", "weight": 50}, {"key": "treatment", "weight": 50}]
     experiment = json.dumps({"key": "checkout", "status": "running", "groups": groups})
     question = json.dumps({"experiment": "checkout", "user_id": "user-42"})
     curl = f'curl -H "Authorization: Bearer $ASSIGN_TOKEN" {url}'
     return (
-        "\nThis admin token is shown only once. Paste these lines into another terminal:\n\n"
-        f"export ASSIGN_TOKEN={token}\n"
+        f"\n{place}. Paste these lines into another terminal:\n\n"
+        f"export ASSIGN_TOKEN={value}\n"
         f"{curl}/v1/experiments -d '{experiment}'\n"
-        f"{curl}/v1/assign -d '{question}'\n"
+        f"{curl}/v1/assign -d '{question}'"
     )
+
+
+def _save_privately(file: Path, secret: str) -> None:
+    """Output that is no terminal ends up in a log, which more people can read."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
+        draft.write(f"{secret}\n")
+    Path(draft.name).replace(file)

@@ -18,7 +18,7 @@ def command() -> None:
 def create(name: str, role: str, reason: str) -> None:
     """Print a new token. It cannot be shown again."""
     new = validate(tokens.NewToken, {"name": name, "role": role, "reason": reason})
-    click.echo(tokens.create_token(open_database(), actor(), new).token)
+    click.echo(tokens.create_token(open_database(may_create=True), actor(), new).token)
 
 
 @command.command("list")
