@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import distributed
-from distributed.client import ClosedClientError, FutureCancelledError
+from distributed.client import FutureCancelledError
 from distributed.comm.core import CommClosedError
 
 from assign.errors import Invalid, Unavailable
@@ -66,7 +66,10 @@ def run_on_cluster(
             yield from in_order(start, partitions, lambda: _TASKS_PER_THREAD * cluster.threads())
         except distributed.KilledWorker as error:
             raise Unavailable("one partition ended every worker that tried it") from error
-        except (ClosedClientError, FutureCancelledError, CommClosedError) as error:
+        except Exception as error:  # A closed client has no error type in all of Dask's versions.
+            is_cut_off = isinstance(error, FutureCancelledError | CommClosedError)
+            if client.status == "running" and not is_cut_off:
+                raise
             raise Unavailable(f"lost the scheduler at {address}") from error
 
 
