@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from assign.services.audit.health import Health, HealthSummary
 
+# An experiment is called healthy only once the loss of this part of a group would show.
+HEALTHY_UNSEEN_LOSS = 0.1
+
 
 class Verdict(NamedTuple):
     text: str
@@ -19,6 +22,17 @@ def health_verdict(health: Health | HealthSummary) -> Verdict:
         return Verdict("Uneven split", "bad", "alert")
     if health.users_in_several_groups:
         return Verdict("Mixed groups", "warn", "alert")
+    if health.refused_reports:
+        return Verdict("Refused reports", "warn", "alert")
+    # Drops are not counted by phase, so after a restart they may all be of the past.
+    if health.set_aside_exposures or (health.dropped_exposures and health.phase == 1):
+        return Verdict("Lost exposures", "warn", "alert")
+    if health.has_too_old_clients:
+        return Verdict("Old clients", "warn", "alert")
+    if health.behind or health.silent_replicas:
+        return Verdict("Counts behind", "warn", "alert")
     if any(health.users.values()):
+        if health.unseen_loss > HEALTHY_UNSEEN_LOSS:
+            return Verdict("Too early to tell", "plain", "dash")
         return Verdict("Healthy", "good", "check")
     return Verdict("No users yet", "plain", "dash")

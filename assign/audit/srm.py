@@ -13,6 +13,8 @@ from assign.errors import Invalid
 
 CONCENTRATIONS = (100, 1_000, 10_000)
 ALARM_LEVEL = 0.001
+# Nine times in ten, a count is at most this many standard deviations above its mean.
+_NINE_IN_TEN = 1.2816
 MAX_USERS = 10**12  # far above this, rounding in lgamma alone could raise an alarm
 
 
@@ -31,6 +33,36 @@ def srm_test(counts: Sequence[int], shares: Sequence[float]) -> SrmResult:
     log_mean = largest + math.log(sum(math.exp(log - largest) for log in logs) / len(logs))
     p_value = math.exp(-max(log_mean, 0.0))
     return SrmResult(alarm=p_value <= ALARM_LEVEL, p_value=p_value)
+
+
+def unseen_loss(users: int, shares: Sequence[float]) -> float:
+    """The part of its users that a group must lose for an alarm nine times in ten, from 0 to 1.
+
+    A smaller loss could well have gone unseen. It is for the smallest group, where it is largest.
+    """
+    shares = [share for share in shares if share]
+    if len(shares) < 2 or not users:
+        return 1.0
+    share = min(shares) / sum(shares)
+    unseen, seen = 0, 1_000  # In thousandths.
+    while seen - unseen > 1:
+        loss = (unseen + seen) // 2
+        kept = share * (1 - loss / 1_000)
+        part = kept / (kept + 1 - share)
+        count = users * part + _NINE_IN_TEN * math.sqrt(users * part * (1 - part))
+        if count < users * share and _alarms(count, users, shares):
+            seen = loss
+        else:
+            unseen = loss
+    return seen / 1_000
+
+
+def _alarms(count: float, users: int, shares: list[float]) -> bool:
+    """With `count` users in the smallest group, and the others in proportion."""
+    smallest, *others = sorted(shares)
+    each = (users - count) / sum(others)
+    counts = [round(count), *(round(each * share) for share in others)]
+    return srm_test(counts, [smallest, *others]).alarm
 
 
 def log_bayes_factor(counts: Sequence[int], shares: Sequence[float], concentration: float) -> float:

@@ -5,6 +5,7 @@ import secrets
 import socket
 import time
 
+from assign.engine import meanings
 from assign.errors import Unavailable
 from assign.sdk.drops import Drops
 from assign.sdk.notices import log
@@ -23,7 +24,7 @@ class Reporter:
             "id": secrets.token_hex(16),
             "name": name,
             "host": socket.gethostname()[:200],
-            "version": SDK_VERSION,
+            "version": meanings.spelled(SDK_VERSION, meanings.KNOWN),
         }
         self._sequence = 0
         self._last_told: object = None

@@ -35,6 +35,7 @@ class ClientReport(Model):
     name: Line
     host: Line
     version: Line
+    """The release, then each meaning that it can decide by, as in `0.2.0+dates+user_id`."""
     store_id: Line | None = None
     config_version: Count | None = None
     closed: Flag = False
@@ -62,8 +63,8 @@ class ClientRegister:
         self._stopping.set()
         self._saver.join(timeout=2)
 
-    def note(self, report: ClientReport) -> None:
-        row = report.model_dump() | {"last_seen": datetime.now(UTC)}
+    def note(self, report: ClientReport, token_id: str | None = None) -> None:
+        row = report.model_dump() | {"last_seen": datetime.now(UTC), "token_id": token_id}
         if report.dropped_exposures or report.dropped_events:
             self._save([row])  # This may be a process's last word, so it is stored before the ack.
             return

@@ -4,11 +4,12 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+from assign.engine.meanings import KNOWN, NONE, Meanings
 from assign.services.client_reports import ANY_EXPERIMENT
 from assign.services.fields import Model, Time
 from assign.services.records import Experiment
-from assign.store import clients, config, history
-from assign.store.database import Database
+from assign.store import clients, config, history, tokens
+from assign.store.database import Connection, Database
 
 LISTED_FOR = timedelta(days=1)
 # The SDK reports at least every 30 seconds.
@@ -18,8 +19,8 @@ STALE_AFTER = timedelta(seconds=10)
 MAX_LISTED = 100
 MAX_HOSTS = 5
 
-State = Literal["live", "silent", "closed"]
-_STATES: tuple[State, ...] = ("live", "silent", "closed")
+State = Literal["live", "revoked", "silent", "closed"]
+_STATES: tuple[State, ...] = ("live", "revoked", "silent", "closed")
 
 
 class SeenClient(Model):
@@ -31,8 +32,11 @@ class SeenClient(Model):
     """Null where the client holds no config."""
     stale: bool
     """It has not closed, and lacks a change to this experiment or holds another store's config."""
+    too_old: bool
+    """It has not closed, and its release cannot decide this experiment: users get the default."""
     state: State
-    """A silent process was killed, or cannot reach the server."""
+    """A silent process was killed, or cannot reach the server. One whose token is revoked goes on
+    deciding from its last config for as long as it runs, and nothing that it sends is taken."""
     processes: int
     hosts: list[str]
     """A few of them."""
@@ -61,13 +65,17 @@ def known_version(database: Database, config_version: int) -> KnownVersion:
         return KnownVersion(store_id=config.state(connection).store_id, known=known)
 
 
-def clients_seen(database: Database, experiment: str, now: datetime | None = None) -> ClientsSeen:
+def clients_seen(
+    database: Database, experiment: str, now: datetime | None = None, needed: Meanings = NONE
+) -> ClientsSeen:
+    """`needed` are the meanings that the experiment uses."""
     now = now or datetime.now(UTC)
     with database.read() as connection:
         store_id = config.state(connection).store_id
         rows = clients.seen_since(connection, now - LISTED_FOR)
         due = clients.version_due(connection, Experiment.kind, experiment, now - STALE_AFTER)
         exposures, events = clients.drops(connection, experiment)
+        revoked = {t["id"]: t["revoked_at"] for t in tokens.every(connection) if t["revoked_at"]}
         held = {row["config_version"] for row in rows if not row["closed"]} - {None}
         current = {(store_id, v) for v in held if v >= due and history.has_version(connection, v)}
 
@@ -76,8 +84,14 @@ def clients_seen(database: Database, experiment: str, now: datetime | None = Non
         holds = row["store_id"], row["config_version"]
         is_silent = now - row["last_seen"] > SILENT_AFTER
         row["state"] = "closed" if row["closed"] else "silent" if is_silent else "live"
+        revoked_at = revoked.get(row["token_id"])
+        # One that had fallen silent before is not known to have been running.
+        if revoked_at and not row["closed"] and revoked_at - row["last_seen"] <= SILENT_AFTER:
+            row["state"] = "revoked"
+        release, *known = spelling = row["version"].split("+")
+        row["version"], row["too_old"] = release, not (row["closed"] or needed.issubset(known))
         row["stale"] = not row["closed"] and holds not in current
-        alike[row["name"], row["version"], holds, row["state"]].append(row)
+        alike[row["name"], *spelling, holds, row["state"]].append(row)
     listed = [_summary(processes, experiment) for processes in alike.values()]
     listed.sort(key=lambda client: (_STATES.index(client.state), not client.stale))
     return ClientsSeen(
@@ -85,8 +99,14 @@ def clients_seen(database: Database, experiment: str, now: datetime | None = Non
     )
 
 
+def meanings_of_live_clients(connection: Connection) -> Meanings:
+    """Those that every one of them can decide by."""
+    versions = clients.versions_since(connection, datetime.now(UTC) - SILENT_AFTER)
+    return KNOWN.intersection(*(version.split("+")[1:] for version in versions))
+
+
 def _summary(processes: list[clients.Row], experiment: str) -> SeenClient:
-    shared = ("name", "version", "config_version", "stale", "state", "last_seen")
+    shared = ("name", "version", "config_version", "stale", "too_old", "state", "last_seen")
     return SeenClient(
         **{column: processes[0][column] for column in shared},
         processes=len(processes),

@@ -12,7 +12,7 @@ from assign.store.database import Database
 PUBLISH_SECONDS = 0.25
 STALE_SECONDS = 5
 
-Problem = Literal["database", "config", "disk", "moved"]
+Problem = Literal["database", "config", "disk", "spool", "moved"]
 
 
 class Vitals:
@@ -26,7 +26,8 @@ class Vitals:
         self._confirmed_at, self._version, self._held, self._dropped = map(
             meters.cell, ("config_confirmed_at", "config_version", "held_bytes", "dropped")
         )
-        self._dropped_before = 0
+        self._set_aside = meters.cell("set_aside")
+        self._dropped_before = self._set_aside_before = 0
         self._prompt_since = time.monotonic()
         self._stopping = threading.Event()
         self._publisher = threading.Thread(target=self._keep_publishing, name="vitals", daemon=True)
@@ -48,6 +49,8 @@ class Vitals:
             found.append("database")
         if self._spool.is_disk_failing:
             found.append("disk")
+        if self._spool.is_stuck:
+            found.append("spool")
         if self._config.notice and self._config.notice.kind == "moved":
             found.append("moved")
         return found
@@ -56,7 +59,12 @@ class Vitals:
         """Only for a fault that other replicas need not share. A SQLite store has no others."""
         if "moved" in problems:
             return True
-        return bool(problems) and "database" not in problems and not self._database.is_sqlite
+        # A stuck spool loses nothing, and its cause may lie in the database.
+        return (
+            bool(set(problems) - {"spool"})
+            and "database" not in problems
+            and not self._database.is_sqlite
+        )
 
     def of_all_workers(self) -> tuple[int, float, float, float]:
         """Their number, the oldest config's age and version, and the exposure bytes in memory."""
@@ -66,6 +74,15 @@ class Vitals:
         # A zero is a worker that has not published yet.
         age = time.monotonic() - min(filter(None, confirmed))
         return len(confirmed), age, min(filter(None, versions), default=0), sum(held)
+
+    def is_any_in_memory(self) -> bool:
+        """Whether a worker holds exposures that the disk refused, which no other can see."""
+        held = sum(self._meters.of_living_workers(self._held)) - self._meters.cells[self._held]
+        return held > 0 or self._spool.held_bytes > 0
+
+    @property
+    def set_aside_lines(self) -> int:
+        return int(sum(total for _, total in self._meters.totals("set_aside")))
 
     def _keep_publishing(self) -> None:
         while not self._stopping.wait(PUBLISH_SECONDS):
@@ -78,5 +95,8 @@ class Vitals:
         cells[self._held] = self._spool.held_bytes
         cells[self._dropped] += dropped - self._dropped_before
         self._dropped_before = dropped
+        set_aside = self._spool.set_aside
+        cells[self._set_aside] += set_aside - self._set_aside_before
+        self._set_aside_before = set_aside
         if not self._database.is_prompt:
             self._prompt_since = now

@@ -1,5 +1,6 @@
 """What one server process holds while it runs."""
 
+from assign.services.audit.backlog import Backlog
 from assign.services.audit.spool import ExposureSpool
 from assign.services.audit.timelines import Timelines
 from assign.services.client_reports import ClientRegister
@@ -24,6 +25,9 @@ class Worker:
         self.pruner = Pruner(self.database, settings)
         self.meters = Meters()
         self.vitals = Vitals(self.meters, self.database, self.config, self.exposures)
+        self.backlog = Backlog(
+            self.database, self.exposures, settings.data_dir, self.vitals.is_any_in_memory
+        )
 
     def start(self) -> None:
         """If it raises `Unavailable`, nothing has started, and it may be called again."""
@@ -31,6 +35,7 @@ class Worker:
         self.config.start(self.settings.data_dir)
         self.vitals.start()
         self.exposures.start()
+        self.backlog.start()
         self.clients.start()
         self.pruner.start()
 
@@ -39,6 +44,7 @@ class Worker:
         self.pruner.stop()
         self.clients.stop()
         self.exposures.stop()
+        self.backlog.stop()
         self.config.stop()
         self.database.close()
         self.meters.leave()

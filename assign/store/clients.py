@@ -31,6 +31,7 @@ clients = Table(
     Column("version", Text, nullable=False),
     Column("store_id", Text),
     Column("config_version", BigInteger),
+    Column("token_id", Text),
     Column("closed", Boolean, nullable=False),
     # Counts by experiment key; under "" are the events that named no experiment.
     Column("dropped_exposures", JSON, nullable=False),
@@ -75,6 +76,12 @@ def seen_since(connection: Connection, time: datetime) -> list[Row]:
     return [dict(row) for row in connection.execute(query).mappings()]
 
 
+def versions_since(connection: Connection, time: datetime) -> list[str]:
+    """Of the processes that have not closed."""
+    query = select(clients.c.version).where(clients.c.last_seen >= time, ~clients.c.closed)
+    return list(connection.scalars(query.distinct()))
+
+
 def add_drops(connection: Connection, experiment: str, exposures: int, events: int) -> None:
     sums = {
         "exposures": client_drops.c.exposures + exposures,
@@ -92,6 +99,11 @@ def drops(connection: Connection, experiment: str) -> tuple[int, int]:
     query = select(client_drops.c.exposures, client_drops.c.events).filter_by(experiment=experiment)
     row = connection.execute(query).first()
     return (row.exposures, row.events) if row else (0, 0)
+
+
+def dropped_exposures(connection: Connection) -> dict[str, int]:
+    rows = connection.execute(select(client_drops.c.experiment, client_drops.c.exposures))
+    return {row.experiment: row.exposures for row in rows}
 
 
 def version_due(connection: Connection, kind: str, key: str, time: datetime) -> int:

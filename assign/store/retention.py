@@ -10,10 +10,11 @@ from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, sel
 
 from assign.audit.erasure import digester
 from assign.store import config
-from assign.store.audit import health
+from assign.store.audit import health, spools
 from assign.store.audit.batches import has_event, refusals
 from assign.store.audit.dialects import Insert, is_sqlite, upsert, use_indexes
 from assign.store.audit.exposures import exposures
+from assign.store.audit.refusals import examples as refusal_examples
 from assign.store.audit.reservoirs import entries, reservoirs
 from assign.store.schema import metadata
 
@@ -130,6 +131,8 @@ def forget_users(connection: Connection, experiment: str, phase: int) -> int:
 
 def remove_examples(connection: Connection, before: datetime) -> None:
     connection.execute(health.examples.delete().where(health.examples.c.time < before))
+    connection.execute(refusal_examples.delete().where(refusal_examples.c.refused_at < before))
+    connection.execute(spools.set_aside.delete().where(spools.set_aside.c.set_aside_at < before))
 
 
 def old_reservoirs(connection: Connection, day: int) -> list[int]:

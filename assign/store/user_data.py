@@ -9,11 +9,12 @@ from typing import Any
 from sqlalchemy import Column, Connection, Table, exists, or_, select, true, tuple_
 
 from assign.audit.erasure import redacted
-from assign.store.audit import health
+from assign.store.audit import health, spools
 from assign.store.audit.batches import refusals
 from assign.store.audit.dialects import is_sqlite
 from assign.store.audit.draws import draw_events, draws
 from assign.store.audit.exposures import exposures
+from assign.store.audit.refusals import examples as refusal_examples
 from assign.store.audit.reservoirs import entries, reservoirs
 from assign.store.erasures import erasures
 from assign.store.history import changes
@@ -58,6 +59,8 @@ def remove_exposures(connection: Connection, user_id: str) -> int:
         connection.execute(own.values(erased_exposures=erased))
     _remove(connection, health.mismatched_users, user_id=user_id)
     _remove(connection, health.examples, user_id=user_id)
+    _remove(connection, refusal_examples, user_id=user_id)
+    spools.blank_lines_of(connection, user_id)
     return removed.total()
 
 

@@ -147,7 +147,7 @@ def ramp_and_paste_the_code(page, token):
 
 def watch_its_health(server, page, group):
     follow(page, "Health")
-    shows(page, "This experiment is healthy")
+    shows(page, "No fault found, but it is too early to tell")
     shows(page, "Exposed users 1 Each")
     groups = server.groups("checkout", USERS)
     expose(server.service, "checkout", USERS, [g if g == group else None for g in groups], days=0)

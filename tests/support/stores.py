@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from assign.services import experiments, invitations, sessions
-from assign.services.audit import draws, exposures, health, ingest, samples
+from assign.services.audit import draws, exposures, health, ingest, samples, spool_lines
 from assign.services.client_reports import ClientReport
 from assign.services.erasures import NewErasure, erase_user
 from assign.services.experiment_settings import ExperimentChange, NewExperiment
@@ -16,6 +16,7 @@ from assign.services.tokens import NewToken, create_token
 from assign.services.worker import Worker
 from assign.settings import Settings
 from assign.store import transfer
+from assign.store.audit import spools
 from assign.store.sessions import add_attempt
 from tests.support.events import LONG_AGO, backfill, moment, samplers
 from tests.support.servers import HALVES
@@ -82,7 +83,10 @@ class Store:
         assert not exposures.report_exposures(self.worker, self.sender, reports).rejected
 
     def exposed(self, key="checkout"):
-        return {e.user_id for page in exposures.every_exposure(self.worker, key) for e in page}
+        exposures.await_exposures(self.worker, key, allow_behind=False)
+        return {
+            e["user_id"] for page in exposures.stored_exposures(self.database, key) for e in page
+        }
 
     def health(self, key="checkout", phase=None):
         return health.read_health(self.worker, key, phase)
@@ -115,6 +119,7 @@ class Store:
         self.review(manifest.id, limit=3, note=awkward)
         queue.claim(self.database, "reviewer", manifest.id)
         self._add_people()
+        self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
         days = {"keep_exposures_days": 30}
         Pruner(self.database, self.settings.model_copy(update=days)).prune("test")
@@ -122,6 +127,12 @@ class Store:
         report = ClientReport(**about, sequence=1, dropped_events={"checkout": 2})
         self.worker.clients.note(report)
         return manifest
+
+    def _add_spool_records(self):
+        with self.database.write() as connection:
+            spool_lines.set_aside(connection, b'["checkout",1,"cont', "damaged")
+            times = dict.fromkeys(("stored_until", "reported_at"), LONG_AGO)
+            connection.execute(spools.progress.insert().values(id="gone", host="old", **times))
 
     def _add_people(self):
         email = "owner@example.com"

@@ -20,7 +20,7 @@ class VersionQuery(Model):
 @route("POST /v1/clients", Permission.DECIDE, status=204)
 def report_client(call: Call, body: ClientReport) -> None:
     """Tell the health pages which config a process holds, and what it had to drop."""
-    call.worker.clients.note(body)
+    call.worker.clients.note(body, call.token.id)
 
 
 @route("GET /v1/config/known", Permission.DECIDE)

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from assign.api.downloads import DOWNLOAD, FormatQuery, download
 from assign.api.endpoints import Call, Router
-from assign.services.audit import exports, health
+from assign.services.audit import exports, exposures, health
 from assign.services.experiments import list_experiments
 from assign.services.fields import Model
 from assign.services.roles import Permission
@@ -18,13 +18,18 @@ class PhaseQuery(Model):
     """The current one, by default."""
 
 
+class ExportQuery(FormatQuery):
+    allow_behind: bool = False
+    """Export what is stored, even while more is waiting to be."""
+
+
 class HealthList(Model):
     experiments: dict[str, health.HealthSummary]
 
 
 @route("GET /v1/experiments/{key}/health", Permission.READ)
 def get_health(call: Call, key: str, query: PhaseQuery) -> health.Health:
-    """Exposed users, the sample ratio test, and mismatches with the central salt."""
+    """Exposed users, the sample ratio test, mismatches with the salt, and refused reports."""
     return health.read_health(call.worker, key, query.phase)
 
 
@@ -36,7 +41,13 @@ def list_health(call: Call) -> HealthList:
 
 
 @route("GET /v1/experiments/{key}/exposures", Permission.READ, responses=DOWNLOAD)
-def export_exposures(call: Call, key: str, query: FormatQuery) -> Response:
-    """Each user's first exposure for every phase and group, as CSV or JSON Lines."""
-    lines = exports.exposure_lines(call.worker, key, query.format)
-    return download(f"{key}-exposures", query.format, lines)
+def export_exposures(call: Call, key: str, query: ExportQuery) -> Response:
+    """Each user's first exposure for every phase and group, as CSV or JSON Lines.
+
+    While exposures that were answered are still to be stored, it is a 503 with the code `behind`.
+    """
+    found = exposures.await_exposures(call.worker, key, allow_behind=query.allow_behind)
+    lines = exports.exposure_lines(call.database, key, query.format)
+    response = download(f"{key}-exposures", query.format, lines)
+    response.headers["Assign-Complete"] = str(not (found.behind or found.silent_replicas)).lower()
+    return response

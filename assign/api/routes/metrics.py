@@ -54,6 +54,7 @@ def _traffic(meters: Meters) -> Iterator[Metric]:
         ("decisions", "decisions", "Decisions answered", ["reason"]),
         ("ingested", "ingested", "Items of committed batches, repeats too", ["kind", "outcome"]),
         ("dropped", "exposures_dropped", "Exposures with no room on disk or in memory", []),
+        ("set_aside", "spool_lines_set_aside", "Lines that could not be stored", []),
         ("requests", "requests", "HTTP requests", ["route", "status"]),
     ]
     for series, name, meaning, label_names in counters:
@@ -101,23 +102,25 @@ def _experiments(worker: Worker) -> Iterator[Metric]:
     alarms = sum(summary.srm.alarm for summary in health.values())
     yield _gauge("experiments_running", "Running experiments", len(health))
     yield _gauge("srm_alarms", "Running experiments with a sample ratio mismatch", alarms)
-    srm, mismatches, users = (
+    srm, mismatches, refused, users = (
         GaugeMetricFamily(f"assign_experiment_{name}", meaning, labels=["experiment"])
         for name, meaning in (
             ("srm_alarm", "1 if the current phase has a sample ratio mismatch"),
             ("mismatches", "Reports in this phase that differ from the central salt"),
+            ("refused_reports", "Exposures and events that were refused in this phase"),
             ("users", "Distinct exposed users in this phase"),
         )
     )
     for key in sorted(health, key=lambda key: _concern(health[key]))[-MAX_EXPERIMENTS:]:
         srm.add_metric([key], health[key].srm.alarm)
         mismatches.add_metric([key], health[key].mismatches)
+        refused.add_metric([key], health[key].refused_reports)
         users.add_metric([key], sum(health[key].users.values()))
-    yield from (srm, mismatches, users)
+    yield from (srm, mismatches, refused, users)
 
 
 def _concern(health: HealthSummary) -> tuple[bool, int, int]:
-    return health.srm.alarm, health.mismatches, sum(health.users.values())
+    return health.srm.alarm, health.mismatches + health.refused_reports, sum(health.users.values())
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

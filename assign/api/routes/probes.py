@@ -27,6 +27,8 @@ class Readiness(Model):
     config_version: int
     config_age_seconds: float
     """Since the store last confirmed this config."""
+    set_aside_lines: int
+    """Of the spool, since this server started. They could not be stored as exposures."""
     store_notice: str | None
     """For a day after the store was found replaced or restored, which of the two."""
 
@@ -53,6 +55,7 @@ def readiness(call: Call) -> Reply:
         problems=problems,
         config_version=config.current.snapshot.config_version,
         config_age_seconds=round(config.age_seconds, 3),
+        set_aside_lines=vitals.set_aside_lines,
         store_notice=config.notice.kind if config.notice else None,
     )
     return 200, JSON_HEADERS, answer.model_dump_json().encode()

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from assign.audit.events import DAY_SECONDS, Event
+from assign.services.audit.refused import Refusals, save_refusals
 from assign.services.tokens import Token
 from assign.store import erasures, retention
 from assign.store.audit import exposures, health
@@ -32,6 +33,7 @@ class Findings:
     def __init__(self) -> None:
         self.sightings: dict[tuple[str, int], Sightings] = defaultdict(lambda: defaultdict(dict))
         self.mismatches: dict[tuple[str, int], list[Mismatch]] = defaultdict(list)
+        self.refusals: Refusals = {}
 
     def expose(
         self, experiment: str, phase: int, group: str, version: int | None, user: str, time: int
@@ -42,8 +44,11 @@ class Findings:
 
     def save(self, connection: Connection, sender: Token | None = None) -> None:
         """Saving the same exposures again changes nothing."""
-        for key in sorted(self.sightings.keys() | self.mismatches.keys()):
+        for key in sorted(self.sightings.keys() | self.mismatches.keys() | self.refusals.keys()):
             before = health.lock(connection, *key)
+            if sender and key in self.refusals:
+                refused = save_refusals(connection, *key, self.refusals[key], sender)
+                health.update(connection, *key, refused_reports=before.refused_reports + refused)
             sightings, found = self.sightings[key], self.mismatches[key]
             pruned = _drop_removed(connection, before, sightings, found)
             new_users, several, days = _save_exposures(connection, *key, sightings, pruned)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
-from assign.services.audit.exposures import Exposure, every_exposure
+from assign.services.audit.exposures import Exposure, stored_exposures
 from assign.services.audit.samples import Samples
-from assign.services.worker import Worker
+from assign.store.database import Database
 
 Format = Literal["csv", "jsonl"]
 MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
@@ -35,11 +35,8 @@ def sample_lines(samples: Samples, format: Format) -> Iterator[str]:
     return table_lines(_SAMPLE_COLUMNS, pages, format)
 
 
-def exposure_lines(worker: Worker, key: str, format: Format) -> Iterator[str]:
-    pages = (
-        [each.model_dump(mode="json") for each in page] for page in every_exposure(worker, key)
-    )
-    return table_lines(list(Exposure.model_fields), pages, format)
+def exposure_lines(database: Database, key: str, format: Format) -> Iterator[str]:
+    return table_lines(list(Exposure.model_fields), stored_exposures(database, key), format)
 
 
 def csv_text(text: str) -> str:

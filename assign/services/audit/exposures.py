@@ -6,18 +6,23 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from assign.audit.events import MAX_SECONDS_AHEAD, Event, read_event
-from assign.errors import Invalid
+from assign.engine.times import format_time
+from assign.errors import Invalid, Unavailable
 from assign.services import catalog
+from assign.services.audit.backlog import Completeness
 from assign.services.audit.batches import Receipt, read_each, refusals
 from assign.services.audit.counting import MICROSECONDS, Findings, Mismatch
+from assign.services.audit.refused import find_refusals
 from assign.services.fields import Model, Time
 from assign.services.records import Experiment
 from assign.services.tokens import Token
 from assign.services.worker import Worker
 from assign.store import config
 from assign.store.audit import exposures
+from assign.store.database import Database
 
 PAGE_ROWS = 5_000
+EXPORT_WAIT_SECONDS = 15
 
 _FIELDS = {"experiment", "user_id", "group", "time", "config_version"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -46,6 +51,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
     audited = worker.timelines.get(worker.config.current, keys)
     errors |= refusals(reported, audited, time.time() + MAX_SECONDS_AHEAD)
     findings = Findings()
+    findings.refusals = find_refusals("exposure", items, errors, worker.config.current.experiments)
     for index, exposure in reported.items():
         if index in errors:
             continue
@@ -71,26 +77,36 @@ def user_exposures(
     keys = [experiment.key for experiment in experiments]
     last_phase = max((experiment.phase for experiment in experiments), default=0)
     with worker.database.read() as connection:
-        return list(map(_exposure, exposures.of_user(connection, keys, last_phase, user_id)))
+        return [
+            Exposure(**_fields(row))
+            for row in exposures.of_user(connection, keys, last_phase, user_id)
+        ]
 
 
-def every_exposure(worker: Worker, key: str) -> Iterator[list[Exposure]]:
-    """Pages by phase and user. No transaction stays open while the caller works."""
+def await_exposures(worker: Worker, key: str, *, allow_behind: bool) -> Completeness:
+    """Before an export, which must not pass for whole while exposures wait to be stored."""
     with worker.database.read() as connection:
         catalog.get(connection, Experiment, key)
-    worker.exposures.flush()
+    completeness = worker.backlog.catch_up(1 if allow_behind else EXPORT_WAIT_SECONDS)
+    if completeness.behind and not allow_behind:
+        raise Unavailable(
+            "the store is behind: some exposures that were answered are not stored yet. "
+            "Try again, or add allow_behind=true for those that are",
+            code="behind",
+        )
+    return completeness
 
-    def pages() -> Iterator[list[Exposure]]:
-        after = (0, "", "")
-        while True:
-            with worker.database.read() as connection:
-                rows = exposures.page(connection, key, after, PAGE_ROWS)
-            if not rows:
-                return
-            yield list(map(_exposure, rows))
-            after = rows[-1].phase, rows[-1].user_id, rows[-1].group_key
 
-    return pages()
+def stored_exposures(database: Database, key: str) -> Iterator[list[dict[str, Any]]]:
+    """Pages by phase and user, with the fields of `Exposure`. Each is a transaction of its own."""
+    after = (0, "", "")
+    while True:
+        with database.read() as connection:
+            rows = exposures.page(connection, key, after, PAGE_ROWS)
+        if not rows:
+            return
+        yield list(map(_fields, rows))
+        after = rows[-1].phase, rows[-1].user_id, rows[-1].group_key
 
 
 def _read_exposure(raw: object) -> Event:
@@ -104,12 +120,13 @@ def _read_exposure(raw: object) -> Event:
     return Event("", *read_event(raw | {"id": "exposure"})[1:])
 
 
-def _exposure(row: Any) -> Exposure:
-    return Exposure(
-        experiment=row.experiment,
-        phase=row.phase,
-        user_id=row.user_id,
-        group=row.group_key,
-        time=_EPOCH + timedelta(microseconds=row.time),
-        config_version=row.config_version,
-    )
+def _fields(row: Any) -> dict[str, Any]:
+    experiment, phase, user_id, group, microseconds, config_version = row
+    return {
+        "experiment": experiment,
+        "phase": phase,
+        "user_id": user_id,
+        "group": group,
+        "time": format_time(_EPOCH + timedelta(microseconds=microseconds)),
+        "config_version": config_version,
+    }

@@ -18,6 +18,7 @@ from assign.services.audit import sampling
 from assign.services.audit.batches import Receipt, batch_items, expired, read_each, refusals
 from assign.services.audit.counting import Findings, Mismatch
 from assign.services.audit.erased import screened_refusals
+from assign.services.audit.refused import Refusals, find_refusals
 from assign.services.audit.timelines import Audited
 from assign.services.audit.usual_events import read_usual_events
 from assign.services.snapshots import LoadedConfig
@@ -43,16 +44,20 @@ class _Filed:
 
 def ingest_body(worker: Worker, sender: Token, body: bytes) -> Receipt:
     if usual := read_usual_events(body):
-        return _ingest(worker, sender, dict(enumerate(usual)), {})
+        return _ingest(worker, sender, usual, dict(enumerate(usual)), {})
     return ingest_events(worker, sender, batch_items(body, "events"))
 
 
 def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
-    return _ingest(worker, sender, *read_each(items, read_event))
+    return _ingest(worker, sender, items, *read_each(items, read_event))
 
 
 def _ingest(
-    worker: Worker, sender: Token, events: dict[int, Event], malformed: dict[int, AssignError]
+    worker: Worker,
+    sender: Token,
+    items: Sequence[object],
+    events: dict[int, Event],
+    malformed: dict[int, AssignError],
 ) -> Receipt:
     """Returns once the batch is committed."""
     digest = _batch_digest(events.values())
@@ -64,9 +69,13 @@ def _ingest(
         refused = refusals(events, audited, time.time() + MAX_SECONDS_AHEAD)
         errors = refused | expired(events, config.first_sample_day)
         filed = _file([events[index] for index in events if index not in errors], audited)
+        bad = {index: events.get(index, items[index]) for index in malformed | errors}
+        for_health = find_refusals("event", bad, malformed | errors, config.experiments)
         with worker.database.write() as connection:
             if streams.hold_config(connection) == config.identity:
-                _save(connection, config, audited, filed, digest, sender, events, refused)
+                _save(
+                    connection, config, audited, filed, digest, sender, events, refused, for_health
+                )
                 return Receipt.of(len(events) + len(malformed), malformed | errors)
         worker.config.refresh()
     raise Unavailable("the config keeps changing")
@@ -81,6 +90,7 @@ def _save(
     sender: Token,
     events: Mapping[int, Event],
     refused: Mapping[int, AssignError],
+    for_health: Refusals,
 ) -> None:
     number = batches.add(connection, digest)
     if number is None:
@@ -90,6 +100,7 @@ def _save(
     streams.advance(connection, _progress(config, audited, filed, counted))
     # A repeat is still offered, as its content may differ.
     sampling.sample(connection, audited, filed.cells, counted.cells)
+    counted.findings.refusals = for_health
     counted.findings.save(connection, sender)
     if number is not None:
         rows = [_refusal(digest, events[index], error) for index, error in refused.items()]

@@ -4,26 +4,32 @@ Each is appended to a local file before the answer, and a background thread move
 database. Storing one twice changes nothing, so any process may read any file at any time.
 """
 
+import io
+import math
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import structlog
+from msgspec.structs import astuple
 
 from assign.engine import Decision, Reason
 from assign.errors import Unavailable
 from assign.services.audit import spool_files
 from assign.services.audit.counting import Findings
 from assign.services.audit.lost_phases import drop_lost_phases
-from assign.services.audit.spool_lines import line_of, parse_lines
+from assign.services.audit.spool_lines import line_of, parse_lines, set_aside
 from assign.services.snapshots import LiveConfig
 from assign.store import config
-from assign.store.database import Database
+from assign.store.audit.spools import DataError
+from assign.store.database import Connection, Database
 
 DRAIN_SECONDS = 1
+SYNC_SECONDS = 1
 FLUSH_WAIT_SECONDS = 5
 MAX_HELD_BYTES = 8 << 20
 
@@ -38,7 +44,11 @@ class ExposureSpool:
         """Exposures that neither the disk nor the database had room for."""
         self.held_bytes = 0
         """Waiting in memory, as the disk refused them."""
+        self.set_aside = 0
+        """Lines that could not be stored as exposures."""
         self.is_disk_failing = False
+        self.is_stuck = False
+        """Draining fails, and not because the database is away."""
         self._database = database
         self._live = live
         self._root = data_dir.resolve() / "spool"
@@ -53,13 +63,18 @@ class ExposureSpool:
         self._offsets: dict[Path, int] = {}
         self._stopping = threading.Event()
         self._drainer = threading.Thread(target=self._keep_draining, name="spool", daemon=True)
+        self._drained_at = -math.inf
+        # Apart from the drainer, which can wait long for the database.
+        self._syncer = threading.Thread(target=self._keep_syncing, name="spool-sync", daemon=True)
 
     def start(self) -> None:
         self._drainer.start()
+        self._syncer.start()
 
     def stop(self) -> None:
         self._stopping.set()
         self._drainer.join(timeout=FLUSH_WAIT_SECONDS)
+        self._sync()
         if lost := sum(data.count(b"\n") for _, data in self._held_so_far()):
             log.error("exposures_lost", exposures=lost)
 
@@ -85,14 +100,20 @@ class ExposureSpool:
             self._is_gathering = False
             self._write()
 
-    def flush(self) -> None:
-        """Stores what any worker on this host has answered, if the database takes writes."""
-        if self._draining.acquire(timeout=FLUSH_WAIT_SECONDS):
-            try:
-                with suppress(Unavailable):
-                    self._drain(unfinished_too=True)
-            finally:
-                self._draining.release()
+    def flush(self, seconds: float = math.inf) -> bool:
+        """Stores what any worker on this host has answered. Was that done in time?"""
+        deadline = time.monotonic() + seconds
+        if not self._draining.acquire(
+            timeout=FLUSH_WAIT_SECONDS if math.isinf(seconds) else seconds
+        ):
+            return False
+        try:
+            self._drain(unfinished_too=True, deadline=deadline)
+        except (Unavailable, OSError):
+            return False
+        finally:
+            self._draining.release()
+        return True
 
     def files(self) -> list[Path]:
         """Of all this host's workers."""
@@ -151,11 +172,21 @@ class ExposureSpool:
             except Exception as error:
                 if not failing:
                     log.error("spool_drain_failed", error=str(error))
-                failing = True
+                failing, self.is_stuck = True, not isinstance(error, Unavailable)
             else:
                 if failing:
                     log.info("spool_drain_recovered")
-                failing = False
+                failing = self.is_stuck = False
+                self._drained_at = time.monotonic()
+
+    def _keep_syncing(self) -> None:
+        while not self._stopping.wait(SYNC_SECONDS):
+            # Not while it drains well: a sync can hold up the appends that decisions wait for.
+            if time.monotonic() - self._drained_at > 1.5 * DRAIN_SECONDS:
+                self._sync()
+
+    def _sync(self) -> None:
+        spool_files.sync(self._root / self._live.current.identity[0])
 
     def _try_disk_again(self) -> None:
         """Even with no traffic, as a replica that is not ready gets none."""
@@ -179,32 +210,65 @@ class ExposureSpool:
         with self._writing:
             self.held_bytes -= sum(len(self._held.popleft()[1]) for _ in held)
 
-    def _drain(self, *, unfinished_too: bool) -> None:
+    def _drain(self, *, unfinished_too: bool, deadline: float = math.inf) -> None:
         store_id = self._live.current.identity[0]
         if held := self._held_so_far():
             self._save(store_id, _lines_for(store_id, held))
             self._release(held)
         paths = spool_files.files_in(self._root / store_id)
         self._offsets = {path: self._offsets.get(path, 0) for path in paths}
+        unreadable = None
         for path in paths:
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                is_finished = spool_files.try_lock(file.fileno())
-                if is_finished or unfinished_too:
-                    for chunk in spool_files.whole_lines(file, self._offsets[path]):
-                        self._save(store_id, chunk)
-                        self._offsets[path] += len(chunk)
-                if is_finished:
-                    path.unlink()
+            try:
+                with suppress(FileNotFoundError):
+                    self._drain_file(store_id, path, unfinished_too, deadline)
+            except TimeoutError:
+                raise
+            except OSError as error:  # The other files need not wait for it.
+                unreadable = error
+        if unreadable:
+            raise unreadable
+
+    def _drain_file(self, store_id: str, path: Path, unfinished_too: bool, deadline: float) -> None:
+        with path.open("rb") as file:
+            is_finished = spool_files.try_lock(file.fileno())
+            if is_finished or unfinished_too:
+                for chunk in spool_files.whole_lines(file, self._offsets[path]):
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+                    self._save(store_id, chunk)
+                    self._offsets[path] += len(chunk)
+            if is_finished:
+                path.unlink()
 
     def _save(self, store_id: str, lines: bytes) -> None:
-        findings = Findings()
-        for exposure in parse_lines(lines):
-            findings.expose(*exposure)
-        with self._database.write() as connection:
+        """Where their content is at fault, it halves them until it has found the bad ones."""
+        try:
+            findings = Findings()
+            # A power cut can leave a run of zeros in front of a good line.
+            for each in parse_lines(lines.lstrip(b"\0") if b"[" in lines else lines):
+                findings.expose(*astuple(each))
+            with self._transaction(store_id) as connection:
+                drop_lost_phases(connection, findings)
+                findings.save(connection)
+        except (ValueError, DataError) as error:
+            parts = io.BytesIO(lines).readlines()
+            if middle := len(parts) // 2:
+                self._save(store_id, b"".join(parts[:middle]))
+                self._save(store_id, b"".join(parts[middle:]))
+                return
+            # The error's own words may hold the user's id.
+            cause = "refused by the database" if isinstance(error, DataError) else "damaged"
+            with self._transaction(store_id) as connection:
+                is_new = set_aside(connection, lines, cause)
+            self.set_aside += is_new
+
+    @contextmanager
+    def _transaction(self, store_id: str) -> Iterator[Connection]:
+        with self._database.write(incidental=True) as connection:
             if config.state(connection).store_id != store_id:
                 raise Unavailable("the database now holds another store")
-            drop_lost_phases(connection, findings)
-            findings.save(connection)
+            yield connection
 
 
 def _lines_for(store_id: str, held: list[tuple[str, bytes]]) -> bytes:

@@ -8,6 +8,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -52,6 +53,18 @@ def try_lock(descriptor: int) -> bool:
 
 def files_in(folder: Path) -> list[Path]:
     return list(folder.glob(f"*{SUFFIX}"))
+
+
+def sync(folder: Path) -> None:
+    """Makes its files, and their names, outlast a power cut."""
+    for path in (*files_in(folder), folder, folder.parent, folder.parent.parent):
+        # A file may have been stored meanwhile, and the next write shows a failing disk.
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def whole_lines(file: BinaryIO, offset: int) -> Iterator[bytes]:

@@ -37,6 +37,7 @@ phases = Table(
     # Retention has forgotten who was counted, so further users go to `late_users`.
     Column("is_final", Boolean, nullable=False, server_default=false()),
     Column("late_users", BigInteger, nullable=False, server_default="0"),
+    Column("refused_reports", BigInteger, nullable=False, server_default="0"),
 )
 
 days = Table(
@@ -165,6 +166,6 @@ def counters(connection: Connection, experiments: Collection[str]) -> dict[tuple
 
 
 def details(connection: Connection, table: Table, experiment: str, phase: int) -> list[Any]:
-    """One phase's rows of `days`, `senders` or `examples`."""
+    """One phase's rows of a table of days, senders or examples."""
     query = select(table).filter_by(experiment=experiment, phase=phase)
     return list(connection.execute(query.order_by(*table.primary_key)))
