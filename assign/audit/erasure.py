@@ -14,7 +14,8 @@ from assign.audit.manifest import DrawnGroup, Manifest
 
 PSEUDONYM = re.compile("erased:[0-9a-f]{32}")
 
-_ID_ATTRIBUTES = frozenset({"user_id", "userId", "id"})
+_ID_ATTRIBUTES = frozenset({"user_id", "userId", "id", "user.id", "user.user_id"})
+_EQUALITY_TESTS = frozenset({"in", "is", "js_is", "in_any_case"})
 # Such ids occur in prose by chance: short ones, plain words, and figures or dates.
 _ORDINARY = re.compile(r".{1,5}|[^\W\d_]{1,15}|[\d.,:/-]{1,11}", re.DOTALL)
 _NAMED_AS_ID = r"(?i:\b(?:user|id|user_id|customer|account)\W{1,3})"
@@ -67,7 +68,8 @@ def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str,
     def condition(given: dict[str, Any]) -> dict[str, Any]:
         if "op" not in given:
             return {joint: list(map(condition, members)) for joint, members in given.items()}
-        if given["attribute"] in attributes and given["op"].split(".")[-1] in ("in", "not_in"):
+        test = given["op"].split(".")[-1].removeprefix("not_")
+        if given["attribute"] in attributes and test in _EQUALITY_TESTS:
             return given | {"value": value(given["value"])}
         return given
 
@@ -76,6 +78,19 @@ def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str,
         overrides=[each | {"user_id": value(each["user_id"])} for each in experiment["overrides"]],
         targeting=list(map(condition, experiment["targeting"])),
     )
+
+
+def listed_values(experiment: Mapping[str, Any]) -> set[str]:
+    """Every text in its overrides and targeting that may be a user's id."""
+
+    def values(condition: dict[str, Any]) -> Iterable[object]:
+        if "op" not in condition:
+            return (v for members in condition.values() for each in members for v in values(each))
+        given = condition.get("value")
+        return given if isinstance(given, list) else [given]
+
+    listed = values({"all": experiment["targeting"]})
+    return {*map(str, listed), *(each["user_id"] for each in experiment["overrides"])}
 
 
 def without_user(manifest: Manifest, user_id: str, owners: Mapping[str, Sequence[str]]) -> Manifest:

@@ -1,6 +1,7 @@
 """A draw's manifest: all that is needed, beside the raw log, to redo the sample."""
 
 import json
+from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Annotated, Any, NotRequired, Self, cast
 
@@ -101,7 +102,7 @@ def timeline_of(config: list[AbridgedPeriod]) -> Timeline:
     periods: list[Period] = []
     for period in config:
         try:
-            last = periods[-1]["definition"] if "shared" in period else {}
+            last: Mapping[str, Any] = periods[-1]["definition"] if "shared" in period else {}
             whole = restored(last, period["definition"], period.get("shared", {}))
         except (LookupError, TypeError, ValueError):
             raise Invalid("a revision shares what the one before it does not have") from None

@@ -4,9 +4,25 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any
 
-from assign.audit.erasure import pseudonym, renamed
+from assign.audit.erasure import listed_values, pseudonym, renamed
 from assign.engine.sealed_ids import seal
+from assign.errors import Conflict
 from assign.services.records import Experiment
+from assign.store import erasures
+from assign.store.config import Document
+from assign.store.database import Connection
+
+
+def refuse_erased(connection: Connection, before: Document | None, after: Document) -> None:
+    """Or an old export, or a form that was open, would put an erased id back."""
+    added = listed_values(after) - (listed_values(before) if before else set())
+    for user_id in sorted(erasures.among(connection, added)):
+        if renamed(after, user_id, "") != after:
+            raise Conflict(
+                f"{after['key']!r} names {user_id!r}, who was erased. Take the id out, or start "
+                "from the present config, which still keeps out whoever was kept out",
+                code="erased_user",
+            )
 
 
 def without_id(experiment: Experiment, user_id: str, store_id: str, now: datetime) -> Experiment:

@@ -21,6 +21,7 @@ from assign.errors import Invalid
 from assign.services import catalog
 from assign.services.audit import spool_files
 from assign.services.audit.erased import erase_from_draw, may_be_in_draw, with_places
+from assign.services.erased_config import without_id
 from assign.services.fields import Model, Prose, Time, UserId
 from assign.services.records import Experiment
 from assign.services.transaction import Transaction, config_transaction
@@ -63,7 +64,7 @@ class Removed(Model):
     draw_names: dict[str, str]
     """By id."""
     experiments: list[str]
-    """Those whose overrides or targeting named the user, now or in the past."""
+    """Those whose overrides, targeting, name or hypothesis named the user, now or in the past."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -121,7 +122,8 @@ def repeat_erasures(
         due = {each["pseudonym"]: each for each in records if not known.get(each["pseudonym"])}
         if not due:
             return 0
-        store_id, user_ids = config.state(connection).store_id, {}
+        store_id = config.state(connection).store_id
+        user_ids: dict[str, str] = {}
         candidates = user_data.possible_ids(connection)
         while some := set(islice(candidates, IDS_PER_HASHING)):
             user_ids |= {name: id for name, id in pseudonyms(store_id, some).items() if name in due}
@@ -151,14 +153,16 @@ def list_erasures(database: Database) -> list[Erasure]:
 def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> list[str]:
     connection, spelling = transaction.connection, json.dumps(user_id)[1:-1]
     for key in sorted(set(history.mentioning(connection, Experiment.kind, spelling).values())):
-        current = catalog.get(connection, Experiment, key)
-        document = renamed(current.document(), user_id, name)
-        document["overrides"] = [each for each in document["overrides"] if each["user_id"] != name]
-        transaction.replace(current, Experiment.model_validate(document))
+        stored = config.get(connection, Experiment.kind, key)
+        if stored and _without(stored, user_id, name) != stored:
+            current = catalog.get(connection, Experiment, key)
+            after = without_id(current, user_id, transaction.store_id, transaction.time)
+            prose = _redacted_prose(after.document(), user_id)
+            transaction.replace(current, after.model_copy(update=prose))
     keys, about_user = set(), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)
-        before, after = (each and renamed(each, user_id, name) for each in documents)
+        before, after = (each and _without(each, user_id, name) for each in documents)
         if [before, after] != documents:
             history.rewrite(connection, id, before, after)
             keys.add(key)
@@ -166,6 +170,14 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
                 about_user.append(id)
     user_data.redact_reasons(connection, user_id, about_user)
     return sorted(keys)
+
+
+def _without(experiment: config.Document, user_id: str, name: str) -> config.Document:
+    return renamed(experiment, user_id, name) | _redacted_prose(experiment, user_id)
+
+
+def _redacted_prose(experiment: config.Document, user_id: str) -> dict[str, str]:
+    return {f: redacted(experiment[f], user_id, is_related=False) for f in ("name", "hypothesis")}
 
 
 def _mentions(document: config.Document | None, name: str) -> list[object]:

@@ -14,6 +14,7 @@ from assign.engine.hashing import fingerprint
 from assign.errors import Conflict
 from assign.services import catalog
 from assign.services.catalog import RecordT
+from assign.services.erased_config import refuse_erased
 from assign.services.records import Experiment, Record
 from assign.store import config, history
 from assign.store.database import Connection, Database
@@ -101,7 +102,7 @@ class Transaction:
     ) -> None:
         """Adds to the history. `add`, `replace` and `remove` do so by themselves."""
         what = {"action": action, "kind": kind, "key": key, "reason": self.reason}
-        change = what | {"before": before, "after": after}
+        change: dict[str, Any] = what | {"before": before, "after": after}
         history.add(
             self.connection,
             config_version=self.config_version,
@@ -118,6 +119,8 @@ class Transaction:
 
     def _put(self, action: str, before: Record | None, after: Record) -> None:
         document = after.document()
+        if isinstance(after, Experiment):
+            refuse_erased(self.connection, before.document() if before else None, document)
         config.put(self.connection, after.kind, after.key, self.config_version, document)
         sides = _abridged(before.document(), document) if before else (None, document)
         self.record(action, after.kind, after.key, *sides)

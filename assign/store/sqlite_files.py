@@ -89,4 +89,6 @@ def is_sealed(connection: Connection) -> bool:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
+    connection.execute("PRAGMA synchronous = EXTRA")
+    return connection

@@ -91,7 +91,7 @@ def test_nothing_of_the_user_is_left_or_comes_back(store):
     assert set(erased.draws) == {manifest.id for manifest in manifests}
     assert erased.experiments == ["checkout", "listed"]
     assert store.decide("tester", "listed").reason == "override"
-    assert store.decide(USER, "listed").reason != "override"
+    assert store.decide(USER, "listed").group == "control"  # By an override under a sealed id.
     [record] = list_erasures(store.database)
     assert (record.reason, bool(record.completed_at)) == ("Request 17 from ██████", True)
     assert read_history(store.database, HistoryQuery(kind="erasure")).changes[0].key == record.id
@@ -256,6 +256,15 @@ def test_only_admins_read_an_erasures_reason(sqlite_server):
         assert "A user was erased" in page
     assert reason not in sqlite_server.admin.get(f"/v1/experiments/{key}/history").text
     assert reason in sqlite_server.admin.get("/v1/history?kind=erasure").text
+
+
+def test_an_old_export_does_not_bring_the_id_back(new_store, shell):
+    store = new_store()
+    store.create(overrides={USER: "treatment"}, hypothesis=f"As {USER} asked.")
+    shell("assign export > old.yaml")
+    erase(store)
+    assert "who was erased" in shell("assign apply old.yaml", status=1).stderr
+    assert holders(store, USER) == set()
 
 
 def test_erasing_twice_keeps_the_first_record(store):
