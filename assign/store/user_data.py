@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Table, exists, or_, select, true, tuple_
 
-from assign.audit.erasure import redacted
+from assign.audit.erasure import listed_values, redacted
 from assign.store.audit import health, spools
 from assign.store.audit.batches import refusals
 from assign.store.audit.dialects import is_sqlite
@@ -33,10 +33,10 @@ def possible_ids(connection: Connection) -> Iterator[str]:
             yield from filter(None, connection.scalars(select(table.c.user_id)))
     for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
         for prose in connection.scalars(select(column)):
-            yield from (word.strip(".,:;!?\"'()<>[]#") for word in prose.split())
-            yield from re.findall(r"[\w-]+", prose)
+            yield from _words(prose)
     for document in connection.scalars(select(changes.c.after).filter_by(kind="experiment")):
-        yield from _leaves([document["overrides"], document["targeting"]])
+        yield from listed_values(document)
+        yield from _words(f"{document['name']} {document['hypothesis']}")
     for manifest in connection.scalars(select(draws.c.manifest)):
         yield from (event["user_id"] for event in json.loads(manifest)["refused"])
 
@@ -147,17 +147,14 @@ def _redact(connection: Connection, column: Column[str], user_id: str, related: 
         connection.execute(table.update().where(key == row).values(change))
 
 
+def _words(prose: str) -> list[str]:
+    spaced = [word.strip(".,:;!?\"'()<>[]#") for word in prose.split()]
+    return spaced + re.findall(r"[\w-]+", prose)
+
+
 def _remove(connection: Connection, table: Table, **user: object) -> list[tuple[str, int]]:
     phase = table.c["experiment", "phase"]
     # Naming every phase lets the primary key find the user.
     in_any = tuple_(*phase).in_(select(*health.phases.c["experiment", "phase"]))
     rows = connection.execute(table.delete().where(in_any).filter_by(**user).returning(*phase))
     return [(experiment, number) for experiment, number in rows]
-
-
-def _leaves(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(member)
-    else:
-        yield str(value)
