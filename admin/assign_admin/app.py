@@ -67,6 +67,7 @@ def _configure_templates(app: Flask) -> None:
         condition=conditions.describe,
         group_segments=buckets.group_segments,
         health_verdict=states.health_verdict,
+        unseen_loss=states.unseen_loss,
         readable=differences.readable,
         split=buckets.split,
         state=attrgetter("state"),

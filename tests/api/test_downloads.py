@@ -9,22 +9,13 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import event
 
+from tests.support.exposures import add_exposures
 from tests.support.servers import Server
 from tests.support.stores import Store
 from tests.support.waiting import eventually
 
 ROWS = 12_000
 MEGABYTES = [bytes(1 << 20)] * 3
-
-
-def add_exposures(database, key, count, padding=""):
-    with database.write() as connection:
-        connection.exec_driver_sql(
-            f"""WITH RECURSIVE numbers(n) AS (
-                SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}
-            ) INSERT INTO exposures SELECT '{key}', 1, n || '{padding}', 'control', n, 0
-            FROM numbers"""
-        )
 
 
 def test_eight_stalled_downloads_leave_room_for_a_pause_and_a_revocation(tmp_path):

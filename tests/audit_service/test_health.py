@@ -92,7 +92,7 @@ def test_overrides_holdouts_and_winners_stay_out_of_the_counts(server):
     held = next(user for user, group in central(server, key) if group is None)
     server.service.post("/v1/assign", json={"experiment": key, "user_id": held})
     report(server.service, key, [("tester", "control"), (held, "control")])
-    server.change(key, status="stopped", winner="treatment")
+    server.change(key, status="stopped", winner="treatment", winner_for="everyone")
     report(server.service, key, [(user, "treatment") for user in USERS])
     found = health(server, key)
     assert found["users"] == {"control": 0, "treatment": 0}

@@ -16,7 +16,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from assign.errors import Unavailable
+import structlog
+
 from assign.services.audit.spool import ExposureSpool
 from assign.services.fields import Model, Time
 from assign.store.audit import spools
@@ -32,6 +33,8 @@ NAMED_FOR = timedelta(days=1)
 
 _NEVER = datetime.fromtimestamp(0, UTC)
 _MAX_CHECKPOINTS = 600
+
+log = structlog.get_logger()
 
 
 class SilentReplica(Model):
@@ -120,11 +123,15 @@ class Backlog:
         return completeness, any(silence <= USUAL_DELAY for _, silence in silences)
 
     def _keep_reporting(self) -> None:
-        stopping = False
+        stopping = failing = False
         while True:
-            # The spool logs both faults, and other replicas see the silence.
-            with suppress(Unavailable, OSError):
+            try:
                 self._report(is_last=stopping)
+                failing = False
+            except Exception as error:  # Other replicas see the silence.
+                if not failing:
+                    log.warning("spool_progress_not_saved", error=str(error))
+                failing = True
             if stopping:
                 return
             stopping = self._stopping.wait(REPORT_SECONDS)
