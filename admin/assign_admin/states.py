@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from assign.services.audit.health import Health, HealthSummary
+from assign_admin.formats import percent
 
 # An experiment is called healthy only once the loss of this part of a group would show.
 HEALTHY_UNSEEN_LOSS = 0.1
@@ -36,3 +37,10 @@ def health_verdict(health: Health | HealthSummary) -> Verdict:
             return Verdict("Too early to tell", "plain", "dash")
         return Verdict("Healthy", "good", "check")
     return Verdict("No users yet", "plain", "dash")
+
+
+def unseen_loss(health: HealthSummary) -> str:
+    if health.unseen_loss == 1:
+        return "Even the loss of a whole group might not raise an alarm yet."
+    loss = percent(100 * health.unseen_loss)
+    return f"A group could still have lost up to {loss} of its users without an alarm."
