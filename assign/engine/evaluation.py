@@ -76,7 +76,11 @@ def _compile(definition: Definition, config_version: int, build: Build) -> Decid
         raise Invalid(f"unknown status {status!r}")
 
     # A step that the experiment does not use is left out of the chain, and costs nothing.
-    decide = _within_audience(enrolment(definition, outcome), definition, outcome)
+    # The usual targeting is tested inside the native enrolment, which saves a call.
+    untargeted: Definition = {**definition, "targeting": []}
+    is_usual = enrolment is _enrolment and not id_names(definition)
+    inner, outer = (definition, untargeted) if is_usual else (untargeted, definition)
+    decide = _within_audience(enrolment(inner, outcome), outer, outcome)
     if definition["overrides"]:
         decide = _after_overrides(decide, definition, outcome)
     if definition["start_at"] or definition["end_at"]:
@@ -166,7 +170,10 @@ def _after_holdout(proceed: Decide, definition: Definition, outcome: Outcome) ->
 
 
 def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
-    """Layer or traffic, and group. `hashing.buckets` is inlined to save a call."""
+    """Targeting, layer or traffic, and group. `hashing.buckets` is inlined to save a call."""
+    conditions, meanings = definition["targeting"], meanings_of(definition)
+    is_targeted = compile_targeting(conditions, meanings=meanings) if conditions else None
+    not_targeted = outcome(Reason.NOT_TARGETED, None)
     prefix = f"{definition['salt']}:".encode()
     ends, owners = _group_table(definition, outcome)
 
@@ -178,6 +185,8 @@ def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
     outside = outcome(Reason.OUTSIDE_LAYER if layer else Reason.OUTSIDE_TRAFFIC, None)
 
     def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        if is_targeted is not None and not is_targeted(attributes):
+            return not_targeted
         low, high = murmur(prefix + user_id.encode())
         if layer_prefix is not None:
             bucket = murmur(layer_prefix + user_id.encode())[0] % BUCKETS

@@ -50,7 +50,7 @@ def disagreement(
 def _likely_attributes(test: str, value: object) -> list[Any]:
     """Absent, the usual scalars, and the condition's own value as another type."""
     text = to_string(value)
-    likely = [*_USUAL, text]
+    likely: list[object] = [*_USUAL, text]
     with suppress(ValueError):
         likely.append(json.loads(text))
     if test.startswith("matches"):
