@@ -16,7 +16,6 @@ from assign.services.tokens import NewToken, create_token
 from assign.services.worker import Worker
 from assign.settings import Settings
 from assign.store import transfer
-from assign.store.audit import spools
 from assign.store.sessions import add_attempt
 from tests.support.events import LONG_AGO, backfill, moment, samplers
 from tests.support.servers import HALVES
@@ -129,6 +128,8 @@ class Store:
         return manifest
 
     def _add_spool_records(self):
+        from assign.store.audit import spools  # Not above: these tests also run on 0.1.0.
+
         with self.database.write() as connection:
             spool_lines.set_aside(connection, b'["checkout",1,"cont', "damaged")
             times = dict.fromkeys(("stored_until", "reported_at"), LONG_AGO)
