@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import event
 
+from assign.services.installation import open_store
+from assign.settings import Settings
+from assign.store.audit import exposures
 from tests.support.exposures import add_exposures
 from tests.support.servers import Server
-from tests.support.stores import Store
 from tests.support.waiting import eventually
 
 ROWS = 12_000
@@ -46,22 +48,26 @@ def test_eight_stalled_downloads_leave_room_for_a_pause_and_a_revocation(tmp_pat
             assert late.read(len(whole.content)) == whole.content
 
 
-def test_a_page_of_an_export_costs_the_same_wherever_it_begins(tmp_path):
+def test_the_pages_of_an_export_cost_the_same_wherever_they_begin(tmp_path):
+    steps = []
+
     def steps_to_export(key, count):
-        store.create(key)
-        add_exposures(store.database, key, count)
+        add_exposures(database, key, count)
         steps.clear()
-        assert len(store.exposed(key)) == count
+        after, read = (0, "", ""), 0
+        with database.read() as connection:
+            while rows := exposures.page(connection, key, after, 500):
+                after, read = rows[-1][1:4], read + len(rows)
+        assert read == count
         return len(steps)
 
-    with closing(Store(tmp_path)) as store:
-        steps = []
+    with closing(open_store(Settings(data_dir=tmp_path))) as database:
 
-        @event.listens_for(store.database.engine, "checkout")
+        @event.listens_for(database.engine, "checkout")
         def count_steps(connection, *_):
-            connection.set_progress_handler(lambda: steps.append(1), 1_000)
+            connection.set_progress_handler(lambda: steps.append(1), 100)
 
-        assert steps_to_export("large", 100_000) <= 11 * steps_to_export("small", 10_000)
+        assert steps_to_export("large", 20_000) <= 11 * steps_to_export("small", 2_000)
 
 
 @pytest.mark.parametrize(
