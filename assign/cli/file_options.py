@@ -45,7 +45,7 @@ _OPTIONS = (
         type=click.IntRange(1, 1024),
         default=4,
         show_default=True,
-        help="The longest line or row. Reading one can take 30 times its size in memory.",
+        help="The longest line or row. Reading one can take 35 times its size in memory.",
     ),
     click.option(
         "-j",

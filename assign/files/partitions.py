@@ -15,7 +15,7 @@ from assign.files.options import Format, ReadOptions
 from assign.files.records import count_lines, has_quotes, record_ends
 from assign.files.streams import Stream
 
-_TOTALS = re.compile(rb'\n"?(grand )?(totals?|sum):?"?[,;\t|].*[\s,;|]*\Z', re.IGNORECASE)
+_TOTALS = re.compile(rb'(?m)^"?(grand )?(totals?|sum):?"?[,;\t|].*[\s,;|]*\Z', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def cut_text(stream: Stream, source: Source) -> Iterator[Cut]:
             content = ByteRange(stream.path, offset, end) if stream.path else data
             yield Cut(content, line, end, stream.position())
         if header and (totals := _TOTALS.search(data, len(data) - 4096)):
-            totals_line = line + count_lines(data[: totals.start() + 1])
+            totals_line = line + count_lines(data[: totals.start()])
         line, offset = line + count_lines(data), offset + end
         if len(unfinished) > source.options.max_line_bytes:
             break
