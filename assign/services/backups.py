@@ -9,8 +9,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy.exc import DBAPIError
-
 from assign.errors import Conflict, Invalid, Unavailable
 from assign.services.accounts import has_admin
 from assign.services.installation import connect, connect_existing, refuse_moved
@@ -48,7 +46,7 @@ def restore(settings: Settings, file: Path, actor: str, *, replace: bool) -> Res
             migrate(restored)
             try:
                 return _overwrite(database, restored, copy, actor, ascii(file.name)[1:-1])
-            except (sqlite3.Error, DBAPIError) as error:
+            except sqlite_files.ERRORS as error:
                 raise Unavailable(
                     f"{store} cannot be overwritten: {getattr(error, 'orig', error)}. If it is "
                     "damaged, stop the server, move that file away and restore again"

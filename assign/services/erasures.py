@@ -156,9 +156,9 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
         stored = config.get(connection, Experiment.kind, key)
         if stored and _without(stored, user_id, name) != stored:
             current = catalog.get(connection, Experiment, key)
-            after = without_id(current, user_id, transaction.store_id, transaction.time)
-            prose = _redacted_prose(after.document(), user_id)
-            transaction.replace(current, after.model_copy(update=prose))
+            cleared = without_id(current, user_id, transaction.store_id, transaction.time)
+            prose = _redacted_prose(cleared.document(), user_id)
+            transaction.replace(current, cleared.model_copy(update=prose))
     keys, about_user = set(), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, inspect, text
+from sqlalchemy import URL, Connection, exc, inspect, text
 
 from assign.errors import Unavailable
 from assign.store.database import LOCK_WAIT_SECONDS, Database
 
 MOVED = "this SQLite store was moved to PostgreSQL, which ASSIGN_DATABASE_URL must now name"
+# From the driver itself, and as SQLAlchemy wraps them.
+ERRORS = sqlite3.Error, exc.DBAPIError
 
 _SEALS = text("SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'sealed_*'")
 

@@ -80,6 +80,7 @@ def test_nothing_of_the_user_is_left_or_comes_back(store):
     assert holders(store, USER) - {".db"} == {
         *("changes", "config_items", "exposures", "mismatched_users", "mismatch_examples"),
         *("reservoir_events", "refused_events", "draws", "draw_events", "review_verdicts"),
+        "refusal_examples",
     }
     assert [event.user_id for event in manifests[0].refused] == [USER]
     before = store.health("plain")
