@@ -53,8 +53,8 @@ def example_user(experiment: Experiment) -> ExampleUser:
 
 
 def _decider(experiment: Experiment, targeting: Sequence[Condition], **changes: None) -> Decide:
-    live = {"status": "running", "winner": None, "start_at": None, "end_at": None, "overrides": []}
-    trial = experiment.model_copy(update=live | changes | {"targeting": targeting})
+    live = {"status": "running", "winner": None, "start_at": None, "end_at": None}
+    trial = experiment.model_copy(update=live | changes | {"targeting": targeting, "overrides": []})
     return compile_experiment(trial.definition(), 0).decide
 
 

@@ -105,7 +105,8 @@ def _caught_up(current: Experiment, filed: Experiment) -> Experiment:
 
     # After a hand edit of `traffic`, the file's buckets are older news than the store's.
     share = filed.layer_share
-    fits_traffic = share and ranges.size(share.ranges) == percent_to_buckets(filed.traffic)
+    sizes = (percent_to_buckets(filed.traffic), *([0] if filed.status == "stopped" else []))
+    fits_traffic = share and ranges.size(share.ranges) in sizes
     return current.model_copy(
         update={
             "phases": phases,

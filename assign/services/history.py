@@ -7,7 +7,7 @@ from pydantic import Field
 from assign.audit.abridging import SHARED
 from assign.errors import Forbidden
 from assign.services.fields import Line, Model, Time
-from assign.services.roles import PERMITTED_ROLES, Permission, Role
+from assign.services.roles import PERMITTED_ROLES, Permission
 from assign.services.transaction import same_json
 from assign.store import history
 from assign.store.config import Document
@@ -67,7 +67,7 @@ class HistoryPage(Model):
     next_before_id: int | None
 
 
-def read_history(database: Database, query: HistoryQuery, role: Role = "admin") -> HistoryPage:
+def read_history(database: Database, query: HistoryQuery, role: str = "admin") -> HistoryPage:
     hidden = () if role in PERMITTED_ROLES[Permission.ADMINISTER] else _ADMINISTERED
     if query.kind in hidden:
         raise Forbidden(f"only an admin may read the history of {query.kind}s")

@@ -1,5 +1,7 @@
 """The current config: one JSON document for each experiment, layer and holdout."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -8,10 +10,13 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     Integer,
     Table,
     Text,
+    case,
+    cast,
     func,
     inspect,
     select,
@@ -38,6 +43,7 @@ config_items = Table(
     Column("config_version", BigInteger, nullable=False, index=True),
     Column("document", JSON, nullable=False),
 )
+_TEXT = cast(config_items.c.document, Text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,21 +76,31 @@ def set_version(connection: Connection, config_version: int, time: datetime) -> 
 
 
 def get(connection: Connection, kind: str, key: str) -> Document | None:
-    query = select(config_items.c.document).filter_by(kind=kind, key=key)
-    document: Document | None = connection.scalar(query)
-    return document
+    text = connection.scalar(select(_TEXT).filter_by(kind=kind, key=key))
+    return None if text is None else _document(key, text)
 
 
 def documents(
     connection: Connection, kind: str, *, changed_after: int = 0, **fields: str
 ) -> dict[str, Document]:
     """In key order. `fields` keeps those whose top-level fields have the given values."""
-    query = select(config_items.c.key, config_items.c.document).where(
+    document: ColumnElement[Any] = config_items.c.document
+    if connection.dialect.name == "sqlite":  # It stores damaged JSON, and then fails to search it.
+        document = case((func.json_valid(document), document))
+    query = select(config_items.c.key, _TEXT).where(
         config_items.c.kind == kind,
         config_items.c.config_version > changed_after,
-        *(config_items.c.document[name].as_string() == value for name, value in fields.items()),
+        *(document[name].as_string() == value for name, value in fields.items()),
     )
-    return dict(sorted((row.key, row.document) for row in connection.execute(query)))
+    return {key: _document(key, text) for key, text in sorted(connection.execute(query))}
+
+
+def _document(key: str, text: str) -> Document:
+    """Damaged JSON becomes a document that no record accepts, and that still holds the text."""
+    with suppress(ValueError):
+        if isinstance(document := json.loads(text), dict):
+            return document
+    return {"key": key, "damaged_json": text}
 
 
 def put(connection: Connection, kind: str, key: str, version: int, document: Document) -> None:

@@ -139,6 +139,7 @@ def ramp_and_paste_the_code(page, token):
     for label, runner in (("Python", sys.executable), ("curl", "bash")):
         press(page, f"Copy: {label}")
         code = page.evaluate("navigator.clipboard.readText()")
+        code = code.replace(", expose=False", "").replace(', "expose": false', "")  # For real.
         env = os.environ | {"ASSIGN_TOKEN": token}
         done = subprocess.run([runner, "-c", code], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -83,9 +83,13 @@ def test_an_unreadable_layer_holdout_token_or_history_row_stops_nothing_else(tmp
         server.create(key="member", layer="page", holdout="held")
         server.change("member", name="Second")
         server.change("member", name="Third")
+        server.create(key="damaged")
         from_the_future(server, "layer", "page")
         from_the_future(server, "holdout", "held")
         with server.database() as database, database.write() as connection:
+            connection.exec_driver_sql(
+                "UPDATE config_items SET document = '{' WHERE key = 'damaged'"
+            )
             connection.execute(tokens.update().filter_by(name="odd").values(role="auditor"))
             for row in connection.execute(changes.select().filter_by(key="member")).all():
                 after = row.after | {"bandit": True, "samplers": [{"key": "new-shape"}]}
@@ -98,7 +102,7 @@ def test_an_unreadable_layer_holdout_token_or_history_row_stops_nothing_else(tmp
         assert "unreadable" in server.cli("token", "list").stdout
         server.cli("token", "revoke", "odd")
         server.change("member", status="paused")
-        assert reason(server, "member") == "paused"
+        assert (reason(server, "member"), reason(server, "damaged")) == ("paused", "unsupported")
         assert answer(admin.get("/v1/layers"))["unreadable"][0]["key"] == "page"
         assert answer(admin.get("/v1/holdouts"))["unreadable"][0]["key"] == "held"
         visitor = person(server, "admin")

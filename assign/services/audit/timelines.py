@@ -101,8 +101,9 @@ def _audited(
     for key, version, time, _, document in revisions:
         # Only the overrides that are new are read again.
         rest, known = abridged(last_document, document, ["overrides"])
-        experiment = catalog.parse(Experiment, key, rest)
-        if isinstance(experiment, catalog.Unreadable):
+        if isinstance(found := catalog.parse(Experiment, key, rest), Experiment):
+            experiment = found
+        else:
             experiment, known = _stand_in(connection, key, document, last_document), {}
             document = experiment.document()
         dates = {
@@ -147,7 +148,7 @@ def _stand_in(connection: Connection, key: str, unreadable: Document, last: Docu
         return Experiment.model_validate(last).model_copy(
             update={"status": "paused", "winner": None}
         )
-    unserved = {"status": "draft", "winner": None, "retired_samplers": []}
+    unserved: Document = {"status": "draft", "winner": None, "retired_samplers": []}
     return current.model_copy(update=unserved)
 
 
