@@ -36,6 +36,8 @@ class Stream:
     is the file's own bytes from `offset` on, so that other processes can read parts of it.
     """
 
+    head: bytes
+
     def __init__(self, name: str, file: BinaryIO, options: ReadOptions) -> None:
         self.name = "standard input" if name == STDIN else name
         self._file, self._options = file, options
@@ -104,7 +106,7 @@ class Stream:
 
     def _look_ahead(self, content: BinaryIO) -> None:
         """Puts the bytes that it looks at back in front, as a pipe cannot seek."""
-        self.head: bytes = content.read(_HEAD_BYTES)
+        self.head = content.read(_HEAD_BYTES)
         # One system call at a time, so that a signal is handled even if the pipe then falls idle.
         seen, rest = io.BytesIO(self.head).readinto, cast(io.BufferedReader, content).readinto1
         self.content: BinaryIO = io.BufferedReader(_Raw(lambda into: seen(into) or rest(into)))
