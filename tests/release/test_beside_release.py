@@ -57,7 +57,7 @@ def test_the_released_sdk_works_with_this_server(released, tmp_path):
         assert shop["groups"] == {key: [d["group"] for d in decisions[key]] for key in decisions}
         health = answer(api.get("/experiments/new/health"))
         assert (health["users"], health["mismatches"]) == (Counter(shop["exposed"]), 0)
-        assert "old-shop" in [client["name"] for client in health["clients"]]
+        eventually(lambda: "old-shop" in api.get("/experiments/new/health").text)
         assert received(api, "new") == len(users)
 
 

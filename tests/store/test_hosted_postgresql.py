@@ -80,13 +80,18 @@ def test_the_databases_default_isolation_plays_no_part(postgres, tmp_path):
         check_four_senders(server)
 
 
-def test_a_database_that_rounds_floats_by_default_gives_exact_thresholds(postgres, tmp_path):
+def test_a_database_that_rounds_floats_by_default_gives_exact_draws(postgres, tmp_path):
     url = database_with(postgres, "extra_float_digits = -5")
     with Server(tmp_path, url) as server:
         key = server.create(samplers=[{"key": "few", "kind": "uniform", "size": 3}])["key"]
         answer(server.service.post("/v1/events", json={"events": backfill(key, 60)}))
-        groups = answer(server.admin.get(f"/v1/experiments/{key}/samples/few"))["groups"]
-    assert any(g["threshold"] != float(f"{g['threshold']:.10g}") for g in groups.values())
+        path = f"/v1/experiments/{key}"
+        draw = answer(server.admin.post(f"{path}/draws", json={"sampler": "few"}), 201)["id"]
+        live, frozen = (
+            [e["probability"] for g in answer(reply)["groups"].values() for e in g["events"]]
+            for reply in map(server.admin.get, (f"{path}/samples/few", f"/v1/draws/{draw}/events"))
+        )
+    assert frozen == live != []
 
 
 @pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
