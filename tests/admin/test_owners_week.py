@@ -183,6 +183,7 @@ def repair_and_finish(server, page):
     shows(page, "Change group 10%")
     press(page, "Save weights")
     choose_from_menu(page, "Stop")
+    page.get_by_role("radio", name="Everyone").check()
     page.get_by_role("radio", name="treatment").check()
     shows(page, "Change group 40%")
     press(page, "Stop")
