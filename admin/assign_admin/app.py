@@ -66,7 +66,7 @@ def _configure_templates(app: Flask) -> None:
         formats.FILTERS,
         condition=conditions.describe,
         group_segments=buckets.group_segments,
-        health_verdict=states.health_verdict,
+        health_label=states.health_label,
         unseen_loss=states.unseen_loss,
         readable=differences.readable,
         split=buckets.split,

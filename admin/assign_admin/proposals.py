@@ -27,7 +27,7 @@ class Bars(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PendingChange:
     request: PreviewRequest
     before: Experiment
     after: Experiment
@@ -91,13 +91,13 @@ class Proposal:
             experiments.change_experiment(database, actor, key, change)
 
 
-def propose(key: str, form: Form, changes: dict[str, Any]) -> Proposal | None:
+def prepare(key: str, form: Form, changes: dict[str, Any]) -> PendingChange | None:
     """None, with errors on the form, if the change would be refused."""
     with form.checking():
         request = PreviewRequest.model_validate(changes)
         if not form.errors:
-            before, after = previews.propose(current.database(), key, request)
-            return Proposal(request, before, after, previews.compare(before, after))
+            before, after = previews.before_and_after(current.database(), key, request)
+            return PendingChange(request, before, after, previews.compare(before, after))
     return None
 
 

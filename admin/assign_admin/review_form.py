@@ -5,12 +5,12 @@ from typing import Any
 from assign.errors import Invalid
 from assign.services.records import Experiment
 from assign.services.reviews.settings import MAX_VERDICTS, ReviewSettings
-from assign.services.sampler_settings import Sampler
+from assign.services.sampler_settings import StoredSampler
 from assign_admin.field_codecs import WHOLE
 from assign_admin.forms import Form
 
 
-def samplers(experiment: Experiment) -> dict[str, Sampler]:
+def samplers(experiment: Experiment) -> dict[str, StoredSampler]:
     """Retired ones last: they keep their samples."""
     return {sampler.key: sampler for sampler in experiment.samplers + experiment.retired_samplers}
 

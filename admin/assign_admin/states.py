@@ -9,34 +9,34 @@ from assign_admin.formats import percent
 HEALTHY_UNSEEN_LOSS = 0.1
 
 
-class Verdict(NamedTuple):
+class HealthLabel(NamedTuple):
     text: str
     tone: str
     symbol: str
 
 
-def health_verdict(health: Health | HealthSummary) -> Verdict:
+def health_label(health: Health | HealthSummary) -> HealthLabel:
     """The worst finding."""
     if health.mismatches:
-        return Verdict("Mismatches", "bad", "alert")
+        return HealthLabel("Mismatches", "bad", "alert")
     if health.srm.alarm:
-        return Verdict("Uneven split", "bad", "alert")
+        return HealthLabel("Uneven split", "bad", "alert")
     if health.users_in_several_groups:
-        return Verdict("Mixed groups", "warn", "alert")
+        return HealthLabel("Mixed groups", "warn", "alert")
     if health.refused_reports:
-        return Verdict("Refused reports", "warn", "alert")
+        return HealthLabel("Refused reports", "warn", "alert")
     # Drops are not counted by phase, so after a restart they may all be of the past.
     if health.set_aside_exposures or (health.dropped_exposures and health.phase == 1):
-        return Verdict("Lost exposures", "warn", "alert")
+        return HealthLabel("Lost exposures", "warn", "alert")
     if health.has_too_old_clients:
-        return Verdict("Old clients", "warn", "alert")
+        return HealthLabel("Old clients", "warn", "alert")
     if health.behind or health.silent_replicas:
-        return Verdict("Counts behind", "warn", "alert")
+        return HealthLabel("Counts behind", "warn", "alert")
     if any(health.users.values()):
         if health.unseen_loss > HEALTHY_UNSEEN_LOSS:
-            return Verdict("Too early to tell", "plain", "dash")
-        return Verdict("Healthy", "good", "check")
-    return Verdict("No users yet", "plain", "dash")
+            return HealthLabel("Too early to tell", "plain", "dash")
+        return HealthLabel("Healthy", "good", "check")
+    return HealthLabel("No users yet", "plain", "dash")
 
 
 def unseen_loss(health: HealthSummary) -> str:

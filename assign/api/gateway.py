@@ -15,7 +15,7 @@ from assign.api.bodies import SMALL_BODY_BYTES, BodyReader, discard
 from assign.api.dispatch import Route, Routes
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
 from assign.api.express import Express
-from assign.api.lanes import Lane, RequestLanes
+from assign.api.lanes import Pool, RequestPools
 from assign.api.replies import error_reply
 from assign.api.wsgi_bridge import WsgiBridge
 from assign.services.worker import Worker
@@ -24,16 +24,16 @@ from assign.services.worker import Worker
 class Gateway:
     def __init__(self, worker: Worker, endpoints: list[Endpoint], app: Flask) -> None:
         self.worker = worker
-        self._routes = Routes(worker.meters, endpoints)
+        self._routes = Routes(worker.counters, endpoints)
         # Strangers, who can post to the sign-in page, have an allowance apart.
         self._bodies, self._strangers_bodies = BodyReader(64 << 20), BodyReader(16 << 20)
         self._flask = WsgiBridge(app, worker.settings)
         # Parsed, a body can take 100 MB, and every busy thread competes with decisions.
-        self._batches = Lane("batch", 1)
-        self._large_ingest = Lane("large-ingest", 1)
-        self._ingest = Lane("ingest", 2)
-        self._scrapes = Lane("scrape", 1)
-        self._requests = RequestLanes()
+        self._batches = Pool("batch", 1)
+        self._large_ingest = Pool("large-ingest", 1)
+        self._ingest = Pool("ingest", 2)
+        self._scrapes = Pool("scrape", 1)
+        self._requests = RequestPools()
 
     def __rsgi_init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._bodies.watch(loop)
@@ -62,8 +62,8 @@ class Gateway:
                 length = int(declared) if declared else None
                 body = await bodies.read(protocol, length, route.max_body_bytes)
             if endpoint is None or not endpoint.inline:
-                lane = self._lane(route, body) or self._requests.find(method, path)
-                status = await self._flask.serve(lane, scope, protocol, path, body)
+                pool = self._pool(route, body) or self._requests.find(method, path)
+                status = await self._flask.serve(pool, scope, protocol, path, body)
                 route.count(status, perf_counter() - began)
                 return
             call = Call(self.worker, token, headers, path, body)
@@ -80,7 +80,7 @@ class Gateway:
         route.count(reply[0], perf_counter() - began)
         protocol.response_bytes(*reply)
 
-    def _lane(self, route: Route, body: bytes) -> Lane | None:
+    def _pool(self, route: Route, body: bytes) -> Pool | None:
         if route.max_body_bytes > MAX_BODY_BYTES:
             return self._large_ingest if len(body) > MAX_BODY_BYTES else self._ingest
         is_scrape = route.endpoint and route.endpoint.path == "/metrics"

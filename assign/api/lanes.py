@@ -1,4 +1,4 @@
-"""Threads for the work that cannot run on the event loop. A full lane holds up no other."""
+"""Threads for the work that cannot run on the event loop. A full pool holds up no other."""
 
 import asyncio
 import re
@@ -35,7 +35,7 @@ _CONTROLS = re.compile(
 T = TypeVar("T")
 
 
-class Lane:
+class Pool:
     def __init__(self, name: str, threads: int, queue_seconds: float = QUEUE_SECONDS) -> None:
         self._queue_seconds = queue_seconds
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix=name)
@@ -58,18 +58,18 @@ class Lane:
             self._pending -= 1
 
 
-class RequestLanes:
+class RequestPools:
     """Keeps slow requests from the others, and all of them from a pause or a revocation."""
 
     def __init__(self) -> None:
         self._by_pattern = {
-            _DOWNLOADS: Lane("download", 2, DOWNLOAD_QUEUE_SECONDS),
-            _REPORTS: Lane("report", 4),
-            _CONTROLS: Lane("control", 4),
+            _DOWNLOADS: Pool("download", 2, DOWNLOAD_QUEUE_SECONDS),
+            _REPORTS: Pool("report", 4),
+            _CONTROLS: Pool("control", 4),
         }
-        self._rest = Lane("request", 8)
+        self._rest = Pool("request", 8)
 
-    def find(self, method: str, path: str) -> Lane:
+    def find(self, method: str, path: str) -> Pool:
         request = f"{method} {path}"
-        lanes = (lane for pattern, lane in self._by_pattern.items() if pattern.fullmatch(request))
-        return next(lanes, self._rest)
+        pools = (pool for pattern, pool in self._by_pattern.items() if pattern.fullmatch(request))
+        return next(pools, self._rest)

@@ -9,7 +9,7 @@ from granian.rsgi import HTTPProtocol, Scope
 from werkzeug.test import run_wsgi_app
 
 from assign.api.download_files import DownloadFiles, send_file
-from assign.api.lanes import Lane
+from assign.api.lanes import Pool
 from assign.api.proxy import see_through_proxy
 from assign.settings import Settings
 
@@ -21,12 +21,12 @@ class WsgiBridge:
         self._downloads = DownloadFiles(settings.data_dir)
 
     async def serve(
-        self, lane: Lane, scope: Scope, protocol: HTTPProtocol, path: str, body: bytes
+        self, pool: Pool, scope: Scope, protocol: HTTPProtocol, path: str, body: bytes
     ) -> int:
         """Returns the status that it has sent."""
         environ = _environ(scope, path, body)
         see_through_proxy(environ, self._settings)
-        status, headers, content = await lane.run(self._run, environ)
+        status, headers, content = await pool.run(self._run, environ)
         if isinstance(content, bytes):
             protocol.response_bytes(status, headers, content)
         else:

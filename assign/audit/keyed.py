@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from assign.audit.base import Json, Pick, Reservoir, T, check_length, require
 from assign.audit.ranks import Sampler, finite, inclusion_probability
 from assign.audit.sample import Sample, Sampled
-from assign.audit.slots import Entry, Slots
+from assign.audit.slots import Entry, LowestRanks
 from assign.errors import Invalid
 
 if TYPE_CHECKING:
@@ -42,12 +42,12 @@ class KeyedReservoir(RankedReservoir[T]):
         if sampler.kind == "users":
             raise Invalid("a users sampler needs a UserReservoir", field="kind")
         super().__init__(sampler)
-        self._slots: Slots[T] = Slots(sampler.size)
+        self._lowest: LowestRanks[T] = LowestRanks(sampler.size)
 
     @property
     def threshold(self) -> float | None:
         """The (k+1)th rank. An event that ranks above it can be dropped unseen."""
-        return self._slots.threshold()
+        return self._lowest.threshold()
 
     def add(
         self,
@@ -63,9 +63,9 @@ class KeyedReservoir(RankedReservoir[T]):
 
         check_length(items, len(ids), "items")
         positions = self._positions(len(ids), positions)
-        found = contenders(self.sampler, ids, self._slots.threshold, values=values, times=times)
+        found = contenders(self.sampler, ids, self._lowest.threshold, values=values, times=times)
         for index, rank, log_weight in found:
-            self._slots.offer(Entry(ids[index], rank, log_weight, items[index], positions[index]))
+            self._lowest.offer(Entry(ids[index], rank, log_weight, items[index], positions[index]))
         self.seen += len(ids)
 
     def add_one(
@@ -79,19 +79,19 @@ class KeyedReservoir(RankedReservoir[T]):
     ) -> None:
         log_weight = self.sampler.log_weight(value, time)
         if log_weight is not None:
-            rank, threshold = self.sampler.rank(id, log_weight), self._slots.threshold()
+            rank, threshold = self.sampler.rank(id, log_weight), self._lowest.threshold()
             if threshold is None or rank <= threshold:
                 position = self.seen if position is None else position
-                self._slots.offer(Entry(id, rank, log_weight, item, position))
+                self._lowest.offer(Entry(id, rank, log_weight, item, position))
         self.seen += 1
 
     def offer(self, entry: Entry[T]) -> None:
         """Take a row that was ranked before, such as a stored one. `seen` does not change."""
-        self._slots.offer(entry)
+        self._lowest.offer(entry)
 
     def entries(self) -> list[Entry[T]]:
         """The rows worth storing: up to k+1, in rank order."""
-        return list(self._slots)
+        return list(self._lowest)
 
     def sample(self, *, received: int | None = None) -> Sample[T]:
         """`received` stands in for `seen` where the rows came from `offer`."""
@@ -105,16 +105,16 @@ class KeyedReservoir(RankedReservoir[T]):
                 entry.log_weight,
                 inclusion_probability(threshold, entry.log_weight),
             )
-            for entry in self._slots.sampled()
+            for entry in self._lowest.sampled()
         ]
         received = self.seen if received is None else received
         return Sample(self.sampler.kind, events, threshold, received)
 
     def picks(self) -> list[Pick[T]]:
-        return [Pick(entry.position, entry.item) for entry in self._slots.sampled()]
+        return [Pick(entry.position, entry.item) for entry in self._lowest.sampled()]
 
     def contents(self) -> Json:
-        return {"entries": [entry_to_json(entry) for entry in self._slots]}
+        return {"entries": [entry_to_json(entry) for entry in self._lowest]}
 
     def restore(self, contents: Json, seen: int) -> None:
         for row in contents["entries"]:

@@ -57,8 +57,8 @@ class AlgorithmR(PositionalReservoir[T]):
         self.seen = seen + 1
         if seen < self.size:
             self._picks.append(Pick(seen if position is None else position, item))
-        elif (slot := int(self._random() * (seen + 1))) < self.size:
-            self._picks[slot] = Pick(seen if position is None else position, item)
+        elif (index := int(self._random() * (seen + 1))) < self.size:
+            self._picks[index] = Pick(seen if position is None else position, item)
 
     def extend(self, items: Iterable[T]) -> None:
         for item in items:

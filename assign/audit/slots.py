@@ -1,4 +1,4 @@
-"""The k+1 smallest ranks of a stream, one slot for each id.
+"""The k+1 smallest ranks of a stream, one entry for each id.
 
 What it holds depends only on the set of entries offered, never on their order or repetition.
 """
@@ -23,7 +23,7 @@ class Entry(Generic[T]):
     position: int = field(default=0, compare=False)
 
     def beats(self, rival: "Entry[T]") -> bool:
-        """Whether this takes the slot from an entry with the same id."""
+        """Whether this takes the place of an entry with the same id."""
         if self.rank != rival.rank:
             return self.rank < rival.rank
         return self._content() < rival._content()
@@ -39,7 +39,7 @@ class _Descending(str):
     __lt__ = str.__gt__
 
 
-class Slots(Generic[T]):
+class LowestRanks(Generic[T]):
     def __init__(self, size: int) -> None:
         self.size = size
         self._entries: dict[str, Entry[T]] = {}

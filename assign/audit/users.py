@@ -8,7 +8,7 @@ from assign.audit.base import Json, Pick, Reservoir, T, check_length, require
 from assign.audit.keyed import RankedReservoir, entry_from_json, entry_to_json
 from assign.audit.ranks import Sampler, check_seed, finite, inclusion_probability, unit_hash
 from assign.audit.sample import Sample, Sampled
-from assign.audit.slots import Entry, Slots
+from assign.audit.slots import Entry, LowestRanks
 from assign.errors import Invalid
 
 
@@ -26,7 +26,7 @@ class UserReservoir(RankedReservoir[T]):
         if sampler.kind != "users":
             raise Invalid(f"a {sampler.kind} sampler needs a KeyedReservoir", field="kind")
         super().__init__(sampler)
-        self._users: Slots[Slots[T]] = Slots(sampler.size)
+        self._users: LowestRanks[LowestRanks[T]] = LowestRanks(sampler.size)
 
     @property
     def threshold(self) -> float | None:
@@ -66,10 +66,10 @@ class UserReservoir(RankedReservoir[T]):
         if history is not None:
             history.offer(entry)
 
-    def _history(self, user_id: str) -> Slots[T] | None:
+    def _history(self, user_id: str) -> LowestRanks[T] | None:
         """None for a user who ranks too high to be kept."""
         if self._users.get(user_id) is None:
-            history: Slots[T] = Slots(self.sampler.history_cap)
+            history: LowestRanks[T] = LowestRanks(self.sampler.history_cap)
             self._users.offer(Entry(user_id, self.sampler.rank(user_id), 0.0, history))
         user = self._users.get(user_id)
         return None if user is None else user.item

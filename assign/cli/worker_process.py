@@ -28,7 +28,7 @@ def load_app(factory: str, shared: SharedRows) -> Any:
     configure_logging()
     threading.Thread(target=_end_with_parent, name="parent", daemon=True).start()
     gateway = _once_the_store_answers(resolve_name(factory))
-    gateway.worker.meters.join(shared)
+    gateway.worker.counters.join(shared)
     _once_the_store_answers(gateway.worker.start)
     return gateway
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from assign.files.arrays import from_ipc, to_ipc
 
 
-class TableSpool:
+class SpilledTables:
     """One temporary file, holding tables in numbered piles."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from assign.services import revisions
 from assign.services.experiment_settings import Group, NewExperiment
 from assign.services.fields import validate
 from assign.services.records import Experiment
-from assign.services.sampler_settings import Sampler
+from assign.services.sampler_settings import StoredSampler
 
 Entry = dict[str, Any]
 
@@ -100,7 +100,7 @@ def _caught_up(current: Experiment, filed: Experiment) -> Experiment:
             )
     known = {sampler.key for sampler in current.samplers + current.retired_samplers}
 
-    def added(samplers: list[Sampler]) -> list[Sampler]:
+    def added(samplers: list[StoredSampler]) -> list[StoredSampler]:
         return [sampler for sampler in samplers if sampler.key not in known]
 
     # After a hand edit of `traffic`, the file's buckets are older news than the store's.

@@ -133,7 +133,7 @@ def _without_defaults(schema: dict[str, Any]) -> None:
         field.pop("default", None)
 
 
-class ProposedChange(ExperimentSettings):
+class SettingsChange(ExperimentSettings):
     """A field that is left out keeps its value."""
 
     model_config = ConfigDict(json_schema_extra=_without_defaults)
@@ -148,7 +148,7 @@ class ProposedChange(ExperimentSettings):
     """Why, for the history."""
 
 
-class ExperimentChange(ProposedChange):
+class ExperimentChange(SettingsChange):
     """A field that is left out keeps its value."""
 
     revision: Count

@@ -8,8 +8,8 @@ from assign.services.attachments import attached, reattached
 from assign.services.experiment_settings import (
     ExperimentChange,
     NewExperiment,
-    ProposedChange,
     Restart,
+    SettingsChange,
 )
 from assign.services.records import Experiment
 from assign.services.transaction import config_transaction
@@ -43,7 +43,7 @@ def change_experiment(
 
 
 def changed(
-    connection: Connection, before: Experiment, change: ProposedChange, now: datetime
+    connection: Connection, before: Experiment, change: SettingsChange, now: datetime
 ) -> Experiment:
     """The record that a change leads to. A preview shows the very one that saving stores."""
     after = revisions.revised(before, change.given(), now)

@@ -36,7 +36,7 @@ class SharedRows:
         return [cells[n * ROW_CELLS : (n + 1) * ROW_CELLS] for n in range(self._count)]
 
 
-class Meters:
+class Counters:
     """Every worker declares the same series in the same order, so a cell means the same in all.
 
     Any thread may run `cells[index] += n`: Python does not switch threads inside it.

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from assign.engine.impact import impact
 from assign.services import catalog, revisions
-from assign.services.experiment_settings import ProposedChange
+from assign.services.experiment_settings import SettingsChange
 from assign.services.experiments import changed
 from assign.services.fields import Flag, Model, Time
 from assign.services.records import Experiment
@@ -13,7 +13,7 @@ from assign.store.database import Database
 _NOT_COUNTED = ("targeting", "overrides", "start_at", "end_at")
 
 
-class PreviewRequest(ProposedChange):
+class PreviewRequest(SettingsChange):
     """The body of a change, with no need for its revision."""
 
     restart: Flag = False
@@ -43,7 +43,9 @@ class Preview(Model):
     """Whether users who do not match the targeting get a group afterwards. No figure has them."""
 
 
-def propose(database: Database, key: str, request: PreviewRequest) -> tuple[Experiment, Experiment]:
+def before_and_after(
+    database: Database, key: str, request: PreviewRequest
+) -> tuple[Experiment, Experiment]:
     """The experiment as it is, and as it would be."""
     now = datetime.now(UTC)
     with database.read() as connection:

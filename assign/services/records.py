@@ -19,7 +19,7 @@ from assign.errors import Invalid
 from assign.services.experiment_settings import CommonSettings, State, is_none
 from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
 from assign.services.origins import SYSTEM_NAMES, Origin
-from assign.services.sampler_settings import Sampler
+from assign.services.sampler_settings import StoredSampler
 
 
 class Record(Model):
@@ -101,8 +101,8 @@ class Experiment(CommonSettings, Record):
     phases: Annotated[list[Phase], Field(min_length=1)]
     layer_share: LayerShare | None = None
     holdout_share: HoldoutShare | None = None
-    samplers: list[Sampler] = Field(default_factory=list)
-    retired_samplers: list[Sampler] = Field(default_factory=list)
+    samplers: list[StoredSampler] = Field(default_factory=list)
+    retired_samplers: list[StoredSampler] = Field(default_factory=list)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -7,7 +7,7 @@ from assign.engine.explanation import Step, explain
 from assign.services.records import Experiment
 
 
-def rehearse(
+def explain_as_if_live(
     experiment: Experiment, user_id: str, attributes: Attributes
 ) -> tuple[Decision, list[Step]]:
     """The decision if the experiment were running, with no schedule."""

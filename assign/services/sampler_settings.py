@@ -27,7 +27,7 @@ class SamplerSettings(Model):
     """Set by the store. It may be sent back unchanged."""
 
 
-class Sampler(SamplerSettings):
+class StoredSampler(SamplerSettings):
     seed: Salt
     created_at: Time
 
@@ -40,11 +40,11 @@ def default_samplers() -> list[SamplerSettings]:
 
 
 def revise_samplers(
-    active: Sequence[Sampler],
-    retired: Sequence[Sampler],
+    active: Sequence[StoredSampler],
+    retired: Sequence[StoredSampler],
     wanted: Sequence[SamplerSettings],
     now: datetime,
-) -> tuple[list[Sampler], list[Sampler]]:
+) -> tuple[list[StoredSampler], list[StoredSampler]]:
     """The active and the retired samplers. One that is left out retires, and keeps its sample."""
     refuse_repeats((sampler.key for sampler in wanted), "samplers[{}].key")
     existing = {sampler.key: sampler for sampler in active}
@@ -60,7 +60,7 @@ def revise_samplers(
     return revised, [*retired, *existing.values()]
 
 
-def _unchanged(sampler: Sampler, settings: SamplerSettings, field: str) -> Sampler:
+def _unchanged(sampler: StoredSampler, settings: SamplerSettings, field: str) -> StoredSampler:
     for name in sorted(settings.model_fields_set):
         if getattr(settings, name) != getattr(sampler, name):
             raise Invalid(
@@ -70,7 +70,7 @@ def _unchanged(sampler: Sampler, settings: SamplerSettings, field: str) -> Sampl
     return sampler
 
 
-def _created(settings: SamplerSettings, now: datetime, field: str) -> Sampler:
+def _created(settings: SamplerSettings, now: datetime, field: str) -> StoredSampler:
     if settings.seed:
         raise Invalid("is made by the store and cannot be chosen", field=f"{field}.seed")
     made = {"seed": secrets.token_hex(16), "created_at": now}
@@ -78,4 +78,4 @@ def _created(settings: SamplerSettings, now: datetime, field: str) -> Sampler:
         made["half_life_seconds"] = settings.half_life_seconds or DEFAULT_HALF_LIFE_SECONDS
     elif settings.half_life_seconds:
         raise Invalid("applies only to the kind `recent`", field=f"{field}.half_life_seconds")
-    return Sampler.model_validate(dict(settings) | made)
+    return StoredSampler.model_validate(dict(settings) | made)

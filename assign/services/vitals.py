@@ -5,7 +5,7 @@ import time
 from typing import Literal
 
 from assign.services.audit.spool import ExposureSpool
-from assign.services.meters import Meters
+from assign.services.meters import Counters
 from assign.services.snapshots import LiveConfig
 from assign.store.database import Database
 
@@ -15,22 +15,24 @@ STALE_SECONDS = 5
 Problem = Literal["database", "config", "disk", "spool", "moved"]
 
 
-class Vitals:
+class ReadinessMonitor:
     def __init__(
-        self, meters: Meters, database: Database, config: LiveConfig, spool: ExposureSpool
+        self, counters: Counters, database: Database, config: LiveConfig, spool: ExposureSpool
     ) -> None:
-        self._meters = meters
+        self._counters = counters
         self._database = database
         self._config = config
         self._spool = spool
         self._confirmed_at, self._version, self._held, self._dropped = map(
-            meters.cell, ("config_confirmed_at", "config_version", "held_bytes", "dropped")
+            counters.cell, ("config_confirmed_at", "config_version", "held_bytes", "dropped")
         )
-        self._set_aside = meters.cell("set_aside")
+        self._set_aside = counters.cell("set_aside")
         self._dropped_before = self._set_aside_before = 0
         self._prompt_since = time.monotonic()
         self._stopping = threading.Event()
-        self._publisher = threading.Thread(target=self._keep_publishing, name="vitals", daemon=True)
+        self._publisher = threading.Thread(
+            target=self._keep_publishing, name="readiness", daemon=True
+        )
 
     def start(self) -> None:
         self._publish()
@@ -69,7 +71,7 @@ class Vitals:
     def of_all_workers(self) -> tuple[int, float, float, float]:
         """Their number, the oldest config's age and version, and the exposure bytes in memory."""
         confirmed, versions, held = map(
-            self._meters.of_living_workers, (self._confirmed_at, self._version, self._held)
+            self._counters.of_living_workers, (self._confirmed_at, self._version, self._held)
         )
         # A zero is a worker that has not published yet.
         age = time.monotonic() - min(filter(None, confirmed))
@@ -77,19 +79,19 @@ class Vitals:
 
     def is_any_in_memory(self) -> bool:
         """Whether a worker holds exposures that the disk refused, which no other can see."""
-        held = sum(self._meters.of_living_workers(self._held)) - self._meters.cells[self._held]
+        held = sum(self._counters.of_living_workers(self._held)) - self._counters.cells[self._held]
         return held > 0 or self._spool.held_bytes > 0
 
     @property
     def set_aside_lines(self) -> int:
-        return int(sum(total for _, total in self._meters.totals("set_aside")))
+        return int(sum(total for _, total in self._counters.totals("set_aside")))
 
     def _keep_publishing(self) -> None:
         while not self._stopping.wait(PUBLISH_SECONDS):
             self._publish()
 
     def _publish(self) -> None:
-        cells, now, dropped = self._meters.cells, time.monotonic(), self._spool.dropped
+        cells, now, dropped = self._counters.cells, time.monotonic(), self._spool.dropped
         cells[self._confirmed_at] = now - self._config.age_seconds
         cells[self._version] = self._config.current.identity[1]
         cells[self._held] = self._spool.held_bytes

@@ -5,10 +5,10 @@ from assign.services.audit.spool import ExposureSpool
 from assign.services.audit.timelines import Timelines
 from assign.services.client_reports import ClientRegister
 from assign.services.installation import connect
-from assign.services.meters import Meters
+from assign.services.meters import Counters
 from assign.services.retention import Pruner
 from assign.services.snapshots import LiveConfig
-from assign.services.vitals import Vitals
+from assign.services.vitals import ReadinessMonitor
 from assign.settings import Settings
 
 
@@ -23,28 +23,28 @@ class Worker:
         self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
         self.clients = ClientRegister(self.database, self.config)
         self.pruner = Pruner(self.database, settings)
-        self.meters = Meters()
-        self.vitals = Vitals(self.meters, self.database, self.config, self.exposures)
+        self.counters = Counters()
+        self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(
-            self.database, self.exposures, settings.data_dir, self.vitals.is_any_in_memory
+            self.database, self.exposures, settings.data_dir, self.readiness.is_any_in_memory
         )
 
     def start(self) -> None:
         """If it raises `Unavailable`, nothing has started, and it may be called again."""
         self.database.limit_waits()
         self.config.start(self.settings.data_dir)
-        self.vitals.start()
+        self.readiness.start()
         self.exposures.start()
         self.backlog.start()
         self.clients.start()
         self.pruner.start()
 
     def stop(self) -> None:
-        self.vitals.stop()
+        self.readiness.stop()
         self.pruner.stop()
         self.clients.stop()
         self.exposures.stop()
         self.backlog.stop()
         self.config.stop()
         self.database.close()
-        self.meters.leave()
+        self.counters.leave()

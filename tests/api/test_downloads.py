@@ -83,11 +83,11 @@ def test_the_pages_of_an_export_cost_the_same_wherever_they_begin(tmp_path):
     ],
 )
 def test_slow_requests_never_take_the_threads_of_a_pause_or_a_revocation(slow):
-    from assign.api.lanes import RequestLanes
+    from assign.api.lanes import RequestPools
 
     async def crowd():
-        lanes, done = RequestLanes(), threading.Event()
-        busy = [asyncio.create_task(lanes.find(*slow.split()).run(done.wait)) for _ in range(20)]
+        pools, done = RequestPools(), threading.Event()
+        busy = [asyncio.create_task(pools.find(*slow.split()).run(done.wait)) for _ in range(20)]
         await asyncio.sleep(0)
         try:
             for urgent in (
@@ -97,7 +97,7 @@ def test_slow_requests_never_take_the_threads_of_a_pause_or_a_revocation(slow):
                 "POST /admin/experiments/a/status/pause",
                 "POST /admin/tokens/1/revoke",
             ):
-                assert await asyncio.wait_for(lanes.find(*urgent.split()).run(int, "1"), 10) == 1
+                assert await asyncio.wait_for(pools.find(*urgent.split()).run(int, "1"), 10) == 1
         finally:
             done.set()
             await asyncio.gather(*busy)

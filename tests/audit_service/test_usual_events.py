@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from assign.audit.events import Event, read_event
 from assign.services.audit.batches import batch_items
-from assign.services.audit.usual_events import read_usual_events
+from assign.services.audit.usual_events import read_valid_events
 
 TIME = "2026-03-01T09:30:00.25+01:00"
 GOOD = {"id": "e", "user_id": 7, "time": TIME, "name": "buy", "value": 5, "experiment": "x"}
@@ -20,7 +20,7 @@ ODD += ["2026-03-01T23:59:59.9999999Z", json.loads("[" * 30 + "]" * 30), "x" * 2
 
 def agree(body):
     """`repr` tells 5 from 5.0. The slow reader raises if the quick one let something bad by."""
-    usual = read_usual_events(body)
+    usual = read_valid_events(body)
     assert usual is None or repr(usual) == repr(list(map(read_event, batch_items(body, "events"))))
     return usual is not None
 
@@ -73,4 +73,4 @@ def test_the_two_readers_round_a_number_alike(number):
     ids=lambda body: repr(body[-30:]),
 )
 def test_a_bad_body_is_left_to_the_slow_reader(body):
-    assert read_usual_events(body) is None
+    assert read_valid_events(body) is None

@@ -33,16 +33,16 @@ def test_a_start_that_meets_an_outage_can_be_tried_again(worker, monkeypatch):
         with pytest.raises(Unavailable):
             late.start()
     late.start()
-    assert late.vitals.problems() == []
+    assert late.readiness.problems() == []
     late.stop()
 
 
 def test_a_locked_database_takes_no_replica_out(worker):
     with psycopg.connect(worker.settings.database_url) as migration:
         migration.execute("LOCK TABLE store_state")
-        assert eventually(worker.vitals.problems) == ["database"]
-    assert not worker.vitals.should_step_aside(["database", "disk"])
-    eventually(lambda: not worker.vitals.problems())
+        assert eventually(worker.readiness.problems) == ["database"]
+    assert not worker.readiness.should_step_aside(["database", "disk"])
+    eventually(lambda: not worker.readiness.problems())
 
 
 def test_a_worker_that_cannot_read_the_config_steps_aside(worker):
@@ -52,5 +52,5 @@ def test_a_worker_that_cannot_read_the_config_steps_aside(worker):
             "UPDATE config_items SET config_version = config_version + 1,"
             """ document = document::jsonb || '{"status": "unheard of"}'"""
         )
-    eventually(lambda: worker.vitals.problems() == ["config"])
-    assert worker.vitals.should_step_aside(["config"])
+    eventually(lambda: worker.readiness.problems() == ["config"])
+    assert worker.readiness.should_step_aside(["config"])

@@ -124,9 +124,9 @@ def _act(
     is_saving, is_unseen = form["do"] == "save", False
     if is_saving and missed:
         form.rebase(first)
-    changes, proposal = read(form), None
+    changes, pending = read(form), None
     if experiment.status in _ALLOWED_STATUSES[action]:
-        proposal = proposals.propose(key, form, changes)
+        pending = proposals.prepare(key, form, changes)
     else:
         problem = f"you cannot {action} this experiment, as its status is {experiment.status}"
         if request.method != "POST":
@@ -135,17 +135,17 @@ def _act(
     if is_saving and not missed:
         if action == "stop" and not form["conclusion"].strip():
             form.fail(Invalid("say what was decided, and why", field="conclusion"))
-        elif proposal and form["previewed"] == proposal.digest:
+        elif pending and form["previewed"] == pending.digest:
             with form.checking():
-                proposal.save(form, revision)
+                pending.save(form, revision)
                 return cookies.done(notice, url_for("experiment.overview", key=key))
         else:
-            is_unseen = proposal is not None
+            is_unseen = pending is not None
     return form.render(
         "experiments/action.html",
         experiment=experiment,
         action=action,
-        proposal=proposal,
+        pending=pending,
         missed=missed,
         is_unseen=is_unseen,
     )

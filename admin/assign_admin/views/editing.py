@@ -49,12 +49,12 @@ def edit(key: str) -> Answer:
     if missed := proposals.missed_changes("experiment", key, experiment.revision, form):
         form.rebase(ExperimentForm.editing(experiment))
         return _show(form, experiment, missed=missed)
-    if proposal := proposals.propose(key, form, form.read(touched)):
+    if pending := proposals.prepare(key, form, form.read(touched)):
         affects_users = experiment.status != "draft" and not _ONLY_WORDS.issuperset(touched)
-        if affects_users and form["previewed"] != proposal.digest:
-            return form.render("experiments/review.html", experiment=experiment, proposal=proposal)
+        if affects_users and form["previewed"] != pending.digest:
+            return form.render("experiments/review.html", experiment=experiment, pending=pending)
         with form.checking():
-            proposal.save(form, experiment.revision)
+            pending.save(form, experiment.revision)
             return _done("Your changes are saved.", key)
     return _show(form, experiment)
 

@@ -13,7 +13,7 @@ from assign.services import experiments
 from assign.services.experiment_settings import ExperimentChange, Override
 from assign.services.explanations import explain_decision
 from assign.services.records import Experiment
-from assign.services.rehearsals import rehearse
+from assign.services.rehearsals import explain_as_if_live
 from assign.services.roles import Permission
 from assign_admin import cookies, current
 from assign_admin.field_codecs import ATTRIBUTE, PROSE, TIME, USER_ID
@@ -101,5 +101,5 @@ def _try(experiment: Experiment, trial: Form, names: list[str]) -> dict[str, Any
     now = explain_decision(current.database(), experiment.key, user_id, attributes)
     if experiment.state == "running":
         return {"decision": now, "steps": now.steps}
-    decision, steps = rehearse(experiment, user_id, attributes)
+    decision, steps = explain_as_if_live(experiment, user_id, attributes)
     return {"decision": decision, "steps": steps, "now": now}

@@ -74,7 +74,7 @@ def assign(call: Call) -> Reply:
         user_id = user_id_text(user_id)
     experiment = _experiment(call, request.experiment)
     decision = experiment.decide(user_id, request.attributes or {}, now)
-    worker.meters.decided(decision)
+    worker.counters.decided(decision)
     if request.expose:
         worker.exposures.record(decision, user_id, now)
     return 200, JSON_HEADERS, _decision_json(decision)
@@ -132,5 +132,5 @@ def _experiment(call: Call, key: str) -> CompiledExperiment:
 
 
 def _assignments(call: Call, decisions: list[Decision]) -> Reply:
-    call.worker.meters.decided_many(decisions)
+    call.worker.counters.decided_many(decisions)
     return 200, JSON_HEADERS, b'{"assignments":[%b]}' % b",".join(map(_decision_json, decisions))

@@ -58,7 +58,7 @@ def send_events(call: Call) -> Receipt:
     refuse_other_store(call)
     call.database.refuse_if_down()
     receipt = ingest_body(call.worker, call.token, call.raw_body)
-    call.worker.meters.ingested("event", receipt.accepted, len(receipt.rejected))
+    call.worker.counters.ingested("event", receipt.accepted, len(receipt.rejected))
     return receipt
 
 
@@ -73,5 +73,5 @@ def send_exposures(call: Call) -> Receipt:
     refuse_other_store(call)
     call.database.refuse_if_down()
     receipt = report_exposures(call.worker, call.token, batch_items(call.raw_body, "exposures"))
-    call.worker.meters.ingested("exposure", receipt.accepted, len(receipt.rejected))
+    call.worker.counters.ingested("exposure", receipt.accepted, len(receipt.rejected))
     return receipt

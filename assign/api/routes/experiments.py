@@ -78,7 +78,7 @@ def preview_change(call: Call, key: str, body: PreviewRequest) -> Preview:
 
     Nothing is saved.
     """
-    return previews.compare(*previews.propose(call.database, key, body))
+    return previews.compare(*previews.before_and_after(call.database, key, body))
 
 
 @route("POST /v1/experiments/{key}/restart", Permission.EDIT)

@@ -18,7 +18,7 @@ from prometheus_client.core import (
 from assign.api.endpoints import Call, Router
 from assign.errors import Unavailable
 from assign.services.audit.health import HealthSummary, summarise_health
-from assign.services.meters import Meters
+from assign.services.meters import Counters
 from assign.services.roles import Permission
 from assign.services.worker import Worker
 
@@ -45,11 +45,11 @@ class _Scrape(NamedTuple):
 def get_metrics(call: Call) -> Response:
     """Metrics of all this server's workers. They are served in a database outage too."""
     worker = call.worker
-    families = [*_traffic(worker.meters), *_state(worker), *_experiments(worker)]
+    families = [*_traffic(worker.counters), *_state(worker), *_experiments(worker)]
     return Response(generate_latest(_Scrape(families)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _traffic(meters: Meters) -> Iterator[Metric]:
+def _traffic(counters: Counters) -> Iterator[Metric]:
     counters = [
         ("decisions", "decisions", "Decisions answered", ["reason"]),
         ("ingested", "ingested", "Items of committed batches, repeats too", ["kind", "outcome"]),
@@ -59,7 +59,7 @@ def _traffic(meters: Meters) -> Iterator[Metric]:
     ]
     for series, name, meaning, label_names in counters:
         counter = CounterMetricFamily(f"assign_{name}", meaning, labels=label_names)
-        for labels, total in meters.totals(series):
+        for labels, total in counters.totals(series):
             if total or series != "requests":
                 counter.add_metric(labels, total)
         yield counter
@@ -67,9 +67,9 @@ def _traffic(meters: Meters) -> Iterator[Metric]:
         "assign_request_duration_seconds", "From the headers to the answer", labels=["route"]
     )
     buckets: dict[str, dict[str, float]] = defaultdict(dict)
-    for (name, bound), count in meters.totals("latency"):
+    for (name, bound), count in counters.totals("latency"):
         buckets[name][bound] = count
-    for (name,), seconds in meters.totals("seconds"):
+    for (name,), seconds in counters.totals("seconds"):
         if seconds:
             cumulative = zip(buckets[name], accumulate(buckets[name].values()), strict=True)
             latency.add_metric([name], list(cumulative), seconds)
@@ -77,7 +77,7 @@ def _traffic(meters: Meters) -> Iterator[Metric]:
 
 
 def _state(worker: Worker) -> Iterator[Metric]:
-    workers, age, version, held = worker.vitals.of_all_workers()
+    workers, age, version, held = worker.readiness.of_all_workers()
     yield _gauge("workers", "Worker processes that are serving", workers)
     yield _gauge("config_age_seconds", "Since the store confirmed the stalest config", age)
     yield _gauge("config_version", "The oldest that a worker serves", version)

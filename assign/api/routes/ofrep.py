@@ -51,7 +51,7 @@ def evaluate_flag(call: Call) -> Reply:
         return _failure(400, error.code, error.message, key=key)
     now = time.time()
     decision = experiment.decide(user_id, attributes, now)
-    call.worker.meters.decided(decision)
+    call.worker.counters.decided(decision)
     call.worker.exposures.record(decision, user_id, now)
     return 200, JSON_HEADERS, evaluation_json(experiment, decision)
 
@@ -79,7 +79,7 @@ def evaluate_flags(call: Call) -> Reply:
         for experiment in map(snapshot.experiment, snapshot.definitions)
         if experiment and experiment.definition["status"] != "archived"
     ]
-    call.worker.meters.decided_many(decision for _, decision in decided)
+    call.worker.counters.decided_many(decision for _, decision in decided)
     flags = b",".join(evaluation_json(*each) for each in decided)
     body = b'{"flags":[%b],"metadata":{"config_version":%d}}' % (flags, snapshot.config_version)
     # The answer itself is hashed, as a schedule changes it with no new config version.

@@ -45,9 +45,9 @@ def readiness(call: Call) -> Reply:
 
     503 is for a fault of its own. In a database outage it still decides, and is `degraded`.
     """
-    config, vitals = call.worker.config, call.worker.vitals
-    problems = vitals.problems()
-    if vitals.should_step_aside(problems):
+    config, monitor = call.worker.config, call.worker.readiness
+    problems = monitor.problems()
+    if monitor.should_step_aside(problems):
         reasons = "; ".join(_REASONS[problem] for problem in problems if problem in _REASONS)
         raise Unavailable(reasons, code="not_ready")
     answer = Readiness(
@@ -55,7 +55,7 @@ def readiness(call: Call) -> Reply:
         problems=problems,
         config_version=config.current.snapshot.config_version,
         config_age_seconds=round(config.age_seconds, 3),
-        set_aside_lines=vitals.set_aside_lines,
+        set_aside_lines=monitor.set_aside_lines,
         store_notice=config.notice.kind if config.notice else None,
     )
     return 200, JSON_HEADERS, answer.model_dump_json().encode()

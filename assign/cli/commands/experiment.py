@@ -65,7 +65,7 @@ def change(key: str, dry_run: bool, **options: Any) -> None:
     body = {"revision": current.revision} | settings_from(options, current.groups)
     if dry_run:
         request = validate(previews.PreviewRequest, body)
-        print_json(previews.compare(*previews.propose(database, key, request)))
+        print_json(previews.compare(*previews.before_and_after(database, key, request)))
     else:
         wanted = validate(ExperimentChange, body)
         print_json(experiments.change_experiment(database, actor(), key, wanted))

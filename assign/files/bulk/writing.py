@@ -10,7 +10,7 @@ from assign.files.arrays import from_ipc
 from assign.files.bulk.layout import Layout
 from assign.files.encoding import encode_header
 from assign.files.parquet_output import writing_parquet
-from assign.files.spool import TableSpool
+from assign.files.spool import SpilledTables
 
 
 @contextmanager
@@ -31,16 +31,16 @@ def _writing_once_keys_are_known(
     file: BinaryIO, layout: Layout
 ) -> Iterator[Callable[[bytes], object]]:
     keys: dict[str, None] = {}
-    with closing(TableSpool()) as spool:
+    with closing(SpilledTables()) as spilled:
 
         def keep(piece: bytes) -> None:
             table = from_ipc(piece)
             keys.update(dict.fromkeys(table.column_names[:-1]))
-            spool.add(table)
+            spilled.add(table)
 
         yield keep
         with _writing_columns(file, layout, list(keys)) as write:
-            for table in spool.tables():
+            for table in spilled.tables():
                 *cells, groups = table.columns
                 found = dict(zip(table.column_names, cells, strict=False))
                 absent = pa.nulls(len(table), pa.string())

@@ -21,7 +21,7 @@ from assign.files.partitions import Partition
 from assign.files.reading import read_batches
 from assign.files.sampling.parquet_rows import as_stored, write_tables
 from assign.files.sampling.shape import Shape, alike_partitions
-from assign.files.spool import TableSpool
+from assign.files.spool import SpilledTables
 
 _PARTITIONS_IN_A_PILE = 4
 
@@ -68,7 +68,7 @@ def sample_fraction(
 ) -> FractionReport:
     """Writes the rows whose `user` column hashes below `fraction`; to standard output for None."""
     path = None if output is None else os.fspath(output)
-    with closing(Inputs(paths, options, [user])) as inputs, closing(TableSpool()) as spool:
+    with closing(Inputs(paths, options, [user])) as inputs, closing(SpilledTables()) as spilled:
         shape = Shape.of(inputs.first)
         check_not_an_input(path, inputs.names)
         shape.check_output_name(path)
@@ -77,7 +77,7 @@ def sample_fraction(
         with closing(workers.map(task, alike_partitions(inputs))) as results, progress() as advance:
             for partition, (tables, part, keys) in results:
                 for table in filter(len, tables):
-                    spool.add(table)
+                    spilled.add(table)
                     report.kept += len(table)
                 report.rows += part.rows
                 report.without_user += part.without_user
@@ -85,25 +85,25 @@ def sample_fraction(
                 advance(report.rows, partition.bytes_done, inputs.total_bytes)
         inputs.check_all_seen()
         pile_bytes = _PARTITIONS_IN_A_PILE * options.partition_bytes
-        _write(_shuffled(spool, seed, pile_bytes) if shuffle else spool.tables(), shape, path)
+        _write(_shuffled(spilled, seed, pile_bytes) if shuffle else spilled.tables(), shape, path)
     return report
 
 
-def _shuffled(spool: TableSpool, seed: str, pile_bytes: int) -> Iterator[pa.Table]:
+def _shuffled(spilled: SpilledTables, seed: str, pile_bytes: int) -> Iterator[pa.Table]:
     """Deals the rows at random into piles that fit in memory, and shuffles each pile."""
     # NumPy promises that a bit generator's raw output stays the same in later versions.
     random = np.random.PCG64(int.from_bytes(hashlib.sha256(utf8(seed)).digest())).random_raw
-    piles = spool.size // pile_bytes + 1
+    piles = spilled.size // pile_bytes + 1
     if piles > 1:
-        for table in gathered(spool.tables(), pile_bytes):
+        for table in gathered(spilled.tables(), pile_bytes):
             dealt = (random(len(table)) % piles).astype(np.intp)
             table, start = table.take(np.argsort(dealt, kind="stable")), 0
             for pile, rows in enumerate(np.bincount(dealt).tolist(), 1):
                 if rows:
-                    spool.add(table.slice(start, rows), pile)
+                    spilled.add(table.slice(start, rows), pile)
                 start += rows
     for pile in range(1, piles + 1) if piles > 1 else [0]:
-        if tables := list(spool.tables(pile)):
+        if tables := list(spilled.tables(pile)):
             table = pa.concat_tables(tables)
             yield table.take(np.argsort(random(len(table)), kind="stable"))
 

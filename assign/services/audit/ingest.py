@@ -20,7 +20,7 @@ from assign.services.audit.counting import Findings, Mismatch
 from assign.services.audit.erased import screened_refusals
 from assign.services.audit.refused import Refusals, find_refusals
 from assign.services.audit.timelines import Audited
-from assign.services.audit.usual_events import read_usual_events
+from assign.services.audit.usual_events import read_valid_events
 from assign.services.snapshots import LoadedConfig
 from assign.services.tokens import Token
 from assign.services.worker import Worker
@@ -43,7 +43,7 @@ class _Filed:
 
 
 def ingest_body(worker: Worker, sender: Token, body: bytes) -> Receipt:
-    if usual := read_usual_events(body):
+    if usual := read_valid_events(body):
         return _ingest(worker, sender, usual, dict(enumerate(usual)), {})
     return ingest_events(worker, sender, batch_items(body, "events"))
 

@@ -173,7 +173,9 @@ def _start(changed_at: datetime, newest_before: float) -> str:
     return time_text(max(changed_at.timestamp(), newest_before + _MICROSECOND))
 
 
-def _scope(sampler: sampler_settings.Sampler, after: float, until: float | None) -> SamplerScope:
+def _scope(
+    sampler: sampler_settings.StoredSampler, after: float, until: float | None
+) -> SamplerScope:
     if until is not None and until < 0:  # Retired before any event came: it covers no time.
         after = until = 0
     return SamplerScope(

@@ -20,7 +20,7 @@ _Id = (
     | Annotated[int, Meta(ge=0, le=2**63 - 1)]
 )
 _Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None
-_USUAL_TIMES = re.compile(
+_PLAIN_TIMES = re.compile(
     r"(?:2\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++)?+(?:Z|[+-]\d\d:\d\d)\0)++", re.ASCII
 )
 
@@ -46,14 +46,14 @@ class _Batch(Struct, forbid_unknown_fields=True):
 _decode = msgspec.json.Decoder(_Batch).decode
 
 
-def read_usual_events(body: bytes) -> list[Event] | None:
+def read_valid_events(body: bytes) -> list[Event] | None:
     """What `read_event` would give for each, or None."""
     check_value_count(body)
     if b"\\u0000" in body:
         return None
     try:
         sent = _decode(body).events
-        if not _USUAL_TIMES.fullmatch("\0".join([each.time for each in sent]) + "\0"):
+        if not _PLAIN_TIMES.fullmatch("\0".join([each.time for each in sent]) + "\0"):
             return None
         if None in [each.experiment for each in sent if each.group is not None]:
             return None
