@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from collections import defaultdict
 
-from assign.services.config_files import ConfigFile, apply_config
+from assign.services.config.config_files import ConfigFile, apply_config
 from benchmarks.decision import TARGETING
 from benchmarks.load import assign_script, flask_peer, put_under_load, quiet_logs
 from tests.support.postgres import Postgres

@@ -17,9 +17,9 @@ import psutil
 import psycopg
 import structlog
 
-from assign.services.backups import back_up
-from assign.services.erasures import NewErasure, erase_user
-from assign.store import transfer
+from assign.services.data.backups import back_up
+from assign.services.data.erasures import NewErasure, erase_user
+from assign.store.data import transfer
 from assign.store.database import Database
 from assign.store.migrate import migrate
 from tests.support.events import backfill

@@ -14,21 +14,11 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from assign.errors import AssignError
+from assign.server.worker import Worker
 from assign.services.receipts import AlreadyDone
-from assign.services.worker import Worker
-from assign_admin import (
-    buckets,
-    charts,
-    conditions,
-    cookies,
-    current,
-    differences,
-    formats,
-    resending,
-    security,
-    states,
-)
-from assign_admin.routing import Answer, every_page
+from assign_admin.presenters import buckets, charts, conditions, differences, formats, health_labels
+from assign_admin.web import cookies, current, resending, security
+from assign_admin.web.routing import Answer, every_page
 
 PREFIX = "/admin"
 _STATIC_SECONDS = 365 * 86_400
@@ -66,8 +56,8 @@ def _configure_templates(app: Flask) -> None:
         formats.FILTERS,
         condition=conditions.describe,
         group_segments=buckets.group_segments,
-        health_label=states.health_label,
-        unseen_loss=states.unseen_loss,
+        health_label=health_labels.health_label,
+        unseen_loss=health_labels.unseen_loss,
         readable=differences.readable,
         split=buckets.split,
         state=attrgetter("state"),

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from assign.api.endpoints import Headers
 from assign.errors import Forbidden, Unauthenticated
-from assign.services.roles import PERMITTED_ROLES, Permission
-from assign.services.tokens import Token, token_hash
-from assign.services.worker import Worker
+from assign.server.worker import Worker
+from assign.services.access.roles import PERMITTED_ROLES, Permission
+from assign.services.access.tokens import Token, token_hash
 
 _NOBODY = Token(id="", name="", role="service", created_at=datetime.fromtimestamp(0, UTC))
 

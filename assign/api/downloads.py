@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from flask import Response
 
-from assign.services.audit.exports import MEDIA_TYPES, Format
 from assign.services.fields import Model
+from assign.services.samples.exports import MEDIA_TYPES, Format
 
 DOWNLOAD = {
     "200": {

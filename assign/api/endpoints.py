@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar, get_type_hints
 from pydantic import BaseModel
 
 from assign.api import routes
-from assign.services.roles import Permission
-from assign.services.tokens import Token
-from assign.services.worker import Worker
+from assign.server.worker import Worker
+from assign.services.access.roles import Permission
+from assign.services.access.tokens import Token
 from assign.store.database import Database
 
 MAX_BODY_BYTES = 1 << 20

@@ -13,7 +13,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 from assign.api import idempotency
 from assign.api.endpoints import Endpoint
 from assign.api.replies import ErrorAnswer
-from assign.services.roles import PERMITTED_ROLES
+from assign.services.access.roles import PERMITTED_ROLES
 
 _Refs = dict[tuple[Any, JsonSchemaMode], Any]
 _IDEMPOTENCY_KEY = {

@@ -3,8 +3,14 @@
 Importing this loads no NumPy; the first batch added to a keyed reservoir does.
 """
 
-from assign.audit.base import Pick, Reservoir
-from assign.audit.estimates import (
+from assign.audit.reservoirs.base import Pick, Reservoir
+from assign.audit.reservoirs.grouped import Grouped
+from assign.audit.reservoirs.keyed import Entry, KeyedReservoir
+from assign.audit.reservoirs.positional import AlgorithmL, AlgorithmR, WeightedReservoir
+from assign.audit.reservoirs.ranks import DEFAULT_HISTORY_CAP, Sampler, new_seed, tie_break
+from assign.audit.reservoirs.saving import from_state, merge, to_state
+from assign.audit.reservoirs.users import UserFraction, UserReservoir
+from assign.stats.estimates import (
     Estimate,
     difference,
     estimate_count,
@@ -12,24 +18,8 @@ from assign.audit.estimates import (
     estimate_rate,
     estimate_total,
 )
-from assign.audit.grouped import Grouped
-from assign.audit.keyed import KeyedReservoir
-from assign.audit.positional import AlgorithmL, AlgorithmR
-from assign.audit.ranks import (
-    DEFAULT_HISTORY_CAP,
-    KINDS,
-    Kind,
-    Sampler,
-    inclusion_probability,
-    new_seed,
-    tie_break,
-)
-from assign.audit.sample import Sample, Sampled
-from assign.audit.slots import Entry
-from assign.audit.srm import SrmResult, srm_test
-from assign.audit.states import from_state, merge, to_state
-from assign.audit.users import UserFraction, UserReservoir
-from assign.audit.weighted import WeightedReservoir
+from assign.stats.sample import KINDS, Kind, Sample, Sampled, inclusion_probability
+from assign.stats.srm import SrmResult, srm_test
 
 __all__ = [
     "DEFAULT_HISTORY_CAP",

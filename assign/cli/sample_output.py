@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from assign.cli.file_options import output_option
+from assign.cli.file_jobs import output_option
 from assign.errors import Invalid
-from assign.files.output import check_not_an_input
 from assign.files.sampling import FileSample, save_sample
+from assign.files.write.output import check_not_an_input
 
 
 def delivers_sample(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,9 +11,9 @@ from granian.constants import HTTPModes, Interfaces, Loops, RuntimeModes
 from granian.http import HTTP1Settings
 from granian.server.mp import MPServer
 
-from assign.cli.worker_process import STOP_SECONDS, load_app
 from assign.errors import Conflict
-from assign.services.meters import SharedRows
+from assign.server.counters import SharedRows
+from assign.server.worker_process import STOP_SECONDS, load_app
 
 # It is also how long an idle connection is kept, which must outlast a load balancer's 60 seconds.
 HEADER_SECONDS = 75

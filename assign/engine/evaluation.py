@@ -17,9 +17,9 @@ from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Attributes,
 from assign.engine.hashing import BUCKETS, fingerprint
 from assign.engine.imported.enrolment import after_gates, by_variation
 from assign.engine.meanings import KNOWN, Meaning, meanings_of, scheme_of
-from assign.engine.sealed_ids import recogniser
 from assign.engine.targeting import compile_targeting, id_names
 from assign.engine.times import parse_time
+from assign.engine.user_ids import recogniser
 from assign.errors import Invalid
 
 # Takes a valid user id, the user's attributes, and the time in seconds since the Unix epoch.

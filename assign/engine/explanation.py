@@ -24,8 +24,8 @@ from assign.engine.imported.hashes import compile_hash
 from assign.engine.imported.operators import IMPORTED_OPERATORS
 from assign.engine.meanings import Meaning, Meanings, meanings_of, rereadings
 from assign.engine.ranges import Ranges
-from assign.engine.sealed_ids import recogniser
 from assign.engine.targeting import compile_targeting, id_names, reader
+from assign.engine.user_ids import recogniser
 
 
 @dataclass(frozen=True, slots=True)

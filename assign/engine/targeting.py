@@ -11,8 +11,8 @@ from typing import Any
 from assign.engine.definition import Attributes, Definition
 from assign.engine.imported.operators import IMPORTED_OPERATORS, attribute_reader, compile_imported
 from assign.engine.meanings import NONE, Meaning, Meanings, meanings_of, rereadings
-from assign.engine.sealed_ids import recogniser
 from assign.engine.times import as_moment
+from assign.engine.user_ids import recogniser
 from assign.engine.values import as_number, as_text, as_version
 from assign.errors import Invalid
 

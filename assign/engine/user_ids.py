@@ -1,6 +1,12 @@
-"""What counts as a user id."""
+"""What counts as a user id, and the sealed form of an erased one.
 
+A decision can recognise a sealed id, and nobody can read it back.
+"""
+
+import re
+from collections.abc import Callable, Iterable
 from enum import Enum
+from hashlib import sha256
 from numbers import Integral
 from uuid import UUID
 
@@ -8,6 +14,8 @@ from assign.engine.values import as_scalar
 from assign.errors import Invalid
 
 MAX_ID_LENGTH = 256
+
+_SEALED = re.compile("erased:([0-9a-f]{16}):[0-9a-f]{32}")
 
 
 def user_id_text(value: object, field: str | None = "user_id") -> str:
@@ -37,3 +45,24 @@ def text_problem(text: str) -> str | None:
         except UnicodeEncodeError:
             return "must not contain a lone surrogate"
     return None
+
+
+def seal(salt: str, user_id: str) -> str:
+    """`salt` is 16 hex characters."""
+    digest = sha256(f"{salt}:{user_id}".encode(errors="surrogatepass")).hexdigest()
+    return f"erased:{salt}:{digest[:32]}"
+
+
+def is_sealed(value: object) -> bool:
+    return isinstance(value, str) and _SEALED.fullmatch(value) is not None
+
+
+def recogniser(values: Iterable[object]) -> Callable[[str], str | None] | None:
+    """Gives the one of `values` that is an id's seal, if any. None if none of them is sealed."""
+    sealed = {str(value) for value in values if is_sealed(value)}
+    salts = {each.split(":")[1] for each in sealed}
+
+    def recognise(user_id: str) -> str | None:
+        return next((found for salt in salts if (found := seal(salt, user_id)) in sealed), None)
+
+    return recognise if sealed else None

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from assign.errors import Invalid
-from assign.files.ordering import Result
-from assign.files.partitions import Partition
+from assign.files.read.partitions import Partition
+from assign.files.run.ordering import Result
 
 # Below this many partitions' worth of input, starting processes costs more than it saves.
 _PARTITIONS_WORTH_A_POOL = 6
@@ -45,7 +45,7 @@ def _on_this_machine(
     if not is_large:
         yield from ((partition, function(partition)) for partition in partitions)
         return
-    from assign.files.local_pool import run_in_processes
+    from assign.files.run.local_pool import run_in_processes
 
     yield from run_in_processes(function, partitions, processes)
 
@@ -54,7 +54,7 @@ def _on_cluster(
     function: Callable[[Partition], Result], partitions: Iterator[Partition], address: str
 ) -> Generator[tuple[Partition, Result]]:
     try:
-        from assign.files.cluster import run_on_cluster
+        from assign.files.run.cluster import run_on_cluster
     except ModuleNotFoundError as error:
         raise Invalid(
             "--scheduler needs Dask. Install assign with its dask extra: pip install '.[dask]'"

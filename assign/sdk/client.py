@@ -22,13 +22,12 @@ from assign.sdk import lifecycle
 from assign.sdk.attributes import as_attributes
 from assign.sdk.config import Config
 from assign.sdk.drops import Dropped
-from assign.sdk.exposed import Exposed
-from assign.sdk.notices import Notices
+from assign.sdk.encoding import counted_under, event_json, exposure_json
 from assign.sdk.poller import Poller
-from assign.sdk.records import counted_under, event_json, exposure_json
+from assign.sdk.recent_exposures import Exposed
 from assign.sdk.sender import Sender
-from assign.sdk.spool import IN_MEMORY
-from assign.sdk.spool_folder import SpoolFolder
+from assign.sdk.spool import IN_MEMORY, SpoolFolder
+from assign.sdk.throttled_log import Notices
 from assign.sdk.transport import Address
 
 Id = str | SupportsIndex | UUID | Enum

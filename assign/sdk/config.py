@@ -10,7 +10,7 @@ from assign.engine import Decision, Definition, Snapshot
 from assign.engine.evaluation import Decide
 from assign.errors import Invalid
 from assign.sdk.attributes import Reads
-from assign.sdk.notices import log
+from assign.sdk.throttled_log import log
 
 
 class Config:

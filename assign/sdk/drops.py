@@ -4,8 +4,8 @@ import threading
 from collections import Counter
 from typing import NamedTuple
 
-from assign.sdk.notices import Notices
-from assign.sdk.records import Kind
+from assign.sdk.encoding import Kind
+from assign.sdk.throttled_log import Notices
 
 MAX_EXPERIMENTS = 1_000
 

@@ -1,4 +1,4 @@
-"""Follows the server's config from a background thread.
+"""Follows the server's config from a background thread, and keeps the last good one on disk.
 
 A later version from the same store is taken at once. Anything else may come from a replica that
 lags, so it is taken only when the database confirms that the held config is none of its own.
@@ -6,16 +6,17 @@ lags, so it is taken only when the database confirms that the held config is non
 
 import json
 import math
+import os
 import random
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from assign.errors import AssignError, Unavailable
-from assign.sdk import saved
+from assign.errors import AssignError, Invalid, Unavailable
 from assign.sdk.config import Config
-from assign.sdk.notices import Notices, log
+from assign.sdk.throttled_log import Notices, log
 from assign.sdk.transport import Address, Transport
 
 # With no config every answer is the default, so waiting is costly.
@@ -40,7 +41,7 @@ class Poller:
         self._on_replaced = on_replaced
         self._notices = Notices()
         self._etag: str | None = None
-        self.config = saved.load(snapshot_path) if snapshot_path else None
+        self.config = _load(snapshot_path) if snapshot_path else None
         self.problem = "the server has not answered yet"
         self.is_token_refused = False
         # When the poll began that last confirmed the config. A freeze may stop either clock.
@@ -87,7 +88,7 @@ class Poller:
 
     def load_newer(self) -> None:
         """Takes what a sibling has saved since this process's parent last polled."""
-        held, found = self.config, self._snapshot_path and saved.load(self._snapshot_path)
+        held, found = self.config, self._snapshot_path and _load(self._snapshot_path)
         if found and (
             not held or (found.store_id == held.store_id and found.version > held.version)
         ):
@@ -187,7 +188,7 @@ class Poller:
     def _take(self, config: Config, etag: str | None, text: bytes) -> None:
         self.config, self._etag = config, etag
         if self._snapshot_path:
-            saved.save(self._snapshot_path, text)
+            _save(self._snapshot_path, text)
 
     def _announce(self, held: Config, offered: Config) -> None:
         if offered.store_id == held.store_id:
@@ -206,3 +207,30 @@ def _is_replaced(transport: Transport, held: Config, offered: Config) -> bool:
     if store["store_id"] != offered.store_id:
         return False
     return offered.store_id != held.store_id or not store["known"]
+
+
+def _load(path: Path) -> Config | None:
+    try:
+        return Config(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except (OSError, Invalid) as error:
+        log.warning("The saved config %s is of no use: %s", path, error)
+        return None
+
+
+def _save(path: Path, text: bytes) -> None:
+    """A reader finds the old file or the new one, whole. It holds salts, so it is private."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        log.warning("The config could not be saved to %s: %s", path, error)

@@ -19,7 +19,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from assign.sdk.records import MAX_BATCH_BYTES
+from assign.sdk.encoding import MAX_BATCH_BYTES
 
 CUT = b"\x1e"
 _BINARY = getattr(os, "O_BINARY", 0)

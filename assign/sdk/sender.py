@@ -14,13 +14,12 @@ from contextlib import suppress
 
 from assign.errors import Unavailable
 from assign.sdk.drops import Drops
-from assign.sdk.notices import Notices, log
+from assign.sdk.encoding import experiment_and_user
 from assign.sdk.poller import Poller
-from assign.sdk.records import experiment_and_user
-from assign.sdk.reports import Reporter
+from assign.sdk.reporter import Reporter
 from assign.sdk.segments import Segment, is_record
-from assign.sdk.spool import KEEP_SECONDS, MAX_BATCH_RECORDS, Spool
-from assign.sdk.spool_folder import SpoolFolder
+from assign.sdk.spool import KEEP_SECONDS, MAX_BATCH_RECORDS, Spool, SpoolFolder
+from assign.sdk.throttled_log import Notices, log
 from assign.sdk.transport import Address, Answer, Transport
 
 SEND_SECONDS = 1.0

@@ -2,7 +2,8 @@
 
 from assign.errors import Conflict, NotFound
 from assign.settings import Settings
-from assign.store import config, sqlite_files
+from assign.store.config import records
+from assign.store.data import sqlite_files
 from assign.store.database import Database
 from assign.store.migrate import migrate
 
@@ -16,7 +17,7 @@ def open_existing(settings: Settings) -> Database:
     """For a command that would seem to succeed on the empty store that a wrong setting makes."""
     database = connect_existing(settings)
     with database.read() as connection:
-        if not config.is_store(connection):
+        if not records.is_store(connection):
             raise _no_store(database)
     return _migrated(database)
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, Connection, LargeBinary, Table, Text, select
 
-from assign.store.audit.dialects import upsert
-from assign.store.schema import UtcTime, metadata
+from assign.store.schema import UtcTime, metadata, upsert
 
 receipts = Table(
     "receipts",

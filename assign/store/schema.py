@@ -1,8 +1,26 @@
-"""What every table shares. Each table is declared beside its queries."""
+"""What every table shares, and the little SQL that the two databases spell differently.
 
+Each table is declared beside its queries.
+"""
+
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cache
+from typing import Any
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, MetaData, TypeDecorator
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    DateTime,
+    Dialect,
+    Executable,
+    Integer,
+    MetaData,
+    Table,
+    TypeDecorator,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
 
 metadata = MetaData(
     naming_convention={
@@ -16,6 +34,14 @@ metadata = MetaData(
 # SQLite numbers rows by itself only in a column declared INTEGER, which has 64 bits there.
 RowId = BigInteger().with_variant(Integer(), "sqlite")
 
+# Statistics and prepared plans lag behind a table that grows fast, and favour reading all of it.
+INDEX_SCANS = "; ".join(
+    f"SET LOCAL {name} = off" for name in ("enable_seqscan", "enable_bitmapscan", "jit")
+)
+
+# Either dialect's `insert`; both have the ON CONFLICT clauses.
+Insert = Callable[[Table], Any]
+
 
 class UtcTime(TypeDecorator[datetime]):
     """Stored as UTC without a zone, which both databases keep as given."""
@@ -28,3 +54,25 @@ class UtcTime(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
+
+
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def use_indexes(connection: Connection) -> None:
+    """For the rest of the transaction."""
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(INDEX_SCANS)
+
+
+def upsert(build: Callable[[Insert], Executable]) -> Callable[[Connection], Executable]:
+    """Builds a statement once for each database: building takes longer than running it."""
+    built = cache(lambda lite: build(sqlite.insert if lite else postgresql.insert))
+    return lambda connection: built(is_sqlite(connection))
+
+
+def drop_up_to(connection: Connection, table: Table, last_id: int) -> None:
+    """Never waits: rows that another writer is dropping are left to it."""
+    old = select(table.c.id).where(table.c.id <= last_id).with_for_update(skip_locked=True)
+    connection.execute(table.delete().where(table.c.id.in_(old)))

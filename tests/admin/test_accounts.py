@@ -8,10 +8,10 @@ import pytest
 from werkzeug.security import generate_password_hash
 
 from assign.errors import AssignError, Conflict, Invalid, NotFound
-from assign.services import accounts, invitations, passwords, sessions
-from assign.services.accounts import RoleChange
-from assign.services.invitations import Invitation, Joining
-from assign.services.sessions import Browser, Credentials, TooManyAttempts
+from assign.services.access import accounts, invitations, sessions
+from assign.services.access.accounts import RoleChange
+from assign.services.access.invitations import Invitation, Joining
+from assign.services.access.sessions import Browser, Credentials, TooManyAttempts
 from assign.store.schema import metadata
 from tests.support.admin import PASSWORD
 
@@ -21,7 +21,7 @@ STRANGER = Browser("203.0.113.9")
 @pytest.fixture(autouse=True)
 def cheap_hashes(monkeypatch):
     cheap = partial(generate_password_hash, method="scrypt:256:8:1")
-    monkeypatch.setattr(passwords, "generate_password_hash", cheap)
+    monkeypatch.setattr(sessions, "generate_password_hash", cheap)
 
 
 def join(database, link, email="first@example.com"):

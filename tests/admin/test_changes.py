@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from assign.audit.sample_size import Goal, users_needed
-from assign.services.client_reports import ClientRegister, ClientReport
-from assign.services.history import differences
-from assign.services.snapshots import LiveConfig
-from assign_admin.differences import readable
+from assign.services.config.history import differences
+from assign.services.config.snapshots import LiveConfig
+from assign.services.health.clients import ClientRegister, ClientReport
+from assign.stats.sample_size import Goal, users_needed
+from assign_admin.presenters.differences import readable
 from tests.support.admin import fields, person
 from tests.support.servers import HALVES, answer, unique
 

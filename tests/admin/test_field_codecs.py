@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assign.errors import Invalid
-from assign_admin import formats
-from assign_admin.field_codecs import ATTRIBUTES, JSON, LINE, LIST, NUMBER, PROSE, TIME, WHOLE
-from assign_admin.forms import Form
+from assign_admin.forms.field_codecs import ATTRIBUTES, JSON, LINE, LIST, NUMBER, PROSE, TIME, WHOLE
+from assign_admin.forms.form import Form
+from assign_admin.presenters import formats
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.text(' ",\\\r\n07.e-')
 NUMBERS = st.integers() | st.floats(allow_nan=False, allow_infinity=False)

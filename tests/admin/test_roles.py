@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from assign.services.worker import Worker
+from assign.server.worker import Worker
 from assign.settings import Settings
 from assign_admin.app import create_admin
 from tests.support.admin import Visitor, fields, invitation_url

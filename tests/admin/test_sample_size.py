@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from assign.audit.sample_size import Goal, users_needed
 from assign.errors import Invalid
+from assign.stats.sample_size import Goal, users_needed
 
 
 def t_test_power(goal, first, second, significance):

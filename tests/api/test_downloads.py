@@ -11,7 +11,7 @@ from sqlalchemy import event
 
 from assign.services.installation import open_store
 from assign.settings import Settings
-from assign.store.audit import exposures
+from assign.store.ingest import exposures
 from tests.support.exposures import add_exposures
 from tests.support.servers import Server
 from tests.support.waiting import eventually
@@ -83,7 +83,7 @@ def test_the_pages_of_an_export_cost_the_same_wherever_they_begin(tmp_path):
     ],
 )
 def test_slow_requests_never_take_the_threads_of_a_pause_or_a_revocation(slow):
-    from assign.api.lanes import RequestPools
+    from assign.server.pools import RequestPools
 
     async def crowd():
         pools, done = RequestPools(), threading.Event()
@@ -107,8 +107,8 @@ def test_slow_requests_never_take_the_threads_of_a_pause_or_a_revocation(slow):
 
 @pytest.mark.parametrize(("total", "free"), [(10 << 20, 2 << 20), (100 << 30, 1 << 30)])
 def test_a_download_leaves_disk_space_for_the_store(tmp_path, monkeypatch, total, free):
-    from assign.api.download_files import DownloadFiles
     from assign.errors import Unavailable
+    from assign.server.download_files import DownloadFiles
 
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=total, free=free))
     with pytest.raises(Unavailable, match="free space"):
@@ -118,7 +118,7 @@ def test_a_download_leaves_disk_space_for_the_store(tmp_path, monkeypatch, total
 
 
 def test_a_new_worker_deletes_only_the_downloads_of_dead_ones(tmp_path):
-    from assign.api.download_files import DownloadFiles
+    from assign.server.download_files import DownloadFiles
 
     with DownloadFiles(tmp_path).gather(MEGABYTES) as living:
         (tmp_path / "download-left.tmp").write_text("user-1")

@@ -1,4 +1,4 @@
-from assign.audit.events import content_digest, read_event
+from assign.audit.events.event import content_digest, read_event
 
 TIME = "2026-03-01T09:30:00.25+01:00"
 GOOD = {"id": "e", "user_id": 7, "time": TIME, "name": "buy", "value": 5, "experiment": "x"}

@@ -18,8 +18,8 @@ from assign.audit import (
     estimate_rate,
     estimate_total,
 )
-from assign.audit.quantiles import beta_quantile, gamma_quantile
 from assign.errors import Invalid
+from assign.stats.quantiles import beta_quantile, gamma_quantile
 
 LENGTH, SIZE, TRIALS = 2_000, 60, 250
 EVENTS = range(LENGTH)

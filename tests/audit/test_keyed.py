@@ -12,12 +12,12 @@ from assign.audit import (
     Entry,
     KeyedReservoir,
     Sampler,
-    batch,
     inclusion_probability,
     merge,
     tie_break,
     to_state,
 )
+from assign.audit.reservoirs import batch_ranks
 from assign.errors import Invalid
 
 SEED = "0123456789abcdef0123456789abcdef"
@@ -71,7 +71,7 @@ def test_the_sample_is_what_the_formula_gives():
 @pytest.mark.parametrize("error", [0, 1e-12, -1e-12])
 def test_batches_match_single_events_even_if_numpy_rounds_otherwise(sampler, error, monkeypatch):
     log = np.log
-    monkeypatch.setattr(batch.np, "log", lambda array: log(array) + error)
+    monkeypatch.setattr(batch_ranks.np, "log", lambda array: log(array) + error)
     # Repeats with smaller content land exactly on the threshold, where a rough rank could err.
     events = [(*event, note) for note in "ba" for event in stream(3_000)]
     reservoir = add(add(KeyedReservoir(sampler), events[:3_000]), events[3_000:])

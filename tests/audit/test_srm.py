@@ -6,8 +6,8 @@ from scipy.special import gammaln, logsumexp
 from scipy.stats import chi2, dirichlet_multinomial, multinomial
 
 from assign.audit import srm_test
-from assign.audit.srm import ALARM_LEVEL, log_bayes_factor
 from assign.errors import Invalid
+from assign.stats.srm import ALARM_LEVEL, log_bayes_factor
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from assign.services.experiment_settings import NewExperiment
-from assign.services.experiments import create_experiment
-from assign.services.worker import Worker
+from assign.server.worker import Worker
+from assign.services.config.experiment_settings import NewExperiment
+from assign.services.config.experiments import create_experiment
 from assign.settings import Settings
 from tests.support.servers import HALVES
 

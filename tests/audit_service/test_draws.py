@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from assign.services.audit.draws import draw_samples
+from assign.services.samples.draws import draw_samples
 from tests.support.events import GROUPS, backfill, draw, live, rank, sample, samplers, send
 from tests.support.servers import answer
 

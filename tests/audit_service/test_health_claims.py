@@ -81,7 +81,7 @@ def test_health_says_how_large_a_loss_it_could_not_have_seen(sqlite_server):
 
 @pytest.mark.parametrize(("users", "shares"), [(1_077, [1, 1]), (50_000, [1, 4, 5])])
 def test_the_stated_loss_raises_the_alarm_nine_times_in_ten_and_half_of_it_seldom(users, shares):
-    from assign.audit.srm import unseen_loss
+    from assign.stats.srm import unseen_loss
 
     def alarm_rate(loss):
         generator, weights = random.Random(1), [shares[0] * (1 - loss), *shares[1:]]

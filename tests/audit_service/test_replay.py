@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from assign.audit.manifest import Manifest
+from assign.audit.events.manifest import Manifest
 from assign.files.executors import Workers
 from assign.files.options import ReadOptions
 from assign.files.replay import replay_files

@@ -4,12 +4,12 @@ import signal
 import time
 from contextlib import closing, contextmanager
 
-from assign.services.audit import spool, spool_files
-from assign.services.audit.health import read_health
-from assign.services.experiment_settings import NewExperiment
-from assign.services.experiments import create_experiment
+from assign.server.worker import Worker
+from assign.services.config.experiment_settings import NewExperiment
+from assign.services.config.experiments import create_experiment
+from assign.services.health.checks import read_health
+from assign.services.ingest import spool, spool_files
 from assign.services.installation import open_store
-from assign.services.worker import Worker
 from assign.settings import Settings
 from tests.support.events import health
 from tests.support.postgres import Postgres

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assign.audit.events import Event, read_event
-from assign.services.audit.batches import batch_items
-from assign.services.audit.usual_events import read_valid_events
+from assign.audit.events.event import Event, read_event
+from assign.services.ingest.batches import batch_items, read_valid_events
 
 TIME = "2026-03-01T09:30:00.25+01:00"
 GOOD = {"id": "e", "user_id": 7, "time": TIME, "name": "buy", "value": 5, "experiment": "x"}

@@ -7,18 +7,19 @@ import pytest
 from sqlalchemy import func, select
 
 from assign.audit import Sampler
-from assign.audit.events import read_event
-from assign.audit.replay import Redraw
-from assign.services.audit import sampling
-from assign.services.audit.draws import NewDraw, create_draw
-from assign.services.audit.exposures import report_exposures
-from assign.services.audit.health import read_health
-from assign.services.audit.ingest import ingest_events
-from assign.services.audit.samples import DayRange, read_samples
-from assign.services.experiment_settings import ExperimentChange, Restart
-from assign.services.experiments import change_experiment, restart_experiment
-from assign.services.tokens import Token
-from assign.store.audit import batches, reservoirs
+from assign.audit.events.event import read_event
+from assign.audit.events.replay import Redraw
+from assign.services.access.tokens import Token
+from assign.services.config.experiment_settings import ExperimentChange, Restart
+from assign.services.config.experiments import change_experiment, restart_experiment
+from assign.services.health.checks import read_health
+from assign.services.ingest import events as event_ingest
+from assign.services.ingest.events import ingest_events
+from assign.services.ingest.exposures import report_exposures
+from assign.services.samples.draws import NewDraw, create_draw
+from assign.services.samples.live_samples import DayRange, read_samples
+from assign.store.ingest import batches
+from assign.store.samples import reservoirs
 from tests.support.events import GROUPS, LONG_AGO, backfill, formula_ids, live, samplers
 
 SENDER = Token(id="1", name="shop", role="service", created_at=LONG_AGO)
@@ -29,11 +30,11 @@ def rows(database, table):
         return connection.scalar(select(func.count()).select_from(table))
 
 
-@pytest.mark.parametrize("rows_per_write", [sampling.ROWS_PER_WRITE, 10])
+@pytest.mark.parametrize("rows_per_write", [event_ingest.ROWS_PER_WRITE, 10])
 def test_racing_workers_give_one_servers_samples_and_counts(
     database, create, new_worker, monkeypatch, rows_per_write
 ):
-    monkeypatch.setattr(sampling, "ROWS_PER_WRITE", rows_per_write)
+    monkeypatch.setattr(event_ingest, "ROWS_PER_WRITE", rows_per_write)
     keys = [create(key, samplers=samplers(8)).key for key in ("a", "b")]
     events = backfill("a", 600) + backfill("b", 600)
     random.Random(1).shuffle(events)

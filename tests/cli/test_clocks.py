@@ -21,7 +21,7 @@ class Tomorrow(datetime):
 def fast_cli(cli):
     def run(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
-            for module in ("assign.services.transaction", "assign.store.config"):
+            for module in ("assign.services.config.transaction", "assign.store.config.records"):
                 patch.setattr(f"{module}.datetime", Tomorrow)
             return cli(*arguments, **options)
 

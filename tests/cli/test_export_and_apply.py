@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from assign.services.config_files import ConfigFile, apply_config, export_config
+from assign.services.config.config_files import ConfigFile, apply_config, export_config
+from assign.services.config.snapshots import load_config
 from assign.services.installation import open_store
-from assign.services.snapshots import load_config
 from assign.settings import Settings
 from tests.support.servers import HALVES
 

@@ -10,10 +10,9 @@ from assign.engine.hashing import buckets, fingerprint
 from assign.engine.imported.hashes import FUNCTIONS, compile_hash
 from assign.engine.imported.operators import IMPORTED_OPERATORS, operator_name, parse_operator
 from assign.engine.ranges import size
-from assign.engine.sealed_ids import seal
 from assign.engine.targeting import OPERATORS, compile_targeting
 from assign.engine.times import parse_time
-from assign.engine.user_ids import user_id_text
+from assign.engine.user_ids import seal, user_id_text
 from assign.errors import Invalid
 
 VECTORS = json.loads((Path(__file__).parents[2] / "conformance/vectors.json").read_bytes())

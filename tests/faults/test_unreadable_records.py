@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from assign.store.config import config_items
-from assign.store.history import changes
-from assign.store.tokens import tokens
+from assign.store.access.tokens import tokens
+from assign.store.config.history import changes
+from assign.store.config.records import config_items
 from tests.support.admin import person
 from tests.support.events import live, send
 from tests.support.servers import HALVES, Server, answer

@@ -8,10 +8,10 @@ from contextlib import nullcontext
 import pytest
 
 from assign.errors import AssignError, Unavailable
-from assign.files import cluster as cluster_module
 from assign.files.bulk import assign_files
 from assign.files.executors import THIS_PROCESS, Workers
 from assign.files.options import ReadOptions
+from assign.files.run import cluster as cluster_module
 from assign.files.sampling import Plan, sample_files
 from tests.support.dask_cluster import DaskCluster
 from tests.support.definitions import definition
@@ -103,7 +103,7 @@ def test_a_local_worker_that_dies_fails_the_job_cleanly(files, job, tmp_path):
 
 def test_without_dask_the_extra_is_named(files, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "assign.files.cluster")
+    monkeypatch.delitem(sys.modules, "assign.files.run.cluster")
     message = refusal("sample", *files["parquet"], "-k", 1, "--scheduler", "tcp://127.0.0.1:8786")
     assert "dask extra" in message
 

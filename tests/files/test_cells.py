@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from assign.errors import AssignError
-from assign.files.ids import read_ids
-from assign.files.numbers import read_numbers
-from assign.files.times import read_times
+from assign.files.read.ids import read_ids
+from assign.files.read.numbers import read_numbers
+from assign.files.read.times import read_times
 from tests.support.tables import FORMATS, batches, put, write_rows
 
 

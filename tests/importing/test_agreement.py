@@ -5,10 +5,10 @@ from random import Random
 import pytest
 from growthbook.core import gbhash
 
-from assign.engine.imported import growthbook_tests, hashes, unleash_tests
+from assign.engine.imported import growthbook_operators, hashes, unleash_operators
 from assign.engine.imported.operators import IMPORTED_OPERATORS
 from assign.engine.targeting import leaves
-from assign.services.origins import Hash
+from assign.services.config.origins import Hash
 from tests.support import random_flags
 from tests.support.origins import (
     IDS,
@@ -79,10 +79,10 @@ def test_every_operator_agrees_on_values_of_every_type(system):
             "growthbook_v2",
             hashes.FUNCTIONS["growthbook_v2_code_points"],
         ),
-        ("growthbook", growthbook_tests.TESTS, "in", growthbook_tests.TESTS["in_any_case"]),
-        ("growthbook", growthbook_tests.TESTS, "version_gt", growthbook_tests.TESTS["gt"]),
+        ("growthbook", growthbook_operators.TESTS, "in", growthbook_operators.TESTS["in_any_case"]),
+        ("growthbook", growthbook_operators.TESTS, "version_gt", growthbook_operators.TESTS["gt"]),
         ("unleash", hashes.FUNCTIONS, "unleash_variant", hashes.FUNCTIONS["unleash_rollout"]),
-        ("unleash", unleash_tests.TESTS, "gte", unleash_tests.TESTS["gt"]),
+        ("unleash", unleash_operators.TESTS, "gte", unleash_operators.TESTS["gt"]),
     ],
 )
 def test_a_wrong_translation_is_caught(monkeypatch, system, target, name, wrong):

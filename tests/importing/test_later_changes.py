@@ -7,9 +7,9 @@ import pytest
 from assign.audit import srm_test
 from assign.engine.explanation import explain
 from assign.errors import Conflict, Invalid
-from assign.services import previews, revisions
-from assign.services.experiment_settings import Group
-from assign.services.records import HoldoutShare, LayerShare
+from assign.services.config import previews, revisions
+from assign.services.config.experiment_settings import Group
+from assign.services.config.records import HoldoutShare, LayerShare
 from tests.support.origins import (
     NOW,
     changed,

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from assign.services.records import Experiment
+from assign.services.config.records import Experiment
 from tests.support.origins import (
     compiled,
     from_unleash,

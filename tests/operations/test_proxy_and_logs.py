@@ -3,8 +3,8 @@ import re
 import httpx
 import pytest
 
-from assign.api.proxy import see_through_proxy
 from assign.errors import Invalid
+from assign.server.proxy import see_through_proxy
 from assign.settings import Settings, load_settings
 from tests.support.servers import answer
 

@@ -2,11 +2,11 @@ import psycopg
 import pytest
 
 from assign.errors import Unavailable
-from assign.services import vitals
-from assign.services.experiment_settings import NewExperiment
-from assign.services.experiments import create_experiment
+from assign.server import readiness
+from assign.server.worker import Worker
+from assign.services.config.experiment_settings import NewExperiment
+from assign.services.config.experiments import create_experiment
 from assign.services.installation import open_store
-from assign.services.worker import Worker
 from assign.settings import Settings
 from assign.store.database import Database
 from tests.support.ports import free_port
@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture
 def worker(postgres, tmp_path, monkeypatch):
-    monkeypatch.setattr(vitals, "STALE_SECONDS", 1.5)
+    monkeypatch.setattr(readiness, "STALE_SECONDS", 1.5)
     settings = Settings(data_dir=tmp_path, database_url=postgres.create_database())
     open_store(settings).close()
     worker = Worker(settings)

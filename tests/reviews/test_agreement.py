@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from assign.audit.agreement import agreement, settle
+from assign.stats.agreement import agreement, settle
 
 
 def by_item(*reviewers):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from assign.audit import KeyedReservoir, Sampler, UserReservoir, difference
-from assign.audit.reviewed import Reviewed
+from assign.stats.review_rates import Reviewed
 
 RUNS, EVENTS, DRAWN, REVIEWED, HALF_LIFE = 200, 1_500, 100, 50, 150
 # A 95% interval covers less often than this in about one test of 200 runs in a thousand.

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assign.audit import Sample, Sampled
-from assign_admin.histograms import histograms
+from assign_admin.presenters.charts import histograms
 
 
 def sample(values, probabilities=None):

@@ -4,11 +4,10 @@ from importlib.metadata import version
 
 import pytest
 
-from assign.services import client_reports
-from assign.services.client_reports import ClientRegister, ClientReport
-from assign.services.clients import clients_seen
-from assign.services.config_files import ConfigFile, apply_config
-from assign.services.snapshots import LiveConfig
+from assign.services.config.config_files import ConfigFile, apply_config
+from assign.services.config.snapshots import LiveConfig
+from assign.services.health import clients
+from assign.services.health.clients import ClientRegister, ClientReport, clients_seen
 from tests.support.findings import health
 from tests.support.servers import HALVES, unique
 from tests.support.waiting import eventually
@@ -65,7 +64,7 @@ def test_stale_means_behind_on_this_experiment(fleet):
 
 
 def test_drops_count_once_and_outlive_their_process(fleet, monkeypatch):
-    monkeypatch.setattr(client_reports, "MAX_CLIENTS", 3)
+    monkeypatch.setattr(clients, "MAX_CLIENTS", 3)
     for key, status in {"a": "running", "b": "running", "draft": "draft"}.items():
         fleet.create(key, status)
 

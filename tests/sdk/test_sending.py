@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from assign.engine.targeting import compile_targeting
-from assign.sdk import exposed, sender, spool, transport
+from assign.sdk import recent_exposures, sender, spool, transport
 from assign.sdk.attributes import Reads
-from assign.sdk.records import event_json
+from assign.sdk.encoding import event_json
 from tests.support.definitions import definition
 from tests.support.findings import health, sampled
 from tests.support.waiting import eventually
@@ -97,7 +97,7 @@ def test_only_a_new_phase_exposes_a_user_again(sqlite_server, connect, relay):
 
 
 def test_memory_is_bounded_and_keeps_the_active_users(sqlite_server, connect, relay, monkeypatch):
-    monkeypatch.setattr(exposed, "GENERATION_SIZE", 500)
+    monkeypatch.setattr(recent_exposures, "GENERATION_SIZE", 500)
     key = sqlite_server.create(targeting=IN_US)["key"]
     client, held = connect(max_queued=10, poll_seconds=60), []
     relay.answer("/v1/exposures", 503)

@@ -118,7 +118,7 @@ def test_another_server_or_store_is_sent_nothing(
 
 
 def test_the_folder_is_bounded(connect, relay, leave, spools, monkeypatch, caplog):
-    monkeypatch.setattr("assign.sdk.spool_folder.MAX_BYTES", 20_000)
+    monkeypatch.setattr("assign.sdk.spool.MAX_BYTES", 20_000)
     leave("a")
     relay.answer("/v1/events", 503)
     client = connect()

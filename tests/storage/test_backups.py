@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from assign.errors import Conflict, Invalid, NotFound, Unavailable
-from assign.services.backups import back_up, restore
-from assign.services.history import HistoryQuery, read_history
+from assign.services.config.history import HistoryQuery, read_history
+from assign.services.data.backups import back_up, restore
 from assign.settings import Settings
 from tests.support.events import live
 from tests.support.stores import contents, documented

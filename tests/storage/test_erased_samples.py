@@ -7,13 +7,13 @@ from collections import Counter
 import pytest
 
 from assign.audit import KeyedReservoir, Sampler, estimate_total
-from assign.audit.events import read_event
-from assign.audit.manifest import read_manifest
-from assign.audit.replay import Redraw
-from assign.services.audit.draws import draw_samples, get_manifest
-from assign.services.audit.estimates import EstimateQuery, estimate_groups
-from assign.services.erasures import NewErasure, erase_user
-from assign.services.retention import Pruner
+from assign.audit.events.event import read_event
+from assign.audit.events.manifest import read_manifest
+from assign.audit.events.replay import Redraw
+from assign.services.data.erasures import NewErasure, erase_user
+from assign.services.data.retention import Pruner
+from assign.services.samples.draws import draw_samples, get_manifest
+from assign.services.samples.estimates import EstimateQuery, estimate_groups
 from tests.support.events import backfill, live, samplers
 from tests.support.stores import contents
 

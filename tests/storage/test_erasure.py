@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from assign.errors import Invalid
-from assign.services import erasures
-from assign.services.audit import draws
-from assign.services.erasures import NewErasure, erase_user, list_erasures
-from assign.services.history import HistoryQuery, read_history
-from assign.services.retention import Pruner
+from assign.services.config.history import HistoryQuery, read_history
+from assign.services.data import erasures
+from assign.services.data.erasures import NewErasure, erase_user, list_erasures
+from assign.services.data.retention import Pruner
 from assign.services.reviews.reports import read_report
 from assign.services.reviews.reviews import close_review
-from assign.store import transfer
+from assign.services.samples import draws
+from assign.store.data import transfer
 from tests.support.admin import person
 from tests.support.events import LONG_AGO, backfill, draw, health, live, moment, samplers, send
 from tests.support.servers import HALVES, Server, answer, unique

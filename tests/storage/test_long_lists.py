@@ -3,8 +3,8 @@
 import json
 import tracemalloc
 
-from assign.services.explanations import explain_decision
-from assign.services.history import HistoryQuery, read_history
+from assign.services.config.explanations import explain_decision
+from assign.services.config.history import HistoryQuery, read_history
 from tests.storage.test_erasure import erase, holders
 from tests.support.events import live, samplers
 from tests.support.stores import contents

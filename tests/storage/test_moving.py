@@ -5,11 +5,11 @@ import psycopg
 import pytest
 
 from assign.errors import Conflict, Invalid, NotFound, Unavailable
+from assign.services.data.move_to_postgresql import move_store, reopen_store
 from assign.services.installation import open_store
-from assign.services.moving import move_store, reopen_store
 from assign.services.reviews.reports import read_report
 from assign.settings import Settings
-from assign.store import sqlite_files, transfer
+from assign.store.data import sqlite_files, transfer
 from tests.support.events import backfill, health, live, received, sample
 from tests.support.ports import free_port
 from tests.support.servers import Server, answer

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from structlog.testing import capture_logs
 
-from assign.services import store_notices
-from assign.services.backups import back_up, restore
-from assign.services.snapshots import LiveConfig
+from assign.services.config.snapshots import LiveConfig
+from assign.services.data import store_notices
+from assign.services.data.backups import back_up, restore
 from tests.support.events import live
 from tests.support.servers import HALVES, Server, answer
 from tests.support.waiting import eventually

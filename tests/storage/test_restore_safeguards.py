@@ -3,11 +3,12 @@
 import pytest
 
 from assign.errors import Invalid, NotFound
-from assign.services import accounts, backups, sessions
-from assign.services.accounts import RoleChange
-from assign.services.erasures import list_erasures
-from assign.services.retention import Pruner
-from assign.services.tokens import NewToken, create_token, list_tokens, revoke_token
+from assign.services.access import accounts, sessions
+from assign.services.access.accounts import RoleChange
+from assign.services.access.tokens import NewToken, create_token, list_tokens, revoke_token
+from assign.services.data import backups
+from assign.services.data.erasures import list_erasures
+from assign.services.data.retention import Pruner
 from tests.admin.test_accounts import STRANGER, cheap_hashes, invite, join, sign_in  # noqa: F401
 from tests.storage.test_erasure import SECRET, USER, erase, holders, leave_traces
 from tests.support.admin import PASSWORD

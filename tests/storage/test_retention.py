@@ -4,14 +4,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from structlog.testing import capture_logs
 
-from assign.audit.events import read_event
-from assign.audit.replay import Redraw
+from assign.audit.events.event import read_event
+from assign.audit.events.replay import Redraw
 from assign.errors import Invalid
-from assign.services import retention
-from assign.services.audit.draws import draw_samples
-from assign.services.history import HistoryQuery, read_history
-from assign.services.retention import Pruner
-from assign.store import retention as retention_tables
+from assign.services.config.history import HistoryQuery, read_history
+from assign.services.data import retention
+from assign.services.data.retention import Pruner
+from assign.services.samples.draws import draw_samples
+from assign.store.data import retention as retention_tables
 from tests.support.events import LONG_AGO, backfill, live, moment, samplers
 from tests.support.servers import HALVES, Server
 from tests.support.stores import contents, documented

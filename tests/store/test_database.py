@@ -9,11 +9,11 @@ from alembic.runtime.migration import MigrationContext
 
 from assign import store
 from assign.errors import Conflict, Invalid, Unavailable
-from assign.services import experiments
-from assign.services.experiment_settings import ExperimentChange, NewExperiment
-from assign.services.history import HistoryQuery, read_history
-from assign.services.snapshots import load_config
-from assign.services.transaction import config_transaction
+from assign.services.config import experiments
+from assign.services.config.experiment_settings import ExperimentChange, NewExperiment
+from assign.services.config.history import HistoryQuery, read_history
+from assign.services.config.snapshots import load_config
+from assign.services.config.transaction import config_transaction
 from assign.store.database import Database
 from assign.store.migrate import migrate
 from assign.store.schema import metadata

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import httpx
 from axe_playwright_python.base import AXE_SCRIPT
 
-from assign.services import invitations
+from assign.services.access import invitations
 from tests.support.servers import unique
 
 PASSWORD = "correct horse battery"

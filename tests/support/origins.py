@@ -7,10 +7,10 @@ from growthbook import GrowthBook
 from yggdrasil_engine.engine import UnleashEngine
 
 from assign.engine import compile_experiment
-from assign.services import revisions
+from assign.services.config import revisions
+from assign.services.config.records import Experiment
 from assign.services.importing import growthbook, unleash
 from assign.services.importing.translation import ImportOptions
-from assign.services.records import Experiment
 
 NOW = datetime.now(UTC)
 IDS = [

@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 import psutil
 
+from assign.services.access.tokens import NewToken, create_token
 from assign.services.installation import open_store
-from assign.services.tokens import NewToken, create_token
 from assign.settings import Settings
-from assign.store.config import state
+from assign.store.config.records import state
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 

@@ -4,19 +4,23 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from assign.services import experiments, invitations, sessions
-from assign.services.audit import draws, exposures, health, ingest, samples, spool_lines
-from assign.services.client_reports import ClientReport
-from assign.services.erasures import NewErasure, erase_user
-from assign.services.experiment_settings import ExperimentChange, NewExperiment
+from assign.server.worker import Worker
+from assign.services.access import invitations, sessions
+from assign.services.access.tokens import NewToken, create_token
+from assign.services.config import experiments
+from assign.services.config.experiment_settings import ExperimentChange, NewExperiment
+from assign.services.data.erasures import NewErasure, erase_user
+from assign.services.data.retention import Pruner
+from assign.services.health import checks as health
+from assign.services.health.clients import ClientReport
+from assign.services.ingest import events as event_ingest
+from assign.services.ingest import exposures, spool_files
 from assign.services.installation import open_store
-from assign.services.retention import Pruner
 from assign.services.reviews import queue, verdicts
-from assign.services.tokens import NewToken, create_token
-from assign.services.worker import Worker
+from assign.services.samples import draws, live_samples
 from assign.settings import Settings
-from assign.store import transfer
-from assign.store.sessions import add_attempt
+from assign.store.access.sessions import add_attempt
+from assign.store.data import transfer
 from tests.support.events import LONG_AGO, backfill, moment, samplers
 from tests.support.servers import HALVES
 
@@ -66,7 +70,7 @@ class Store:
         return self.worker.config.current.snapshot.decide(key, user_id, {}, 0)
 
     def send(self, events):
-        return ingest.ingest_events(self.worker, self.sender, events)
+        return event_ingest.ingest_events(self.worker, self.sender, events)
 
     def expose(self, user_ids, time, key="checkout", *, wrongly=False):
         other = {"control": "treatment", "treatment": "control"}
@@ -91,7 +95,7 @@ class Store:
         return health.read_health(self.worker, key, phase)
 
     def sample(self, sampler="uniform", key="checkout", **days):
-        return samples.read_samples(self.database, key, sampler, samples.DayRange(**days))
+        return live_samples.read_samples(self.database, key, sampler, live_samples.DayRange(**days))
 
     def draw(self, sampler="uniform", key="checkout", **settings):
         new = draws.NewDraw(sampler=sampler, **settings)
@@ -128,10 +132,10 @@ class Store:
         return manifest
 
     def _add_spool_records(self):
-        from assign.store.audit import spools  # Not above: these tests also run on 0.1.0.
+        from assign.store.ingest import spools  # Not above: these tests also run on 0.1.0.
 
         with self.database.write() as connection:
-            spool_lines.set_aside(connection, b'["checkout",1,"cont', "damaged")
+            spool_files.set_aside(connection, b'["checkout",1,"cont', "damaged")
             times = dict.fromkeys(("stored_until", "reported_at"), LONG_AGO)
             connection.execute(spools.progress.insert().values(id="gone", host="old", **times))
 

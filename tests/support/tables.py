@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 from click.testing import CliRunner
 
 from assign.cli.main import main
-from assign.files.inputs import Inputs
 from assign.files.options import ReadOptions
-from assign.files.reading import read_batches
+from assign.files.read.formats import read_batches
+from assign.files.read.inputs import Inputs
 
 FORMATS = ["csv", "tsv", "jsonl", "parquet"]
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from flask import request, url_for
 
 from assign.errors import Conflict, Invalid, NotFound
-from assign.services.records import Experiment
-from assign.services.roles import Permission
-from assign_admin import cookies, current, proposals
-from assign_admin.field_codecs import LINE, NUMBER, PROSE, optional
-from assign_admin.forms import Form
-from assign_admin.revision_form import RevisionForm
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config.records import Experiment
+from assign_admin.forms import pending_changes
+from assign_admin.forms.field_codecs import LINE, NUMBER, PROSE, optional
+from assign_admin.forms.form import Form, RevisionForm
+from assign_admin.web import cookies, current
+from assign_admin.web.routing import Answer, Pages
 
 
 class Step(NamedTuple):
@@ -120,13 +120,13 @@ def _act(
     form = first.opened_at(revision, [name for name in first.values if ":" not in name])
     if request.method == "POST":
         form = RevisionForm.submitted()
-    missed = proposals.missed_changes("experiment", key, revision, form)
+    missed = pending_changes.missed_changes("experiment", key, revision, form)
     is_saving, is_unseen = form["do"] == "save", False
     if is_saving and missed:
         form.rebase(first)
     changes, pending = read(form), None
     if experiment.status in _ALLOWED_STATUSES[action]:
-        pending = proposals.prepare(key, form, changes)
+        pending = pending_changes.prepare(key, form, changes)
     else:
         problem = f"you cannot {action} this experiment, as its status is {experiment.status}"
         if request.method != "POST":

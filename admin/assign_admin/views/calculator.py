@@ -2,11 +2,11 @@
 
 import re
 
-from assign.services.roles import Permission
-from assign_admin import planning
-from assign_admin.field_codecs import NUMBER, Codec
-from assign_admin.forms import Form
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign_admin.forms import sample_size_form
+from assign_admin.forms.field_codecs import NUMBER, Codec
+from assign_admin.forms.form import Form
+from assign_admin.web.routing import Answer, Pages
 
 page = Pages()
 
@@ -23,6 +23,6 @@ _WEIGHTS = Codec("weights", str, _read_weights)
 @page("GET /calculator", Permission.READ)
 def index() -> Answer:
     form = Form.submitted()
-    form.values = planning.DEFAULTS | {"weights": "50 / 50", "traffic": "100"} | form.values
-    plan = planning.plan(form, form.get("weights", _WEIGHTS), form.get("traffic", NUMBER))
+    form.values = sample_size_form.DEFAULTS | {"weights": "50 / 50", "traffic": "100"} | form.values
+    plan = sample_size_form.plan(form, form.get("weights", _WEIGHTS), form.get("traffic", NUMBER))
     return form.render("calculator.html", plan=plan)

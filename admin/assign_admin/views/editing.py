@@ -3,15 +3,17 @@
 from flask import request, url_for
 
 from assign.errors import Invalid
-from assign.services import experiments
-from assign.services.experiment_settings import ExperimentSettings, Group, NewExperiment
-from assign.services.records import Experiment, Holdout, Layer
-from assign.services.roles import Permission
-from assign_admin import conditions, cookies, current, formats, planning, proposals
-from assign_admin.experiment_form import SETTINGS, ExperimentForm
-from assign_admin.field_codecs import NUMBER
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config import experiments
+from assign.services.config.experiment_settings import ExperimentSettings, Group, NewExperiment
+from assign.services.config.records import Experiment, Holdout, Layer
+from assign_admin.forms import pending_changes, sample_size_form
+from assign_admin.forms.experiment_form import SETTINGS, ExperimentForm
+from assign_admin.forms.field_codecs import NUMBER
+from assign_admin.presenters import conditions, formats
 from assign_admin.views.layers import percent_free
+from assign_admin.web import cookies, current
+from assign_admin.web.routing import Answer, Pages
 
 _ONLY_WORDS = {"name", "hypothesis", "owner"}
 
@@ -46,10 +48,10 @@ def edit(key: str) -> Answer:
     touched = form.touched(SETTINGS)
     if not touched:
         return _done("Nothing was changed.", key)
-    if missed := proposals.missed_changes("experiment", key, experiment.revision, form):
+    if missed := pending_changes.missed_changes("experiment", key, experiment.revision, form):
         form.rebase(ExperimentForm.editing(experiment))
         return _show(form, experiment, missed=missed)
-    if pending := proposals.prepare(key, form, form.read(touched)):
+    if pending := pending_changes.prepare(key, form, form.read(touched)):
         affects_users = experiment.status != "draft" and not _ONLY_WORDS.issuperset(touched)
         if affects_users and form["previewed"] != pending.digest:
             return form.render("experiments/review.html", experiment=experiment, pending=pending)
@@ -75,7 +77,7 @@ def _first_form(original_key: str | None) -> ExperimentForm:
 
 
 def _show(form: ExperimentForm, experiment: Experiment | None = None, **context: object) -> Answer:
-    form.values = planning.DEFAULTS | form.values
+    form.values = sample_size_form.DEFAULTS | form.values
     form.rearrange(form["do"])
     holdouts, members = current.records(Holdout), current.members(Layer)
     free = {layer.key: percent_free(members[layer.key]) for layer in current.records(Layer)}
@@ -90,10 +92,12 @@ def _show(form: ExperimentForm, experiment: Experiment | None = None, **context:
     )
 
 
-def _plan(form: ExperimentForm, holdouts: list[Holdout]) -> planning.Plan | None:
+def _plan(form: ExperimentForm, holdouts: list[Holdout]) -> sample_size_form.Plan | None:
     weights = [form.get(f"{row}.weight", NUMBER) for row in form.rows("groups")]
     held = sum(holdout.traffic for holdout in holdouts if holdout.key == form["holdout"])
-    return planning.plan(form, weights, (form.get("traffic", NUMBER) or 0) * (1 - held / 100))
+    return sample_size_form.plan(
+        form, weights, (form.get("traffic", NUMBER) or 0) * (1 - held / 100)
+    )
 
 
 def _done(notice: str, key: str) -> Answer:

@@ -2,12 +2,12 @@
 
 from flask import request
 
-from assign.services.audit.exposures import user_exposures
-from assign.services.erasures import NewErasure, erase_user, list_erasures
-from assign.services.roles import Permission
-from assign_admin import current
-from assign_admin.forms import Form
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.data.erasures import NewErasure, erase_user, list_erasures
+from assign.services.ingest.exposures import user_exposures
+from assign_admin.forms.form import Form
+from assign_admin.web import current
+from assign_admin.web.routing import Answer, Pages
 
 page = Pages()
 

@@ -2,13 +2,12 @@
 
 from flask import render_template
 
-from assign.services.audit.health import summarise_health
-from assign.services.roles import Permission
-from assign_admin import current
-from assign_admin.differences import describe_sampler
-from assign_admin.example_user import example_user
-from assign_admin.routing import Answer, Pages
-from assign_admin.snippets import snippets
+from assign.services.access.roles import Permission
+from assign.services.health.checks import summarise_health
+from assign_admin.presenters.differences import describe_sampler
+from assign_admin.presenters.snippets import example_user, snippets
+from assign_admin.web import current
+from assign_admin.web.routing import Answer, Pages
 
 page = Pages()
 

@@ -5,11 +5,12 @@ from itertools import accumulate
 
 from flask import render_template, request
 
-from assign.services.audit.health import Health, read_health
-from assign.services.roles import Permission
-from assign_admin import charts, current
-from assign_admin.routing import Answer, Pages
-from assign_admin.snippets import snippets
+from assign.services.access.roles import Permission
+from assign.services.health.checks import Health, read_health
+from assign_admin.presenters import charts
+from assign_admin.presenters.snippets import snippets
+from assign_admin.web import current
+from assign_admin.web.routing import Answer, Pages
 
 CHART_DAYS = 180
 CHART_GROUPS = 12

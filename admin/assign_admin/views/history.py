@@ -2,11 +2,11 @@
 
 from flask import render_template, request
 
+from assign.services.access.roles import Permission
+from assign.services.config.history import HistoryPage, HistoryQuery, read_history
 from assign.services.fields import validate
-from assign.services.history import HistoryPage, HistoryQuery, read_history
-from assign.services.roles import Permission
-from assign_admin import current
-from assign_admin.routing import Answer, Pages
+from assign_admin.web import current
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 20
 

@@ -2,16 +2,16 @@
 
 from flask import render_template, request, url_for
 
-from assign.services import holdouts
-from assign.services.attachments import delete_unused
-from assign.services.records import Holdout
-from assign.services.roles import Permission
-from assign_admin import cookies, current, proposals
-from assign_admin.field_codecs import NUMBER, PROSE
-from assign_admin.forms import Form, digest
-from assign_admin.paging import Paged
-from assign_admin.revision_form import RevisionForm
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config import holdouts
+from assign.services.config.attachments import delete_unused
+from assign.services.config.records import Holdout
+from assign_admin.forms import pending_changes
+from assign_admin.forms.field_codecs import NUMBER, PROSE
+from assign_admin.forms.form import Form, RevisionForm, digest
+from assign_admin.web import cookies, current
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 15
 
@@ -54,7 +54,7 @@ def edit(key: str) -> Answer:
     fresh.put("description", holdout.description, PROSE)
     fresh.opened_at(holdout.revision, ["traffic", "description"])
     form = RevisionForm.submitted() if request.method == "POST" else fresh
-    missed = proposals.missed_changes(holdout.kind, key, holdout.revision, form)
+    missed = pending_changes.missed_changes(holdout.kind, key, holdout.revision, form)
     if missed and form["do"] == "save":
         form.rebase(fresh)
     traffic, shown = None, ""

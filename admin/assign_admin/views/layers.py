@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from flask import render_template, request, url_for
 
-from assign.services import layers
-from assign.services.attachments import delete_unused, layer_ranges
-from assign.services.catalog import Unreadable
-from assign.services.records import Experiment, Layer
-from assign.services.roles import Permission
-from assign_admin import buckets, charts, cookies, current, proposals
-from assign_admin.field_codecs import PROSE
-from assign_admin.forms import Form
-from assign_admin.paging import Paged
-from assign_admin.revision_form import RevisionForm
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config import layers
+from assign.services.config.attachments import delete_unused, layer_ranges
+from assign.services.config.catalog import Unreadable
+from assign.services.config.records import Experiment, Layer
+from assign_admin.forms import pending_changes
+from assign_admin.forms.field_codecs import PROSE
+from assign_admin.forms.form import Form, RevisionForm
+from assign_admin.presenters import buckets, charts
+from assign_admin.web import cookies, current
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 15
 
@@ -55,7 +56,7 @@ def edit(key: str) -> Answer:
     fresh.put("description", layer.description, PROSE)
     fresh.opened_at(layer.revision, ["description"])
     form = RevisionForm.submitted() if request.method == "POST" else fresh
-    if missed := proposals.missed_changes(layer.kind, key, layer.revision, form):
+    if missed := pending_changes.missed_changes(layer.kind, key, layer.revision, form):
         form.rebase(fresh)
     elif request.method == "POST":
         with form.checking():

@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from assign.services.audit.health import summarise_health
-from assign.services.records import Experiment
-from assign.services.roles import Permission
-from assign_admin import current, snippets
-from assign_admin.forms import Form
-from assign_admin.paging import Paged
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config.records import Experiment
+from assign.services.health.checks import summarise_health
+from assign_admin.forms.form import Form
+from assign_admin.presenters import snippets
+from assign_admin.web import current
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 20
 _ORDER = ("running", "ended", "scheduled", "paused", "draft", "stopped", "archived")

@@ -5,16 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from assign.engine.user_ids import user_id_text
-from assign.services.audit.exposures import user_exposures
-from assign.services.explanations import explain_decision
-from assign.services.roles import Permission
-from assign.services.user_pasts import read_user_past
-from assign_admin import current
-from assign_admin.field_codecs import ATTRIBUTES, TIME
-from assign_admin.forms import Form
-from assign_admin.paging import Paged
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config.explanations import explain_decision
+from assign.services.health.user_lookup import read_user_past
+from assign.services.ingest.exposures import user_exposures
+from assign_admin.forms.field_codecs import ATTRIBUTES, TIME
+from assign_admin.forms.form import Form
 from assign_admin.views.listing import search
+from assign_admin.web import current
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 15
 

@@ -9,17 +9,16 @@ from assign.engine.meanings import Meaning
 from assign.engine.targeting import attribute_names
 from assign.engine.user_ids import user_id_text
 from assign.errors import Conflict, Invalid
-from assign.services import experiments
-from assign.services.experiment_settings import ExperimentChange, Override
-from assign.services.explanations import explain_decision
-from assign.services.records import Experiment
-from assign.services.rehearsals import explain_as_if_live
-from assign.services.roles import Permission
-from assign_admin import cookies, current
-from assign_admin.field_codecs import ATTRIBUTE, PROSE, TIME, USER_ID
-from assign_admin.forms import Form, digest
-from assign_admin.paging import Paged
-from assign_admin.routing import Answer, Pages
+from assign.services.access.roles import Permission
+from assign.services.config import experiments
+from assign.services.config.experiment_settings import ExperimentChange, Override
+from assign.services.config.explanations import explain_as_if_live, explain_decision
+from assign.services.config.records import Experiment
+from assign_admin.forms.field_codecs import ATTRIBUTE, PROSE, TIME, USER_ID
+from assign_admin.forms.form import Form, digest
+from assign_admin.web import cookies, current
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 25
 

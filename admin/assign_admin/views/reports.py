@@ -4,14 +4,15 @@ from collections import Counter
 
 from flask import render_template, request
 
-from assign.services.audit.draws import get_manifest
+from assign.services.access.roles import Permission
 from assign.services.reviews import reports, reviews
 from assign.services.reviews.verdicts import list_verdicts
-from assign.services.roles import Permission
-from assign_admin import charts, current
-from assign_admin.attachments import attachment
-from assign_admin.paging import Paged
-from assign_admin.routing import Answer, Pages
+from assign.services.samples.draws import get_manifest
+from assign_admin.presenters import charts
+from assign_admin.web import current
+from assign_admin.web.downloads import attachment
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 50
 MAX_NOTES = 20

@@ -3,19 +3,19 @@
 from flask import render_template, request, url_for
 
 from assign.errors import Conflict
-from assign.services.audit import draws
-from assign.services.audit.exports import sample_lines
+from assign.services.access.roles import Permission
 from assign.services.reviews import queue, reviews
-from assign.services.reviews.settings import ReviewChange, ReviewSettings
-from assign.services.roles import Permission
-from assign_admin import cookies, current, review_form
-from assign_admin.attachments import attachment
-from assign_admin.field_codecs import WHOLE
-from assign_admin.forms import Form
-from assign_admin.paging import Paged
-from assign_admin.revision_form import RevisionForm
-from assign_admin.routing import Answer, Pages
+from assign.services.reviews.reviews import ReviewChange, ReviewSettings
+from assign.services.samples import draws
+from assign.services.samples.exports import sample_lines
+from assign_admin.forms import review_form
+from assign_admin.forms.field_codecs import WHOLE
+from assign_admin.forms.form import Form, RevisionForm
 from assign_admin.views.listing import search
+from assign_admin.web import cookies, current
+from assign_admin.web.downloads import attachment
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 15
 # For each group: an hour or two of one reviewer's time.

@@ -5,20 +5,22 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from assign.audit import Sample
-from assign.audit.base import Json
-from assign.services.audit.estimates import EstimateQuery, estimate_groups
-from assign.services.audit.exports import sample_lines
-from assign.services.audit.samples import DayRange, Samples, read_samples
+from assign.audit.reservoirs.base import Json
+from assign.services.access.roles import Permission
 from assign.services.fields import validate
 from assign.services.reviews.blinding import ShownEvent
 from assign.services.reviews.reviews import list_draw_ids
-from assign.services.roles import Permission
-from assign_admin import current, review_form, snippets
-from assign_admin.attachments import attachment
-from assign_admin.forms import Form
-from assign_admin.histograms import histograms
-from assign_admin.paging import Paged
-from assign_admin.routing import Answer, Pages
+from assign.services.samples.estimates import EstimateQuery, estimate_groups
+from assign.services.samples.exports import sample_lines
+from assign.services.samples.live_samples import DayRange, Samples, read_samples
+from assign_admin.forms import review_form
+from assign_admin.forms.form import Form
+from assign_admin.presenters import snippets
+from assign_admin.presenters.charts import histograms
+from assign_admin.web import current
+from assign_admin.web.downloads import attachment
+from assign_admin.web.paging import Paged
+from assign_admin.web.routing import Answer, Pages
 
 EVENTS_PER_PAGE = 15
 USERS_PER_PAGE = 5

@@ -4,12 +4,12 @@ from urllib.parse import parse_qsl
 
 from flask import g, redirect, request, url_for
 
-from assign.services import invitations, sessions
-from assign.services.passwords import MIN_LENGTH
-from assign.services.roles import Permission
-from assign_admin import cookies, current, security
-from assign_admin.forms import Form
-from assign_admin.routing import ANYONE, Answer, Pages
+from assign.services.access import invitations, sessions
+from assign.services.access.roles import Permission
+from assign.services.access.sessions import MIN_LENGTH
+from assign_admin.forms.form import Form
+from assign_admin.web import cookies, current, security
+from assign_admin.web.routing import ANYONE, Answer, Pages
 
 page = Pages()
 

@@ -2,11 +2,11 @@
 
 from flask import request, url_for
 
-from assign.services import tokens
-from assign.services.roles import Permission
-from assign_admin import cookies, current
-from assign_admin.forms import Form
-from assign_admin.routing import Answer, Pages
+from assign.services.access import tokens
+from assign.services.access.roles import Permission
+from assign_admin.forms.form import Form
+from assign_admin.web import cookies, current
+from assign_admin.web.routing import Answer, Pages
 
 page = Pages()
 

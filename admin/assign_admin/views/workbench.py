@@ -3,11 +3,12 @@
 from flask import redirect, request, url_for
 
 from assign.errors import Invalid
+from assign.services.access.roles import Permission
 from assign.services.reviews import queue, verdicts
-from assign.services.roles import Permission
-from assign_admin import charts, cookies, current
-from assign_admin.forms import Form
-from assign_admin.routing import Answer, Pages
+from assign_admin.forms.form import Form
+from assign_admin.presenters import charts
+from assign_admin.web import cookies, current
+from assign_admin.web.routing import Answer, Pages
 
 page = Pages()
 

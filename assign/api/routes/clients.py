@@ -5,10 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from assign.api.endpoints import Call, Router
-from assign.services.client_reports import ClientReport
-from assign.services.clients import KnownVersion, known_version
+from assign.services.access.roles import Permission
 from assign.services.fields import Model
-from assign.services.roles import Permission
+from assign.services.health.clients import ClientReport, KnownVersion, known_version
 
 route = Router("Decisions")
 

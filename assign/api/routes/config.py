@@ -5,7 +5,7 @@ from werkzeug.http import parse_etags
 
 from assign.api.endpoints import JSON_HEADERS, Call, Reply, Router
 from assign.engine import ConfigDocument
-from assign.services.roles import Permission
+from assign.services.access.roles import Permission
 
 route = Router("Decisions")
 

@@ -11,9 +11,9 @@ from assign.api.endpoints import JSON_HEADERS, MAX_BATCH_BODY_BYTES, Call, Reply
 from assign.engine import CompiledExperiment, Decision
 from assign.engine.user_ids import MAX_ID_LENGTH, user_id_text
 from assign.errors import NotFound
+from assign.services.access.roles import Permission
 from assign.services.fields import Flag, Model, UserId, validate
 from assign.services.json_input import read_json
-from assign.services.roles import Permission
 
 MAX_BATCH_USERS = 10_000
 

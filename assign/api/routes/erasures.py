@@ -1,8 +1,8 @@
 from assign.api.endpoints import Call, Router
-from assign.services import erasures
-from assign.services.erasures import Erased, Erasure, NewErasure
+from assign.services.access.roles import Permission
+from assign.services.data import erasures
+from assign.services.data.erasures import Erased, Erasure, NewErasure
 from assign.services.fields import Model
-from assign.services.roles import Permission
 
 route = Router("Erasures")
 

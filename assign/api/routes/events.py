@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from assign.api.endpoints import MAX_BATCH_BODY_BYTES, Call, Router
-from assign.api.store_check import refuse_other_store
-from assign.audit.events import MAX_BATCH
-from assign.services.audit.batches import Receipt, batch_items
-from assign.services.audit.exposures import report_exposures
-from assign.services.audit.ingest import ingest_body
+from assign.audit.events.event import MAX_BATCH
+from assign.errors import Conflict
+from assign.services.access.roles import Permission
 from assign.services.fields import Count, Line, Model, Time, UserId
-from assign.services.roles import Permission
+from assign.services.ingest.batches import Receipt, batch_items
+from assign.services.ingest.events import ingest_body
+from assign.services.ingest.exposures import report_exposures
 
 route = Router("Events and exposures")
 
@@ -55,7 +55,7 @@ def send_events(call: Call) -> Receipt:
 
     A bad event is rejected by its index, and the others are kept. Sending a batch again is safe.
     """
-    refuse_other_store(call)
+    _refuse_other_store(call)
     call.database.refuse_if_down()
     receipt = ingest_body(call.worker, call.token, call.raw_body)
     call.worker.counters.ingested("event", receipt.accepted, len(receipt.rejected))
@@ -70,8 +70,18 @@ def send_exposures(call: Call) -> Receipt:
 
     Each is checked against the central salt. Sending one again is safe.
     """
-    refuse_other_store(call)
+    _refuse_other_store(call)
     call.database.refuse_if_down()
     receipt = report_exposures(call.worker, call.token, batch_items(call.raw_body, "exposures"))
     call.worker.counters.ingested("exposure", receipt.accepted, len(receipt.rejected))
     return receipt
+
+
+def _refuse_other_store(call: Call) -> None:
+    """The SDK names the store of its config in `Assign-Store`. Other senders need not."""
+    meant, (actual, _) = call.headers.get("assign-store"), call.worker.config.current.identity
+    if meant and meant != actual:
+        raise Conflict(
+            f"these records were made for store {meant[:64]!r}, and this is store {actual!r}",
+            code="other_store",
+        )

@@ -1,19 +1,19 @@
 from assign.api.endpoints import Call, Router
-from assign.services import experiments, previews
-from assign.services.catalog import Unreadable, list_unreadable
-from assign.services.experiment_settings import (
+from assign.services.access.roles import Permission
+from assign.services.config import experiments, previews
+from assign.services.config.catalog import Unreadable, list_unreadable
+from assign.services.config.experiment_settings import (
     ExperimentChange,
     NewExperiment,
     Restart,
     State,
     Status,
 )
-from assign.services.explanations import Explanation, explain_decision
+from assign.services.config.explanations import Explanation, explain_decision
+from assign.services.config.previews import Preview, PreviewRequest
+from assign.services.config.records import Experiment
 from assign.services.fields import Model, Time, UserId
 from assign.services.json_input import read_attributes
-from assign.services.previews import Preview, PreviewRequest
-from assign.services.records import Experiment
-from assign.services.roles import Permission
 
 route = Router("Experiments")
 

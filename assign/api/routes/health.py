@@ -5,10 +5,12 @@ from pydantic import Field
 
 from assign.api.downloads import DOWNLOAD, FormatQuery, download
 from assign.api.endpoints import Call, Router
-from assign.services.audit import exports, exposures, health
-from assign.services.experiments import list_experiments
+from assign.services.access.roles import Permission
+from assign.services.config.experiments import list_experiments
 from assign.services.fields import Model
-from assign.services.roles import Permission
+from assign.services.health import checks
+from assign.services.ingest import exposures
+from assign.services.samples import exports
 
 route = Router("Events and exposures")
 
@@ -24,19 +26,19 @@ class ExportQuery(FormatQuery):
 
 
 class HealthList(Model):
-    experiments: dict[str, health.HealthSummary]
+    experiments: dict[str, checks.HealthSummary]
 
 
 @route("GET /v1/experiments/{key}/health", Permission.READ)
-def get_health(call: Call, key: str, query: PhaseQuery) -> health.Health:
+def get_health(call: Call, key: str, query: PhaseQuery) -> checks.Health:
     """Exposed users, the sample ratio test, mismatches with the salt, and refused reports."""
-    return health.read_health(call.worker, key, query.phase)
+    return checks.read_health(call.worker, key, query.phase)
 
 
 @route("GET /v1/health", Permission.READ)
 def list_health(call: Call) -> HealthList:
     """The health of every experiment's current phase, in short."""
-    summaries = health.summarise_health(call.worker, list_experiments(call.database))
+    summaries = checks.summarise_health(call.worker, list_experiments(call.database))
     return HealthList(experiments=summaries)
 
 

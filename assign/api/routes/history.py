@@ -1,7 +1,7 @@
 from assign.api.endpoints import Call, Router
-from assign.services.experiments import get_experiment
-from assign.services.history import HistoryPage, HistoryQuery, Paging, read_history
-from assign.services.roles import Permission
+from assign.services.access.roles import Permission
+from assign.services.config.experiments import get_experiment
+from assign.services.config.history import HistoryPage, HistoryQuery, Paging, read_history
 
 route = Router("History")
 

@@ -1,11 +1,11 @@
 from assign.api.endpoints import Call, Router
-from assign.services import holdouts
-from assign.services.attachments import delete_unused
-from assign.services.catalog import Unreadable, list_unreadable
+from assign.services.access.roles import Permission
+from assign.services.config import holdouts
+from assign.services.config.attachments import delete_unused
+from assign.services.config.catalog import Unreadable, list_unreadable
+from assign.services.config.holdouts import HoldoutChange, HoldoutUse, NewHoldout
+from assign.services.config.records import Holdout
 from assign.services.fields import Model
-from assign.services.holdouts import HoldoutChange, HoldoutUse, NewHoldout
-from assign.services.records import Holdout
-from assign.services.roles import Permission
 
 route = Router("Holdouts")
 

@@ -1,11 +1,11 @@
 from assign.api.endpoints import Call, Router
-from assign.services import layers
-from assign.services.attachments import delete_unused
-from assign.services.catalog import Unreadable, list_unreadable
+from assign.services.access.roles import Permission
+from assign.services.config import layers
+from assign.services.config.attachments import delete_unused
+from assign.services.config.catalog import Unreadable, list_unreadable
+from assign.services.config.layers import LayerChange, LayerMap, NewLayer
+from assign.services.config.records import Layer
 from assign.services.fields import Model
-from assign.services.layers import LayerChange, LayerMap, NewLayer
-from assign.services.records import Layer
-from assign.services.roles import Permission
 
 route = Router("Layers")
 

@@ -5,8 +5,8 @@ from typing import Literal
 from assign.api.endpoints import JSON_HEADERS, Call, Reply, Router
 from assign.api.replies import json_reply
 from assign.errors import Unavailable
+from assign.server.readiness import Problem
 from assign.services.fields import Model
-from assign.services.vitals import Problem
 
 route = Router("Health checks")
 

@@ -2,10 +2,10 @@ from flask import Response
 
 from assign.api.downloads import DOWNLOAD, FormatQuery, download
 from assign.api.endpoints import Call, Router
+from assign.services.access.roles import Permission
 from assign.services.fields import Model
 from assign.services.reviews import queue, reports, reviews, verdicts
-from assign.services.reviews.settings import ReviewChange
-from assign.services.roles import Permission
+from assign.services.reviews.reviews import ReviewChange
 
 route = Router("Reviews")
 

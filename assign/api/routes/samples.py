@@ -2,13 +2,13 @@ from flask import Response
 
 from assign.api.downloads import DOWNLOAD, FormatQuery, download
 from assign.api.endpoints import Call, Router
-from assign.audit.manifest import Manifest
-from assign.services.audit import draws
-from assign.services.audit.estimates import EstimateQuery, Estimates, estimate_groups
-from assign.services.audit.exports import sample_lines
-from assign.services.audit.samples import DayRange, SamplesAnswer, read_samples
+from assign.audit.events.manifest import Manifest
+from assign.services.access.roles import Permission
 from assign.services.fields import Model
-from assign.services.roles import Permission
+from assign.services.samples import draws
+from assign.services.samples.estimates import EstimateQuery, Estimates, estimate_groups
+from assign.services.samples.exports import sample_lines
+from assign.services.samples.live_samples import DayRange, SamplesAnswer, read_samples
 
 route = Router("Samples and draws")
 

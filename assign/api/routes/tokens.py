@@ -1,8 +1,8 @@
 from assign.api.endpoints import Call, Router
-from assign.services import tokens
+from assign.services.access import tokens
+from assign.services.access.roles import Permission
+from assign.services.access.tokens import IssuedToken, NewToken, Token
 from assign.services.fields import Model
-from assign.services.roles import Permission
-from assign.services.tokens import IssuedToken, NewToken, Token
 
 route = Router("Tokens")
 

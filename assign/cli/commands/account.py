@@ -1,7 +1,7 @@
 import click
 
 from assign.cli.context import actor, open_database, print_table
-from assign.services import accounts, invitations
+from assign.services.access import accounts, invitations
 from assign.services.fields import validate
 from assign.settings import load_settings
 

@@ -3,9 +3,9 @@ from typing import BinaryIO
 import click
 
 from assign.cli.context import actor, open_database, reason_option
-from assign.services.config_files import ConfigFile, apply_config
+from assign.services.config.config_files import ConfigFile, apply_config
+from assign.services.config.history import differences
 from assign.services.fields import validate
-from assign.services.history import differences
 from assign.services.json_input import read_json_file
 
 

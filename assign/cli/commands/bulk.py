@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 import click
 
 from assign.cli.context import open_database
-from assign.cli.file_options import input_files, output_option, reads_files
-from assign.cli.file_progress import showing_progress
+from assign.cli.file_jobs import input_files, output_option, reads_files, showing_progress
 from assign.engine import Definition
 from assign.engine.hashing import fingerprint
 from assign.errors import NotFound
 from assign.files.executors import Workers
 from assign.files.options import ReadOptions
-from assign.services.snapshots import load_config
+from assign.services.config.snapshots import load_config
 
 if TYPE_CHECKING:
     from assign.files.bulk import BulkReport

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 import click
 
 from assign.cli.demo.entrance import add_account
+from assign.cli.demo.experiments import ACTOR
 from assign.cli.demo.filling import fill
-from assign.cli.demo.history import ACTOR
 from assign.cli.serving import free_address, http_server, server_url
 from assign.logs import configure_logging
+from assign.server.worker import Worker
+from assign.services.access.tokens import NewToken, create_token
 from assign.services.installation import open_store
-from assign.services.tokens import NewToken, create_token
-from assign.services.worker import Worker
 from assign.settings import load_settings
 
 

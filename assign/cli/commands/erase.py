@@ -4,10 +4,10 @@ import click
 
 from assign.cli.context import actor, print_json, reason_option
 from assign.logs import configure_logging
-from assign.services.erasures import NewErasure, erase_user
+from assign.server.worker import Worker
+from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.fields import validate
 from assign.services.installation import open_existing
-from assign.services.worker import Worker
 from assign.settings import load_settings
 
 

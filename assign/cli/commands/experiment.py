@@ -1,19 +1,88 @@
-from typing import Any
+from collections.abc import Callable
+from typing import Any, get_args
 
 import click
 
 from assign.cli.context import actor, open_database, print_json, print_table, reason_option
-from assign.cli.experiment_options import settings_from, settings_options
 from assign.engine.allocation import shares
 from assign.engine.times import parse_time
 from assign.engine.user_ids import user_id_text
-from assign.services import experiments, previews
-from assign.services.catalog import list_unreadable
-from assign.services.experiment_settings import ExperimentChange, NewExperiment, Restart
-from assign.services.explanations import explain_decision
+from assign.engine.values import as_number
+from assign.errors import Invalid
+from assign.services.config import experiments, previews
+from assign.services.config.catalog import list_unreadable
+from assign.services.config.experiment_settings import (
+    ExperimentChange,
+    Group,
+    NewExperiment,
+    Restart,
+    Status,
+    WinnerFor,
+)
+from assign.services.config.explanations import explain_decision
+from assign.services.config.records import Experiment
 from assign.services.fields import validate
-from assign.services.json_input import read_attributes
-from assign.services.records import Experiment
+from assign.services.json_input import read_attributes, read_json_file
+
+_OPTIONS = [
+    click.option(
+        "--group",
+        "groups",
+        multiple=True,
+        metavar="KEY=WEIGHT",
+        help="Once for every group. A group that exists keeps its payload and name.",
+    ),
+    click.option("--status", type=click.Choice(get_args(Status))),
+    click.option("--traffic", type=float, metavar="PERCENT"),
+    click.option("--name"),
+    click.option("--hypothesis"),
+    click.option("--owner"),
+    click.option("--layer", metavar="KEY", help="An empty value takes it out of its layer."),
+    click.option("--holdout", metavar="KEY", help="An empty value detaches its holdout."),
+    click.option("--start-at", metavar="TIME"),
+    click.option("--end-at", metavar="TIME"),
+    click.option("--winner", metavar="GROUP", help="With --status stopped: what users get."),
+    click.option(
+        "--winner-for",
+        type=click.Choice(get_args(WinnerFor)),
+        help="audience, the default, keeps the targeting and the holdout.",
+    ),
+    click.option("--conclusion"),
+    click.option(
+        "--file",
+        type=click.File("rb"),
+        help="Any settings, such as targeting, as the API's JSON body; - for stdin. Options win.",
+    ),
+    click.option("--reason", help="Why, for the history."),
+]
+_CLEARED_BY_EMPTY = ("layer", "holdout", "start_at", "end_at", "winner")
+
+
+def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _settings_from(options: dict[str, Any], current_groups: list[Group]) -> dict[str, Any]:
+    """The body that the API would take for these options."""
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    body = read_json_file(given.pop("file")) if "file" in given else {}
+    if not isinstance(body, dict):
+        raise Invalid("must hold a JSON object", field="--file")
+    if "groups" in given:
+        existing = {group.key: dict(group) for group in current_groups}
+        groups = map(_group, given["groups"])
+        given["groups"] = [existing.get(group["key"], {}) | group for group in groups]
+    cleared = {name: None for name in _CLEARED_BY_EMPTY if given.get(name) == ""}
+    return body | given | cleared
+
+
+def _group(option: str) -> dict[str, Any]:
+    key, _, weight = option.rpartition("=")
+    if not key or as_number(weight) is None:
+        raise Invalid(f"{option!r} must look like control=50", field="--group")
+    return {"key": key, "weight": as_number(weight)}
 
 
 @click.group()
@@ -44,16 +113,16 @@ def show(key: str) -> None:
 
 @command.command()
 @click.argument("key")
-@settings_options
+@_settings_options
 def create(key: str, **options: Any) -> None:
     """Create an experiment. It is a draft unless --status says otherwise."""
-    settings = validate(NewExperiment, settings_from(options, []) | {"key": key})
+    settings = validate(NewExperiment, _settings_from(options, []) | {"key": key})
     print_json(experiments.create_experiment(open_database(), actor(), settings))
 
 
 @command.command()
 @click.argument("key")
-@settings_options
+@_settings_options
 @click.option("--revision", type=int, help="Refuse if the experiment has changed since this one.")
 @click.option("--confirm-moves", is_flag=True, default=None, help="Allow users to change group.")
 @click.option("--free-layer", is_flag=True, default=None, help="On stopping, free its traffic.")
@@ -62,7 +131,7 @@ def change(key: str, dry_run: bool, **options: Any) -> None:
     """Change the settings that are given, and keep the others."""
     database = open_database()
     current = experiments.get_experiment(database, key)
-    body = {"revision": current.revision} | settings_from(options, current.groups)
+    body = {"revision": current.revision} | _settings_from(options, current.groups)
     if dry_run:
         request = validate(previews.PreviewRequest, body)
         print_json(previews.compare(*previews.before_and_after(database, key, request)))

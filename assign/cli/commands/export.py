@@ -5,9 +5,9 @@ import click
 
 from assign.cli.context import open_database
 from assign.errors import Conflict
-from assign.services.catalog import list_unreadable
-from assign.services.config_files import export_config
-from assign.services.records import Experiment, Holdout, Layer
+from assign.services.config.catalog import list_unreadable
+from assign.services.config.config_files import export_config
+from assign.services.config.records import Experiment, Holdout, Layer
 
 
 @click.command()

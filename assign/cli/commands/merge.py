@@ -1,8 +1,8 @@
 import click
 
 from assign.cli.sample_output import check_outputs, deliver, delivers_sample, note
-from assign.files.output import check_not_an_input
 from assign.files.sampling import load_sample, merge_samples
+from assign.files.write.output import check_not_an_input
 
 
 @click.command()

@@ -3,10 +3,9 @@ from pathlib import Path
 
 import click
 
-from assign.audit.manifest import Manifest, read_manifest
-from assign.audit.replay import Difference, Kind
-from assign.cli.file_options import input_files, reads_files
-from assign.cli.file_progress import showing_progress
+from assign.audit.events.manifest import Manifest, read_manifest
+from assign.audit.events.replay import Difference, Kind
+from assign.cli.file_jobs import input_files, reads_files, showing_progress
 from assign.files.executors import Workers
 from assign.files.options import ReadOptions
 from assign.files.replay import Replay, replay_files

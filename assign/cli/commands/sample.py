@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from assign.audit import new_seed
-from assign.cli.file_options import input_files, reads_files
-from assign.cli.file_progress import showing_progress
+from assign.cli.file_jobs import input_files, reads_files, showing_progress
 from assign.cli.sample_output import check_outputs, deliver, delivers_sample, note
 from assign.errors import Invalid
 from assign.files.executors import Workers

@@ -6,9 +6,9 @@ import click
 from assign.cli.context import actor
 from assign.errors import Invalid
 from assign.logs import configure_logging
-from assign.services import backups, moving
+from assign.services.data import backups, move_to_postgresql
+from assign.services.data.retention import Pruner
 from assign.services.installation import open_existing
-from assign.services.retention import Pruner
 from assign.settings import load_settings
 
 
@@ -73,7 +73,7 @@ def move(url: str) -> None:
     def progress(table: str, rows: int) -> None:
         click.echo(f"{table}: {rows:,} rows copied and checked", err=True)
 
-    place = moving.move_store(load_settings(), url, actor(), progress)
+    place = move_to_postgresql.move_store(load_settings(), url, actor(), progress)
     click.echo(
         f"Moved to {place}. Restart the server with ASSIGN_DATABASE_URL set to the URL that you "
         "gave, and with the same data folder.",
@@ -84,5 +84,5 @@ def move(url: str) -> None:
 @command.command()
 def reopen() -> None:
     """Go back to a SQLite file that a move sealed, as it was at the move."""
-    moving.reopen_store(load_settings(), actor())
+    move_to_postgresql.reopen_store(load_settings(), actor())
     click.echo("Reopened. Stop every server that uses the PostgreSQL copy.", err=True)

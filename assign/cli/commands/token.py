@@ -1,9 +1,9 @@
 import click
 
 from assign.cli.context import actor, open_database, print_table, reason_option
-from assign.services import tokens
+from assign.services.access import tokens
+from assign.services.access.roles import ROLES
 from assign.services.fields import validate
-from assign.services.roles import ROLES
 
 
 @click.group()

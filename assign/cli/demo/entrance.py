@@ -7,17 +7,17 @@ import secrets
 
 from flask import Flask, request
 
-from assign.api.gateway import Gateway
-from assign.app import create_app
-from assign.cli.demo.history import ACTOR
-from assign.services import invitations, sessions
-from assign.services.accounts import StaffRole
+from assign.cli.demo.experiments import ACTOR
+from assign.server.app import create_app
+from assign.server.gateway import Gateway
+from assign.server.worker import Worker
+from assign.services.access import invitations, sessions
+from assign.services.access.accounts import StaffRole
 from assign.services.fields import validate
-from assign.services.worker import Worker
 from assign.store.database import Database
-from assign_admin import cookies, security
 from assign_admin.app import PREFIX
-from assign_admin.routing import Answer
+from assign_admin.web import cookies, security
+from assign_admin.web.routing import Answer
 
 
 def add_account(database: Database, role: StaffRole) -> str:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from assign.audit.events import DAY_SECONDS, time_text
-from assign.cli.demo.history import HEALTHY, SRM, TO_REVIEW, WRONG_SALT, Revisions
+from assign.audit.events.event import DAY_SECONDS, time_text
+from assign.cli.demo.experiments import HEALTHY, SRM, TO_REVIEW, WRONG_SALT, Revisions
 from assign.cli.demo.tickets import ticket
 from assign.engine import Reason, compile_experiment
-from assign.services.records import Experiment
-from assign.services.transaction import new_salt
+from assign.services.config.records import Experiment
+from assign.services.config.transaction import new_salt
 
 DAYS = 14
 VISITORS_PER_DAY = 650

@@ -7,12 +7,12 @@ absent attribute too.
 from collections.abc import Callable
 
 from assign.engine.definition import Attributes
-from assign.engine.imported import growthbook_tests, unleash_tests
+from assign.engine.imported import growthbook_operators, unleash_operators
 from assign.errors import Invalid
 
 _SYSTEMS = {
-    "growthbook": (growthbook_tests.TESTS, growthbook_tests.reader),
-    "unleash": (unleash_tests.TESTS, unleash_tests.reader),
+    "growthbook": (growthbook_operators.TESTS, growthbook_operators.reader),
+    "unleash": (unleash_operators.TESTS, unleash_operators.reader),
 }
 IMPORTED_OPERATORS = tuple(
     f"{system}.{negation}{test}"

@@ -1,29 +1,103 @@
-"""Columns as the attributes that an experiment's targeting reads."""
+"""Columns as the attributes that an experiment's targeting reads.
+
+Cells have no types, so they are given some where imported conditions tell 25 from "25".
+"""
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from assign.engine import Definition
+from assign.engine.imported.operators import IMPORTED_OPERATORS, parse_operator
 from assign.engine.meanings import Meaning, meanings_of, rereadings
-from assign.engine.targeting import DATE_TESTS, compile_targeting, leaves
+from assign.engine.targeting import DATE_TESTS, compile_targeting, leaves, operands
 from assign.engine.times import as_moment
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid
-from assign.files.batch import Batch
-from assign.files.bulk.imported_types import CellTypes, Condition, native_likeness, nest
 from assign.files.cells import Coded
-from assign.files.columns import list_names
-from assign.files.numbers import NumberColumn
-from assign.files.spellings import MISSING
+from assign.files.read.batch import Batch
+from assign.files.read.columns import list_names
+from assign.files.read.numbers import NumberColumn
+from assign.files.read.spellings import MISSING
+
+Condition = Mapping[str, Any]
+
+_IMPORTED_MEMBERSHIP = ("is", "in", "in_any_case")
+_IMPORTED_COMPARISONS = ("eq", "lt", "lte", "gt", "gte")
 
 _MEMBERSHIP = ("in", "not_in")
 _NUMBER_OPERATORS = {"eq", "ne", "lt", "lte", "gt", "gte"}
 _WHOLE_WITH_FRACTION = re.compile(r"(-?\d+)[.,]00?")
+
+
+def _native_likeness(condition: Condition) -> Condition:
+    """A native condition for which a cell's text is tidied in the same way."""
+    if condition["op"] not in IMPORTED_OPERATORS:
+        return condition
+    system, test, _ = parse_operator(condition["op"])
+    test = test.removeprefix("js_")
+    if test in _IMPORTED_MEMBERSHIP:
+        return {"op": "in", "value": [item for item in operands(condition) if item is not None]}
+    is_numeric = system == "unleash" or not isinstance(condition["value"], str)
+    return {"op": test if test in _IMPORTED_COMPARISONS and is_numeric else "contains"}
+
+
+@dataclass(frozen=True)
+class CellTypes:
+    """The types that one attribute's imported conditions compare it with."""
+
+    texts: frozenset[str] = frozenset()
+    is_number: bool = False
+    is_boolean: bool = False
+    is_list: bool = False
+    is_path: bool = False
+
+    @classmethod
+    def of(cls, conditions: Iterable[Condition]) -> "CellTypes":
+        imported = [each for each in conditions if each["op"] in IMPORTED_OPERATORS]
+        strict = [each for each in imported if each["op"].startswith("growthbook.")]
+        texts = {item for each in imported for item in operands(each) if isinstance(item, str)}
+        kinds = {type(item) for each in strict for item in operands(each)}
+        tests = {parse_operator(each["op"])[1].removeprefix("js_").split("_")[0] for each in strict}
+        return cls(
+            texts=frozenset(texts),
+            is_number=bool(kinds & {int, float}),
+            is_boolean=bool in kinds or (not strict and bool(texts & {"true", "false"})),
+            is_list=bool(tests & {"has", "size"}),
+            is_path=bool(strict) and "." in strict[0]["attribute"],
+        )
+
+    def typed(self, cell: str) -> object:
+        if not cell:
+            return None
+        if self.is_list:
+            raise Invalid(f'{cell!r} is tested as a list, so write it as JSON, such as ["a", "b"]')
+        if cell in self.texts:
+            return cell
+        if self.is_boolean and cell.lower() in ("true", "false"):
+            return cell.lower() == "true"
+        number = as_number(cell) if self.is_number else None
+        return cell if number is None else number
+
+
+def _nest(attributes: dict[str, Any], path: str) -> None:
+    """Puts the value of a column such as `account.plan` where GrowthBook looks for it."""
+    value, inner = attributes.get(path), attributes
+    *steps, last = path.split(".")
+    if value is None:
+        return
+    for step in steps:
+        found = inner.get(step)
+        if isinstance(found, list):  # Another column gives the whole list.
+            return
+        inner[step] = dict(found) if isinstance(found, dict) else {}
+        inner = inner[step]
+    inner[last] = value
 
 
 class _Attribute:
@@ -31,7 +105,7 @@ class _Attribute:
 
     def __init__(self, conditions: list[Condition], missing: Collection[str] | None) -> None:
         self.types, self._conditions, self._missing = CellTypes.of(conditions), conditions, missing
-        tests = list(map(native_likeness, conditions))
+        tests = list(map(_native_likeness, conditions))
         members = [item for each in tests if each["op"] in _MEMBERSHIP for item in each["value"]]
         self._members = frozenset(map(as_text, members))
         self._operators = {each["op"] for each in tests} - {*_MEMBERSHIP, "exists", "not_exists"}
@@ -134,5 +208,5 @@ class AttributeReader:
                 attributes[name] = column.values[code]
         for path in self._paths:
             for attributes in combinations:
-                nest(attributes, path)
+                _nest(attributes, path)
         return Coded(combinations, codes)

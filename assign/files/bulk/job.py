@@ -12,20 +12,19 @@ import pyarrow as pa
 
 from assign.engine import CompiledExperiment, Definition, compile_experiment
 from assign.errors import Invalid
-from assign.files.batch import Batch
 from assign.files.bulk.attributes import AttributeReader
 from assign.files.bulk.deciding import decide_column
-from assign.files.bulk.layout import Layout
-from assign.files.bulk.writing import writing
+from assign.files.bulk.writing import Layout, writing
 from assign.files.cells import Coded
-from assign.files.columns import MissingColumn
 from assign.files.executors import THIS_PROCESS, Workers
-from assign.files.ids import read_ids
-from assign.files.inputs import Inputs, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions, format_of_name
-from assign.files.output import check_not_an_input, whole_output
-from assign.files.partitions import Partition
-from assign.files.reading import read_batches
+from assign.files.read.batch import Batch
+from assign.files.read.columns import MissingColumn
+from assign.files.read.formats import read_batches
+from assign.files.read.ids import read_ids
+from assign.files.read.inputs import Inputs, PathName, Progress, no_progress
+from assign.files.read.partitions import Partition
+from assign.files.write.output import check_not_an_input, whole_output
 
 NO_ID = "no_id"
 

@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from assign.audit import UserFraction
-from assign.audit.ranks import utf8
+from assign.audit.reservoirs.ranks import utf8
 from assign.files.arrays import gathered, joined_bytes
 from assign.files.executors import THIS_PROCESS, Workers
-from assign.files.ids import read_ids
-from assign.files.inputs import Inputs, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions
-from assign.files.output import check_not_an_input, whole_output
-from assign.files.partitions import Partition
-from assign.files.reading import read_batches
+from assign.files.read.formats import read_batches
+from assign.files.read.ids import read_ids
+from assign.files.read.inputs import Inputs, PathName, Progress, no_progress
+from assign.files.read.partitions import Partition
 from assign.files.sampling.parquet_rows import as_stored, write_tables
 from assign.files.sampling.shape import Shape, alike_partitions
-from assign.files.spool import SpilledTables
+from assign.files.write.output import check_not_an_input, whole_output
+from assign.files.write.spill import SpilledTables
 
 _PARTITIONS_IN_A_PILE = 4
 

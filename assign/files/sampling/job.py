@@ -7,11 +7,10 @@ from typing import Any
 
 from assign.audit import AlgorithmR
 from assign.files.executors import THIS_PROCESS, Workers
-from assign.files.inputs import Advance, Inputs, PathName, Progress, no_progress
 from assign.files.options import DEFAULT_OPTIONS, ReadOptions
+from assign.files.read.inputs import Advance, Inputs, PathName, Progress, no_progress
 from assign.files.sampling.lines import sample_lines, sample_rows
-from assign.files.sampling.loose_rows import add_loose_rows
-from assign.files.sampling.plan import Plan, by_group
+from assign.files.sampling.plan import Plan, add_loose_rows, by_group
 from assign.files.sampling.result import FileSample
 from assign.files.sampling.shape import Shape, alike_partitions
 

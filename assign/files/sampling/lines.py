@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from assign.audit import AlgorithmL, AlgorithmR
-from assign.files.inputs import Advance, Inputs
+from assign.files.read.inputs import Advance, Inputs
 from assign.files.sampling.shape import alike_partitions
 
 # Small enough to stay in the processor's cache, and for the allocator to reuse the memory.
@@ -31,7 +31,7 @@ def sample_lines(inputs: Inputs, reservoir: AlgorithmR[str], advance: Advance) -
 
 def sample_rows(inputs: Inputs, reservoir: AlgorithmR[str], advance: Advance) -> None:
     """As `sample_lines`, for CSV and TSV, where a row can span lines."""
-    from assign.files.reading import read_batches
+    from assign.files.read.formats import read_batches
 
     for partition in alike_partitions(inputs):
         for batch in read_batches(partition):

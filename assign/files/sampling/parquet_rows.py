@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from assign.errors import Malformed
 from assign.files.arrays import retyped
-from assign.files.encoding import encode_header, encode_rows
-from assign.files.output import whole_output
-from assign.files.parquet_output import simplest_type, writing_parquet
 from assign.files.sampling.shape import Shape
+from assign.files.write.output import whole_output
+from assign.files.write.parquet import simplest_type, writing_parquet
+from assign.files.write.text import encode_header, encode_rows
 
 
 def as_stored(table: pa.Table, shape: Shape) -> pa.Table:

@@ -1,7 +1,7 @@
-"""Which sample is wanted."""
+"""Which sample is wanted, and how rows get into its reservoirs."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from assign.audit import (
     DEFAULT_HISTORY_CAP,
@@ -85,3 +85,26 @@ def by_group(reservoir: Reservoir[Any]) -> dict[str, Any]:
 
 def of_group(reservoir: Reservoir[Any], key: str) -> Any:
     return reservoir[key] if isinstance(reservoir, Grouped) else reservoir
+
+
+class LooseRow(NamedTuple):
+    group: str
+    position: int
+    item: str
+    id: str | None
+    user: str | None
+    weight: float | None
+    time: float | None
+
+
+def add_loose_rows(whole: Reservoir[Any], rows: list[LooseRow], offset: int) -> None:
+    for group, position, item, id, user, weight, time in rows:
+        reservoir, position = of_group(whole, group), position + offset
+        if user is not None:
+            reservoir.add_one(id, item, user_id=user, position=position)
+        elif id is not None:
+            reservoir.add_one(id, item, value=weight, time=time, position=position)
+        elif weight is not None:
+            reservoir.add(item, weight, position=position)
+        else:
+            reservoir.add(item, position=position)

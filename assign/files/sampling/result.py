@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from assign.audit import Reservoir, UserReservoir
 from assign.errors import Invalid
-from assign.files.inputs import PathName
-from assign.files.output import whole_output
+from assign.files.read.inputs import PathName
 from assign.files.sampling.plan import by_group
 from assign.files.sampling.shape import Shape
+from assign.files.write.output import whole_output
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from assign.errors import Invalid
-from assign.files.columns import fold, list_names
-from assign.files.inputs import Inputs
 from assign.files.options import Format, format_of_name
-from assign.files.partitions import Partition, Source
+from assign.files.read.columns import fold, list_names
+from assign.files.read.inputs import Inputs
+from assign.files.read.partitions import Partition, Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -57,7 +57,7 @@ class Shape:
                 f"{list_names(self.columns)}. They must be the same, in the same order"
             )
         if self.schema != other.schema:
-            from assign.files.parquet_output import check_same_types
+            from assign.files.write.parquet import check_same_types
 
             check_same_types(other.arrow_schema().types, name, self.arrow_schema())
 

@@ -9,8 +9,9 @@ from typing import Any
 from assign.engine import ranges
 from assign.engine.hashing import BUCKETS, BUCKETS_PER_PERCENT
 from assign.errors import Invalid
+from assign.services.config.origins import Gate, Hash
+from assign.services.config.transaction import same_json
 from assign.services.fields import validate
-from assign.services.importing import growthbook_rules
 from assign.services.importing.growthbook_conditions import ConditionReader
 from assign.services.importing.growthbook_payload import Feature, Rule, VariationMeta
 from assign.services.importing.translation import (
@@ -22,7 +23,6 @@ from assign.services.importing.translation import (
     position_of,
     translation,
 )
-from assign.services.origins import Gate, Hash
 
 _SLOTS = {1: 1_000, 2: 10_000}
 
@@ -54,14 +54,14 @@ def _feature(
 ) -> Translation | None:
     feature = validate(Feature, document)
     rules = feature.rules or []
-    index = growthbook_rules.only_experiment(rules)
+    index = _only_experiment(rules)
     if index is None:
         return None
     rule = rules[index]
     _check_stateless(rule, options)
     id_attribute = "id" if rule.hash_attribute is None else rule.hash_attribute
     notes = check_id_attribute(id_attribute, "id", options)
-    default = growthbook_rules.value_outside(rules, index, feature.default_value)
+    default = _value_outside(rules, index, feature.default_value)
     shown = json.dumps(default, ensure_ascii=False)
     notes.append(f"Users outside it got {shown}: make that your default.")
 
@@ -87,7 +87,7 @@ def _feature(
         "groups": groups,
         "traffic": round(coverage * BUCKETS) / BUCKETS_PER_PERCENT,
         "targeting": as_targeting(condition, "growthbook", id_attribute),
-        "overrides": growthbook_rules.forced_users(rules[:index], groups, id_attribute),
+        "overrides": _forced_users(rules[:index], groups, id_attribute),
     }
     origin = {
         "system": "growthbook",
@@ -169,3 +169,60 @@ def _gates(rule: Rule, id_attribute: str, options: ImportOptions) -> list[Gate]:
         hashed = _hash(f"__{name}", 1, options)
         gates.append(Gate(name="namespace", hash=hashed, slots=[hashed.slots_between(start, end)]))
     return gates
+
+
+def _only_experiment(rules: list[Rule]) -> int | None:
+    """Its index, or None if the feature has none."""
+    found = [index for index, rule in enumerate(rules) if rule.is_experiment]
+    if not found:
+        return None
+    if len(found) > 1:
+        raise Invalid(f"it has {len(found)} experiment rules, and one key can hold only one")
+    if any(rule.parent_conditions for rule in rules):
+        raise Invalid("it has prerequisites (parentConditions), which depend on other features")
+    return found[0]
+
+
+def _forced_users(
+    earlier: list[Rule], groups: list[dict[str, Any]], id_attribute: str
+) -> dict[str, str]:
+    """Overrides, for the force rules that give listed ids the value of one variation."""
+    overrides: dict[str, str] = {}
+    for index, rule in enumerate(earlier):
+        if not rule.is_force:
+            continue
+        user_ids = _listed_ids(rule, id_attribute)
+        matching = [group["key"] for group in groups if same_json(group["payload"], rule.force)]
+        if user_ids is None or len(matching) != 1:
+            raise Invalid(
+                "forces a value ahead of the experiment, which can be kept only where it gives a "
+                "list of ids the value of one variation",
+                field=f"rules[{index}]",
+            )
+        overrides = dict.fromkeys(user_ids, matching[0]) | overrides
+    return overrides
+
+
+def _value_outside(rules: list[Rule], experiment: int, default: object) -> object:
+    """What the users get whom the experiment leaves out."""
+    for index, rule in enumerate(rules):
+        if index > experiment and rule.is_force:
+            if rule.condition or rule.is_hashed:
+                raise Invalid(
+                    "forces a value on some of the users outside the experiment, who would all "
+                    "get the caller's default here",
+                    field=f"rules[{index}]",
+                )
+            return rule.force
+    return default
+
+
+def _listed_ids(rule: Rule, id_attribute: str) -> list[str] | None:
+    if rule.is_hashed or not rule.condition or list(rule.condition) != [id_attribute]:
+        return None
+    match wanted := rule.condition[id_attribute]:
+        case str():
+            return [wanted]
+        case {"$in": list(ids)} if len(wanted) == 1 and all(isinstance(i, str) for i in ids):
+            return ids
+    return None

@@ -1,14 +1,15 @@
-"""From a GrowthBook condition to targeting. Negations are pushed down onto single tests."""
+"""From a GrowthBook condition to targeting. Negations are pushed down onto single tests.
 
+Where GrowthBook's SDKs read one test differently, the one that served the file decides.
+"""
+
+import json
+from contextlib import suppress
 from typing import Any
 
+from assign.engine.imported.growthbook_operators import TESTS
+from assign.engine.imported.javascript import to_number, to_string
 from assign.errors import Invalid
-from assign.services.importing.growthbook_sdks import (
-    converts_types,
-    disagreement,
-    served_test,
-    takes_absent_for_false,
-)
 from assign.services.importing.translation import Condition, GrowthBookSdk, attribute_test, joined
 
 # An operator's test, and whether the operator holds where the test does.
@@ -34,6 +35,8 @@ _SIZE_TESTS = {
 }
 # Saved groups are copied in wherever they are used, so a small file could grow without end.
 _MAX_PARTS, _MAX_VALUES, _MAX_NESTED_GROUPS = 2_000, 200_000, 8
+
+_USUAL = (None, True, False, 0, 1, -1, 10**6, "", "0", "1", "x")
 
 
 class ConditionReader:
@@ -78,7 +81,7 @@ class ConditionReader:
     def _operator(self, name: str, op: str, value: Any, holds: bool) -> Condition:
         if op in _TESTS:
             test, agrees = _TESTS[op]
-            if op.startswith("$notRegex") and converts_types(self._sdk):
+            if op.startswith("$notRegex") and _converts_types(self._sdk):
                 raise Invalid(f"the condition on {name!r}: the JavaScript SDK 1.x has no {op}")
             is_strict = test in ("is", "in", "in_any_case")
             translate = self._test if is_strict else self._converting_test
@@ -93,8 +96,8 @@ class ConditionReader:
             case "$elemMatch", {"$eq": item} if len(value) == 1:
                 condition = self._test(name, "has", item, holds)
                 if not item and self._sdk is None:
-                    raise disagreement(name, [item])
-                if not item and converts_types(self._sdk):
+                    raise _disagreement(name, [item])
+                if not item and _converts_types(self._sdk):
                     raise Invalid(
                         f"the condition on {name!r}: releases of the JavaScript SDK 1.x disagree "
                         "on $elemMatch with 0, false or an empty string"
@@ -118,9 +121,9 @@ class ConditionReader:
         strict = self._test(name, test, value, holds)
         if name == self._id_attribute and isinstance(value, str):  # Nothing to convert.
             return strict
-        served = served_test(name, test, value, self._sdk)
+        served = _served_test(name, test, value, self._sdk)
         tests = [attribute_test("growthbook", name, served, value, holds)]
-        if test == "is" and value is False and takes_absent_for_false(name, self._sdk):
+        if test == "is" and value is False and _takes_absent_for_false(name, self._sdk):
             tests.append(self._test(name, "is", None, holds))
         return _some(tests, holds)
 
@@ -171,3 +174,49 @@ def _every(parts: list[Condition], holds: bool) -> Condition:
 
 def _some(parts: list[Condition], holds: bool) -> Condition:
     return joined("any" if holds else "all", parts)
+
+
+def _converts_types(sdk: GrowthBookSdk | None) -> bool:
+    return sdk is not None and sdk.startswith("javascript-1")
+
+
+def _served_test(name: str, test: str, value: object, sdk: GrowthBookSdk | None) -> str:
+    """`test` is the strict one, for a condition on which JavaScript would convert types."""
+    converting = f"js_{test}"
+    if sdk is None:
+        strict, loose = TESTS[test](value), TESTS[converting](value)
+        for given in _likely_attributes(test, value):
+            if strict(given) != loose(given):
+                raise _disagreement(name, given)
+    return converting if _converts_types(sdk) else test
+
+
+def _takes_absent_for_false(name: str, sdk: GrowthBookSdk | None) -> bool:
+    if sdk == "javascript-1":
+        raise _disagreement(
+            name, None, "--sdk javascript-1.3 (or earlier) or --sdk javascript-1.4 (or later)"
+        )
+    return sdk == "javascript-1.3"
+
+
+def _disagreement(
+    name: str,
+    given: object,
+    choices: str = "--sdk javascript-1, --sdk javascript-2 or --sdk python-4",
+) -> Invalid:
+    shown = "absent" if given is None else json.dumps(given)
+    return Invalid(
+        f"GrowthBook's SDKs disagree on its condition on {name!r} where that is {shown}; "
+        f"say which SDK served this file, with {choices}"
+    )
+
+
+def _likely_attributes(test: str, value: object) -> list[Any]:
+    """Absent, the usual scalars, and the condition's own value as another type."""
+    text = to_string(value)
+    likely: list[object] = [*_USUAL, text]
+    with suppress(ValueError):
+        likely.append(json.loads(text))
+    if test.startswith("matches"):
+        likely.append(to_number("".join(filter(str.isdecimal, text))))
+    return [[each] for each in likely] if test == "has" else likely

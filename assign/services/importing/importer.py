@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from assign.errors import AssignError
-from assign.services import catalog, revisions
+from assign.services.config import catalog, revisions
+from assign.services.config.records import Experiment
+from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.importing.translation import Candidate, Translation
-from assign.services.records import Experiment
-from assign.services.transaction import Transaction, config_transaction
 from assign.store.database import Database
 
 

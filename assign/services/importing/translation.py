@@ -14,9 +14,9 @@ from assign.engine.allocation import allocate
 from assign.engine.imported.operators import compile_imported, operator_name
 from assign.engine.targeting import leaves
 from assign.errors import Invalid
-from assign.services.experiment_settings import NewExperiment
+from assign.services.config.experiment_settings import NewExperiment
+from assign.services.config.origins import MAX_VARIATIONS, Hash, Origin
 from assign.services.fields import validate
-from assign.services.origins import MAX_VARIATIONS, Hash, Origin
 
 Condition = dict[str, Any]
 GrowthBookSdk = Literal[

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, Self
 
-from assign.audit.base import Json
+from assign.audit.reservoirs.base import Json
 from assign.services.fields import Model, Time
 from assign.services.reviews.reviews import Review
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from assign.audit.base import T
+from assign.audit.reservoirs.base import T
 from assign.services.fields import Model
 from assign.services.reviews.reviews import Review, load, while_open
 from assign.store.database import Connection, Database

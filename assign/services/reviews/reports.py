@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from assign.audit import Estimate, difference
-from assign.audit.agreement import Agreement, agreement, settle
-from assign.audit.reviewed import MEASURES, Measure, Reviewed
-from assign.services.audit.draws import draw_samples
-from assign.services.audit.exports import Format, table_lines
 from assign.services.fields import Model
 from assign.services.reviews.queue import Progress, progress
 from assign.services.reviews.reviews import Review, get_review, load, require_unsealed
 from assign.services.reviews.verdicts import list_verdicts
+from assign.services.samples.draws import draw_samples
+from assign.services.samples.exports import Format, table_lines
+from assign.stats.agreement import Agreement, agreement, settle
+from assign.stats.review_rates import MEASURES, Measure, Reviewed
 from assign.store.database import Database
 from assign.store.reviews import verdicts
 

@@ -4,21 +4,47 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import Annotated
 
 import structlog
+from pydantic import Field
 
 from assign.audit import Kind
-from assign.audit.manifest import Manifest
+from assign.audit.events.manifest import Manifest
 from assign.errors import Conflict, Invalid, NotFound
-from assign.services.audit.draws import NewDraw, create_draw
-from assign.services.audit.samples import read_samples
-from assign.services.fields import Time, refuse_repeats
-from assign.services.reviews.settings import ReviewChange, ReviewSettings
-from assign.store.audit import draws
+from assign.services.fields import Count, Flag, Label, Line, Model, Prose, Time, refuse_repeats
+from assign.services.samples.draws import NewDraw, create_draw
+from assign.services.samples.live_samples import read_samples
 from assign.store.database import Connection, Database
 from assign.store.reviews import claims, items, reviews
+from assign.store.samples import draws
+
+# Each has a digit key in the workbench.
+MAX_VERDICTS = 9
+MAX_REVIEWERS = 10
 
 log = structlog.get_logger()
+
+
+class ReviewSettings(Model):
+    title: Line = ""
+    instructions: Prose = ""
+    verdicts: list[Label] = Field(
+        default_factory=lambda: ["OK", "Problem"], min_length=2, max_length=MAX_VERDICTS
+    )
+    reviewers_per_item: Annotated[int, Field(strict=True, ge=1, le=MAX_REVIEWERS)] = 1
+    """An item is an event or, in a draw of a `users` sampler, a user."""
+    blind: Flag = True
+    """Hides groups and other reviewers' verdicts until the draw is closed."""
+    show_ids: Flag = False
+    """Shows event and user ids in a blind review. A user's id is enough to look up their group."""
+
+
+class ReviewChange(ReviewSettings):
+    """A field that is left out keeps its value."""
+
+    revision: Count
+    """The revision that the change was made from."""
 
 
 class Review(ReviewSettings):

@@ -16,7 +16,7 @@ from sqlalchemy import (
     select,
 )
 
-from assign.store.audit.draws import draw_events
+from assign.store.samples.draws import draw_events
 from assign.store.schema import metadata
 
 _EVENT_KEY = ("draw_id", "group_key", "position")

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import JSON, Boolean, Column, Connection, ForeignKey, Integer, Table, Text, select
 
-from assign.store.audit.draws import draws
+from assign.store.samples.draws import draws
 from assign.store.schema import UtcTime, metadata
 
 reviews = Table(

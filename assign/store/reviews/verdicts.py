@@ -15,8 +15,8 @@ from sqlalchemy import (
     select,
 )
 
-from assign.store.audit.draws import draw_events
 from assign.store.reviews.items import review_items
+from assign.store.samples.draws import draw_events
 from assign.store.schema import RowId, UtcTime, metadata
 
 review_verdicts = Table(

@@ -1,0 +1,1 @@
+"""From typed fields to settings, and back."""

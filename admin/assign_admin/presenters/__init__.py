@@ -1,0 +1,1 @@
+"""From records and figures to the words and shapes that pages show."""

@@ -1,0 +1,176 @@
+"""Code to paste for calling one experiment, with a made-up user who gets a group.
+
+The engine judges every guess at such a user.
+"""
+
+import json
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+from assign.engine import Reason, compile_experiment
+from assign.engine.evaluation import Decide
+from assign.engine.values import as_number, as_text
+from assign.services.config.records import Experiment
+from assign_admin.presenters import conditions
+from assign_admin.presenters.conditions import Condition
+from assign_admin.web import current
+
+_USER_IDS = [f"user-{number}" for number in range(42, 2_042)]
+_MAX_ALTERNATIVES = 32
+_MAX_GUESSES = 2_000
+
+
+class ExampleUser(NamedTuple):
+    user_id: str
+    attributes: dict[str, Any]
+    is_targeted: bool
+
+
+def example_user(experiment: Experiment) -> ExampleUser:
+    """One who is also inside the traffic and outside the holdout, if such an id is found."""
+    id_names = {"user_id", experiment.origin.id_attribute if experiment.origin else "user_id"}
+    decide = _decider(experiment, experiment.targeting)
+    found = ExampleUser(_USER_IDS[0], {}, is_targeted=False)
+    for tests in islice(_alternatives(experiment.targeting), _MAX_ALTERNATIVES):
+        by_name = defaultdict(list)
+        for test in tests:
+            by_name[test["attribute"]].append(test)
+        on_id = [test for name in id_names for test in by_name.pop(name, [])]
+        values = {name: _value(experiment, name, own) for name, own in by_name.items()}
+        attributes = {name: value for name, value in values.items() if value is not None}
+        guessed_ids = filter(None, map(as_text, _guesses(on_id))) if on_id else ()
+        for user_id in chain(guessed_ids, _USER_IDS):
+            decision = decide(user_id, attributes, 0)
+            if decision.group is not None:
+                return ExampleUser(user_id, attributes, is_targeted=True)
+            if decision.reason not in (Reason.NOT_TARGETED, Reason.HOLDOUT):
+                found = found if found.is_targeted else ExampleUser(user_id, attributes, True)
+            elif decision.reason == Reason.NOT_TARGETED and not on_id:
+                break
+        if not found.is_targeted:
+            found = found._replace(attributes=attributes)
+    return found
+
+
+def _decider(experiment: Experiment, targeting: Sequence[Condition], **changes: None) -> Decide:
+    live = {"status": "running", "winner": None, "start_at": None, "end_at": None}
+    trial = experiment.model_copy(update=live | changes | {"targeting": targeting, "overrides": []})
+    return compile_experiment(trial.definition(), 0).decide
+
+
+def _alternatives(targeting: Sequence[Condition]) -> Iterator[list[Condition]]:
+    """Lists of plain tests. Passing all of any one list meets the targeting."""
+    pending: list[tuple[list[Condition], list[Condition]]] = [([], list(targeting))]
+    while pending:
+        tests, rest = pending.pop()
+        if not rest:
+            yield tests
+        elif (mode := conditions.mode(rest[0])) == "any":
+            pending += [(tests, [choice, *rest[1:]]) for choice in reversed(rest[0]["any"])]
+        elif mode == "all":
+            pending.append((tests, [*rest[0]["all"], *rest[1:]]))
+        else:
+            pending.append(([*tests, rest[0]], rest[1:]))
+
+
+def _value(experiment: Experiment, name: str, tests: list[Condition]) -> object:
+    """None leaves the attribute out."""
+    decide = _decider(experiment, tests, holdout=None)
+    for guess in chain(_guesses(tests), [None]):
+        if decide(_USER_IDS[0], {name: guess}, 0).reason != Reason.NOT_TARGETED:
+            return guess
+    return "..."
+
+
+def _guesses(tests: list[Condition]) -> Iterator[object]:
+    """The values that the tests name, then those just beside and between them."""
+    given = [test["value"] for test in tests if test.get("value") is not None]
+    named = [item for value in given for item in (value if isinstance(value, list) else [value])]
+    numbers = sorted(number for number in map(as_number, named) if number is not None)
+    between = [(low + high) / 2 for low, high in pairwise(numbers)]
+    start, middle, end = (
+        "".join(str(test["value"]) for test in tests if test["op"] == op)
+        for op in ("starts_with", "contains", "ends_with")
+    )
+    return chain(
+        [f"{start}{middle}example{end}"] if start or middle or end else [],
+        islice(named, _MAX_GUESSES),
+        islice(chain.from_iterable(map(_beside, named)), _MAX_GUESSES),
+        between[:_MAX_GUESSES],
+        ["example", "9999.0.0", "0.0.1", "0.0.0", True, False],
+        (f"{start}{middle}{user_id}{end}" for user_id in _USER_IDS[:200]),
+    )
+
+
+def _beside(value: object) -> Iterator[object]:
+    if isinstance(value, int | float):
+        yield from (value + 1, value - 1)
+    elif isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            time = datetime.fromisoformat(value)
+            for step in (timedelta(days=1), timedelta(seconds=1)):
+                yield from ((time + step).isoformat(), (time - step).isoformat())
+        if version := re.match(r"v?(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?", value):
+            major, minor, patch = (int(part or 0) for part in version.groups())
+            yield f"{major}.{minor}.{patch + 1}"
+        if (number := as_number(value)) is not None:
+            yield from _beside(number)
+
+
+def snippets(experiment: Experiment) -> dict[str, str]:
+    """Running them records nothing, so trying one leaves the experiment's counts alone."""
+    url, user = current.server_url(), example_user(experiment)
+    question: dict[str, object] = {"experiment": experiment.key, "user_id": user.user_id}
+    arguments = f"{_literal(experiment.key)}, {_literal(user.user_id)}"
+    if user.attributes:
+        question["attributes"] = user.attributes
+        pairs = (f"{_python(name)}: {_python(value)}" for name, value in user.attributes.items())
+        arguments += f", {{{', '.join(pairs)}}}"
+    question["expose"] = False
+    return {
+        "Python": f"""\
+import os
+
+from assign.sdk import Client
+
+with Client({_literal(url)}, os.environ["ASSIGN_TOKEN"]) as client:
+    # For real users, take out expose=False, so that they are counted.
+    decision = client.assign({arguments}, expose=False)
+    print(decision.group, decision.reason, decision.payload)
+    # Then report what they do: client.track(user_id, "purchase", value=59.90)""",
+        "curl": curl("/v1/assign", question),
+        "JavaScript, on a server": f"""\
+const response = await fetch({_literal(url + "/v1/assign")}, {{
+  method: "POST",
+  headers: {{ Authorization: `Bearer ${{process.env.ASSIGN_TOKEN}}` }},
+  // For real users, take out "expose": false, so that they are counted.
+  body: JSON.stringify({_literal(question)}),
+}});
+const {{ group, reason, payload }} = await response.json();
+console.log(group, reason, payload);""",
+        "A whole file, from the command line": (
+            f"assign bulk {shlex.quote(experiment.key)} users.csv --id user_id > groups.csv"
+        ),
+    }
+
+
+def curl(path: str, body: object) -> str:
+    return (
+        f"curl {shlex.quote(current.server_url() + path)} \\\n"
+        '  -H "Authorization: Bearer $ASSIGN_TOKEN" \\\n'
+        f"  -d {shlex.quote(_literal(body))}"
+    )
+
+
+def _python(value: object) -> str:
+    return _literal(value) if isinstance(value, str) else repr(value)
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

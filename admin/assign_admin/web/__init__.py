@@ -1,0 +1,1 @@
+"""What every page relies on: routing, security, cookies and the current request."""

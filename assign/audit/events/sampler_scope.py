@@ -1,0 +1,104 @@
+"""An experiment's sampler as the service and replay use it: its formula, and what it covers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from assign.audit.events.event import Event, read_time
+from assign.audit.reservoirs.base import Json
+from assign.audit.reservoirs.keyed import KeyedReservoir
+from assign.audit.reservoirs.ranks import DEFAULT_HISTORY_CAP, Sampler
+from assign.audit.reservoirs.users import UserReservoir
+from assign.stats.sample import Kind
+
+EventReservoir = KeyedReservoir[Json] | UserReservoir[Json]
+
+
+@dataclass(frozen=True)
+class SamplerScope:
+    """Covers the events dated after `covers_after` and up to `covers_until`; None is no limit.
+
+    Both are times of events, not of arrival, so a log alone tells which events were covered.
+    """
+
+    key: str
+    kind: Kind
+    size: int
+    event_names: list[str] | None = None
+    half_life_seconds: int | None = None
+    history_cap: int = DEFAULT_HISTORY_CAP
+    covers_after: str | None = None
+    covers_until: str | None = None
+
+    def covered(self, events: list[Event]) -> list[Event]:
+        if self.event_names is not None:
+            names = set(self.event_names)
+            events = [event for event in events if event.name in names]
+        if self.covers_after or self.covers_until:
+            after, until = self._limits
+            events = [event for event in events if after < event.time <= until]
+        return events
+
+    def formula(self, seed: str, size: int | None = None) -> Sampler:
+        return Sampler(self.kind, size or self.size, seed, self.half_life_seconds, self.history_cap)
+
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        return (
+            read_time(self.covers_after) if self.covers_after else -math.inf,
+            read_time(self.covers_until) if self.covers_until else math.inf,
+        )
+
+
+def new_reservoir(sampler: Sampler) -> EventReservoir:
+    return UserReservoir(sampler) if sampler.kind == "users" else KeyedReservoir(sampler)
+
+
+def add_events(reservoir: EventReservoir, events: Sequence[Event]) -> None:
+    ids, contents = [event.id for event in events], cast(Sequence[Json], _Contents(events))
+    if isinstance(reservoir, UserReservoir):
+        reservoir.add(ids, contents, user_ids=[event.user_id for event in events])
+    else:
+        reservoir.add(ids, contents, **_weights(reservoir.sampler, events))
+
+
+def kept_contents(reservoir: EventReservoir) -> list[Json]:
+    """The sampled events, and those beyond them that set a threshold."""
+    if isinstance(reservoir, UserReservoir):
+        return [entry.item for _, entry in reservoir.entries()]
+    return [entry.item for entry in reservoir.entries()]
+
+
+def ranked_within(
+    sampler: Sampler, events: Sequence[Event], threshold: float | None
+) -> Iterator[tuple[Event, float]]:
+    """The eligible events whose rank is at most `threshold`, each with its rank, small first."""
+    from assign.audit.reservoirs.batch_ranks import contenders
+
+    if sampler.kind == "users":
+        keys = [event.user_id for event in events]
+    else:
+        keys = [event.id for event in events]
+    found = contenders(sampler, keys, lambda: threshold, **_weights(sampler, events))
+    return ((events[index], rank) for index, rank, _ in found)
+
+
+def _weights(sampler: Sampler, events: Sequence[Event]) -> dict[str, Any]:
+    if sampler.kind == "weighted":
+        return {"values": [event.value or 0.0 for event in events]}
+    return {"times": [event.time for event in events]} if sampler.kind == "recent" else {}
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """Spells out only the few events that a reservoir asks for."""
+
+    events: Sequence[Event]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __getitem__(self, index: int) -> Json:
+        return self.events[index].content()

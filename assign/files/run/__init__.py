@@ -1,0 +1,1 @@
+"""Where a job's partitions run. `assign.files.executors` chooses among these."""

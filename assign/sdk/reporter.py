@@ -1,0 +1,59 @@
+"""Tells the server which config this process holds and what it dropped, for the health pages."""
+
+import json
+import secrets
+import socket
+import time
+
+from assign.engine import meanings
+from assign.errors import Unavailable
+from assign.sdk.drops import Drops
+from assign.sdk.poller import Poller
+from assign.sdk.throttled_log import log
+from assign.sdk.transport import SDK_VERSION, Transport
+
+HEARTBEAT_SECONDS = 30
+RETRY_SECONDS = 2
+
+
+class Reporter:
+    def __init__(self, name: str, poller: Poller, drops: Drops) -> None:
+        self._poller = poller
+        self._drops = drops
+        self._identity = {
+            "id": secrets.token_hex(16),
+            "name": name,
+            "host": socket.gethostname()[:200],
+            "version": meanings.spelled(SDK_VERSION, meanings.KNOWN),
+        }
+        self._sequence = 0
+        self._last_told: object = None
+        self._due = 0.0
+
+    def keep_alive(self, transport: Transport) -> None:
+        """Only the heartbeat, however much has changed."""
+        if time.monotonic() >= self._due:
+            self.report_if_due(transport)
+
+    def report_if_due(self, transport: Transport, *, closed: bool = False) -> None:
+        config = self._poller.config
+        state = {
+            "store_id": config and config.store_id,
+            "config_version": config and config.version,
+            "closed": closed,
+            "dropped_exposures": self._drops.by_experiment("exposures"),
+            "dropped_events": self._drops.by_experiment("events"),
+        }
+        if state == self._last_told and time.monotonic() < self._due:
+            return
+        self._sequence += 1
+        self._last_told, self._due = state, time.monotonic() + RETRY_SECONDS
+        report = self._identity | state | {"sequence": self._sequence}
+        try:
+            answer = transport.request("/v1/clients", json.dumps(report).encode())
+            if answer.status != 204:
+                raise Unavailable(answer.problem)
+        except Exception as error:  # The poller already warns of a server that is away.
+            log.debug("This process could not report itself: %s", error)
+        else:
+            self._due = time.monotonic() + HEARTBEAT_SECONDS

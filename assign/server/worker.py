@@ -1,0 +1,50 @@
+"""What one server process holds while it runs."""
+
+from assign.server.counters import Counters
+from assign.server.readiness import ReadinessMonitor
+from assign.services.config.snapshots import LiveConfig
+from assign.services.data.retention import Pruner
+from assign.services.health.backlog import Backlog
+from assign.services.health.clients import ClientRegister
+from assign.services.ingest.spool import ExposureSpool
+from assign.services.ingest.timelines import Timelines
+from assign.services.installation import connect
+from assign.settings import Settings
+
+
+class Worker:
+    """Build it after any fork, on a store that is already migrated."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = connect(settings)
+        self.config = LiveConfig(self.database)
+        self.timelines = Timelines(self.database)
+        self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
+        self.clients = ClientRegister(self.database, self.config)
+        self.pruner = Pruner(self.database, settings)
+        self.counters = Counters()
+        self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
+        self.backlog = Backlog(
+            self.database, self.exposures, settings.data_dir, self.readiness.is_any_in_memory
+        )
+
+    def start(self) -> None:
+        """If it raises `Unavailable`, nothing has started, and it may be called again."""
+        self.database.limit_waits()
+        self.config.start(self.settings.data_dir)
+        self.readiness.start()
+        self.exposures.start()
+        self.backlog.start()
+        self.clients.start()
+        self.pruner.start()
+
+    def stop(self) -> None:
+        self.readiness.stop()
+        self.pruner.stop()
+        self.clients.stop()
+        self.exposures.stop()
+        self.backlog.stop()
+        self.config.stop()
+        self.database.close()
+        self.counters.leave()

@@ -1,0 +1,1 @@
+"""Who may use the store: accounts, sessions, API tokens and roles."""

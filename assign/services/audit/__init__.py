@@ -1,1 +1,0 @@
-"""Taking in events and exposures, and reading samples, draws and health."""

@@ -1,0 +1,1 @@
+"""Experiments, layers and holdouts: reading, changing, previewing and explaining them."""

@@ -1,0 +1,160 @@
+"""What an owner can set on an experiment."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from assign.engine.targeting import compile_targeting
+from assign.errors import Invalid
+from assign.services.config.conditions import Condition
+from assign.services.config.sampler_settings import SamplerSettings, default_samplers
+from assign.services.fields import (
+    Count,
+    Flag,
+    Key,
+    Label,
+    Line,
+    Model,
+    Percent,
+    Prose,
+    Time,
+    UserId,
+    Weight,
+    refuse_repeats,
+)
+from assign.services.json_input import check_json
+
+Status = Literal["draft", "running", "paused", "stopped", "archived"]
+State = Literal[Status, "scheduled", "ended"]
+WinnerFor = Literal["audience", "everyone"]
+
+
+def is_none(value: object) -> bool:
+    return value is None
+
+
+class Group(Model):
+    key: Label
+    weight: Weight
+    """Relative to the other groups' weights."""
+    payload: Any = None
+    name: Line = ""
+    """For people. Unlike the key, it can change without moving anyone."""
+
+
+class Override(Model):
+    user_id: UserId
+    group: Label
+    expires_at: Time | None = None
+
+
+def _from_shorthand(overrides: object) -> object:
+    if isinstance(overrides, dict):
+        return [{"user_id": user_id, "group": group} for user_id, group in overrides.items()]
+    return overrides
+
+
+Groups = Annotated[list[Group], Field(min_length=1, max_length=1_000)]
+Overrides = Annotated[
+    list[Override],
+    Field(max_length=10_000),
+    BeforeValidator(_from_shorthand, json_schema_input_type=list[Override] | dict[str, str]),
+]
+
+
+class CommonSettings(Model):
+    """The settings that a stored experiment holds exactly as they were given."""
+
+    name: Line = ""
+    hypothesis: Prose = ""
+    owner: Line = ""
+    status: Status = "draft"
+    groups: Groups
+    traffic: Percent = 100
+    """The percentage of targeted users who are in the experiment."""
+    targeting: list[Condition] = Field(default_factory=list, max_length=1_000)
+    overrides: Overrides = Field(default_factory=list)
+    layer: Key | None = None
+    holdout: Key | None = None
+    start_at: Time | None = None
+    end_at: Time | None = None
+    winner: Label | None = None
+    """The group that users get while the status is `stopped`."""
+    winner_for: WinnerFor | None = Field(default=None, exclude_if=is_none)
+    """`audience`, the default for a new winner, keeps the targeting and the holdout. A winner
+    that is shown without this field goes to everyone."""
+    meanings: list[Literal["list_contains", "nested_attributes", "user_id"]] | None = Field(
+        default=None, exclude_if=is_none
+    )
+    """The later meanings that its conditions have. Leave it out: saving a condition sets it."""
+    conclusion: Prose = ""
+    """What was decided when the experiment stopped."""
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {group.key: group.weight for group in self.groups}
+
+    def check(self) -> None:
+        """The rules that involve more than one field."""
+        refuse_repeats((group.key for group in self.groups), "groups[{}].key")
+        refuse_repeats((override.user_id for override in self.overrides), "overrides[{}].user_id")
+        # Forms reach here too, without passing through the API's check of a body.
+        check_json({"groups": [dict(group) for group in self.groups], "targeting": self.targeting})
+        compile_targeting(self.targeting)
+        groups = self.weights
+        for index, override in enumerate(self.overrides):
+            if override.group not in groups:
+                raise Invalid(f"no group {override.group!r}", field=f"overrides[{index}].group")
+        if self.winner is not None and self.winner not in groups:
+            raise Invalid(f"no group {self.winner!r}", field="winner")
+        if self.winner is not None and self.status not in ("stopped", "archived"):
+            raise Invalid("can be set only on a stopped experiment", field="winner")
+        if self.start_at and self.end_at and self.end_at <= self.start_at:
+            raise Invalid("must be after start_at", field="end_at")
+
+
+class ExperimentSettings(CommonSettings):
+    samplers: list[SamplerSettings] = Field(default_factory=default_samplers, max_length=20)
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were spelt out, without those left to their defaults."""
+        names = self.model_fields_set & ExperimentSettings.model_fields.keys()
+        return {name: getattr(self, name) for name in names}
+
+
+class NewExperiment(ExperimentSettings):
+    key: Key
+    reason: Prose = ""
+    """Why, for the history."""
+
+
+def _without_defaults(schema: dict[str, Any]) -> None:
+    for field in schema["properties"].values():
+        field.pop("default", None)
+
+
+class SettingsChange(ExperimentSettings):
+    """A field that is left out keeps its value."""
+
+    model_config = ConfigDict(json_schema_extra=_without_defaults)
+
+    groups: Groups = Field(default_factory=list)
+    revision: Count | None = None
+    confirm_moves: Flag = False
+    """Must be true for a change that moves users between groups, or resumes on other users."""
+    free_layer: Flag = False
+    """For a stopped experiment: gives its buckets back to its layer, until it runs again."""
+    reason: Prose = ""
+    """Why, for the history."""
+
+
+class ExperimentChange(SettingsChange):
+    """A field that is left out keeps its value."""
+
+    revision: Count
+    """The revision that the change was made from."""
+
+
+class Restart(Model):
+    revision: Count
+    reason: Prose = ""

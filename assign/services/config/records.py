@@ -1,0 +1,223 @@
+"""The config as it is stored, exported and shown to staff."""
+
+from abc import abstractmethod
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, computed_field
+
+from assign.engine import ranges
+from assign.engine.allocation import Allocation
+from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Definition
+from assign.engine.hashing import BUCKETS, fingerprint, percent_to_buckets
+from assign.engine.meanings import Meaning, Meanings, spelled
+from assign.engine.ranges import Ranges
+from assign.engine.targeting import DATE_TESTS, leaves, operands
+from assign.engine.times import format_time
+from assign.engine.user_ids import is_sealed
+from assign.errors import Invalid
+from assign.services.config.experiment_settings import CommonSettings, State, is_none
+from assign.services.config.origins import SYSTEM_NAMES, Origin
+from assign.services.config.sampler_settings import StoredSampler
+from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
+
+
+class Record(Model):
+    kind: ClassVar[str]
+
+    key: Key
+    revision: Count
+    """Rises by one with each change to this record."""
+    created_at: Time
+    updated_at: Time
+
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_computed_fields=True)
+
+    @abstractmethod
+    def salts(self) -> list[str]:
+        """Every salt it has had, oldest first."""
+
+
+class SaltedRecord(Record):
+    salt: Salt
+    description: Prose = ""
+
+    def salts(self) -> list[str]:
+        return [self.salt]
+
+
+class Layer(SaltedRecord):
+    kind = "layer"
+
+
+class Holdout(SaltedRecord):
+    kind = "holdout"
+
+    traffic: Percent
+    """The percentage of users who are kept out of every attached experiment."""
+
+
+class Phase(Model):
+    """A stretch of time in which every user keeps one group."""
+
+    number: Count
+    cause: Literal["created", "imported", "reallocated", "ramped", "restarted"]
+    started_at: Time
+    salt: Salt
+    allocation: Allocation
+    """Each group's ranges of group buckets, as `[start, end)`."""
+    origin: Origin | None = Field(default=None, exclude_if=is_none)
+    origin_shares: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        default=None, exclude_if=is_none
+    )
+    """The groups' shares where an origin places users, as its coarse slots round the weights."""
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each group's expected share of the enrolled users."""
+        expected = self.origin_shares
+        return {
+            key: expected.get(key, 0) if expected else ranges.size(owned) / BUCKETS
+            for key, owned in self.allocation.items()
+        }
+
+
+class LayerShare(Model):
+    salt: Salt
+    ranges: Ranges
+
+
+class HoldoutShare(Model):
+    salt: Salt
+    traffic: Percent
+
+
+class Experiment(CommonSettings, Record):
+    """Copies what it needs from its layer and holdout, so one record settles a past decision."""
+
+    kind = "experiment"
+
+    phases: Annotated[list[Phase], Field(min_length=1)]
+    layer_share: LayerShare | None = None
+    holdout_share: HoldoutShare | None = None
+    samplers: list[StoredSampler] = Field(default_factory=list)
+    retired_samplers: list[StoredSampler] = Field(default_factory=list)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def salt(self) -> str:
+        return self.phases[-1].salt
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def salt_fingerprint(self) -> str:
+        return fingerprint(self.salt)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def phase(self) -> int:
+        return self.phases[-1].number
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> State:
+        """Its status, except that one which runs outside its schedule is `scheduled` or `ended`."""
+        if self.status == "running":
+            now = datetime.now(UTC)
+            if self.start_at and now < self.start_at:
+                return "scheduled"
+            if self.end_at and now >= self.end_at:
+                return "ended"
+        return self.status
+
+    @property
+    def serves_winner(self) -> bool:
+        return self.status == "stopped" and self.winner is not None
+
+    @property
+    def allocation(self) -> Allocation:
+        return self.phases[-1].allocation
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.phases[-1].origin
+
+    def salts(self) -> list[str]:
+        return [phase.salt for phase in self.phases]
+
+    def check(self) -> None:
+        super().check()
+        if not self.origin or not self.origin.split:
+            return
+        system = SYSTEM_NAMES[self.origin.system]
+        if self.layer:
+            raise Invalid(
+                f"{system}'s hash decides who is in this experiment, so it can join a layer only "
+                "after a restart",
+                field="layer",
+            )
+        if self.origin.split.rollout and self.traffic % 1:
+            raise Invalid(
+                f"must be a whole percentage, as {system}'s hash has no finer steps",
+                field="traffic",
+            )
+
+    def meanings_in_use(self) -> Meanings:
+        """What a client must know to decide it as it stands. An idle one needs nothing."""
+        has_audience = self.serves_winner and self.winner_for == "audience"
+        if self.status != "running" and not has_audience:
+            return frozenset()
+        tests = list(leaves(self.targeting))
+        ids = [each for test in tests for each in operands(test)]
+        ids += [override.user_id for override in self.overrides]
+        uses = {
+            Meaning.DATES: any(test["op"] in DATE_TESTS for test in tests),
+            Meaning.ERASED_IDS: any(map(is_sealed, ids)),
+            Meaning.GROWTHBOOK_JS: any("js_" in test["op"] for test in tests),
+            Meaning.WINNER_AUDIENCE: has_audience,
+        }
+        return frozenset([*(self.meanings or ()), *(m.value for m, used in uses.items() if used)])
+
+    def definition(self) -> Definition:
+        """What the engine needs and no more: service tokens can read it, so it has no seeds."""
+        layer, holdout = self.layer_share, self.holdout_share
+        definition: Definition = {
+            "key": self.key,
+            "status": self.status,
+            "winner": self.winner,
+            "start_at": format_time(self.start_at) if self.start_at else None,
+            "end_at": format_time(self.end_at) if self.end_at else None,
+            "overrides": [
+                {
+                    "user_id": override.user_id,
+                    "group": override.group,
+                    "expires_at": format_time(override.expires_at) if override.expires_at else None,
+                }
+                for override in self.overrides
+            ],
+            "holdout": {
+                "key": self.holdout,
+                "salt": holdout.salt,
+                "buckets": percent_to_buckets(holdout.traffic),
+            }
+            if self.holdout and holdout
+            else None,
+            "targeting": [dict(condition) for condition in self.targeting],
+            "layer": {"key": self.layer, "salt": layer.salt, "ranges": layer.ranges}
+            if self.layer and layer
+            else None,
+            "traffic_buckets": percent_to_buckets(self.traffic),
+            "groups": [
+                {"key": group.key, "payload": group.payload, "ranges": self.allocation[group.key]}
+                for group in self.groups
+            ],
+            "hash_scheme": spelled(
+                IMPORTED_SCHEME if self.origin else NATIVE_SCHEME, self.meanings_in_use()
+            ),
+            "salt": self.salt,
+            "phase": self.phase,
+        }
+        if self.origin:
+            definition["origin"] = self.origin.definition(self.traffic)
+        return definition

@@ -1,0 +1,179 @@
+"""The one way to change config: a transaction that records who, when, what and why."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import Any
+
+import structlog
+
+from assign.engine.hashing import fingerprint
+from assign.errors import Conflict
+from assign.services.config import catalog
+from assign.services.config.catalog import RecordT
+from assign.services.config.records import Experiment, Record
+from assign.services.data.erased_config import refuse_erased
+from assign.store.config import history, records
+from assign.store.database import Connection, Database
+
+# Clocks that differ by more than this are not merely out of step: one of them is wrong.
+_CLOCK_SKEW = timedelta(minutes=1)
+
+log = structlog.get_logger()
+
+
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
+def _following(last: records.StoreState, now: datetime) -> tuple[datetime, int]:
+    """The time and config version of the next change. Versions rise whatever the clocks say."""
+    if last.changed_at - now > _CLOCK_SKEW:
+        log.warning("clocks_disagree", last_change=str(last.changed_at), now=str(now))
+    else:
+        now = max(now, last.changed_at + timedelta(microseconds=1))
+    # Drawn from the clock, so that a store restored from a backup never reuses a number. While a
+    # fast clock's version is still ahead, a step of random size does that job.
+    by_clock, skew = int(now.timestamp() * 1000), _CLOCK_SKEW // timedelta(milliseconds=1)
+    step = 1 + secrets.randbelow(skew) if last.config_version - by_clock > skew else 1
+    return now, max(last.config_version + step, by_clock)
+
+
+class Transaction:
+    def __init__(self, connection: Connection, actor: str, reason: str) -> None:
+        last = records.state(connection, lock=True)
+        self.connection = connection
+        self.store_id = last.store_id
+        self.actor = actor
+        self.reason = reason
+        self.time, self.config_version = _following(last, records.clock(connection))
+        self.changes: list[dict[str, Any]] = []
+        self.log_lines: list[tuple[str, dict[str, Any]]] = []
+
+    def stamps(self) -> dict[str, Any]:
+        """The fields that a new record starts with."""
+        return {"revision": 1, "created_at": self.time, "updated_at": self.time}
+
+    def at_revision(self, kind: type[RecordT], key: str, revision: int) -> RecordT:
+        record = catalog.get(self.connection, kind, key)
+        if record.revision != revision:
+            raise Conflict(
+                f"{kind.kind} {key!r} is now at revision {record.revision}, not {revision}; "
+                "read it again and redo the change",
+                field="revision",
+                code="stale_revision",
+            )
+        return record
+
+    def add(self, record: RecordT, action: str = "created") -> RecordT:
+        if records.get(self.connection, record.kind, record.key):
+            raise Conflict(f"{record.kind} {record.key!r} exists", field="key", code="exists")
+        self._put(action, None, record)
+        return record
+
+    def replace(self, before: RecordT, after: RecordT, action: str = "changed") -> RecordT:
+        """A change that changes nothing is not recorded."""
+        if same_json(before.document(), after.document()):
+            return before
+        if after.salts()[: len(before.salts())] != before.salts():
+            raise Conflict(
+                f"{before.kind} {before.key!r} has other salts in this store, and a salt is "
+                "never edited",
+                code="salt_differs",
+            )
+        after = after.model_copy(update={"revision": before.revision + 1, "updated_at": self.time})
+        self._put(action, before, after)
+        return after
+
+    def remove(self, record: Record) -> None:
+        records.remove(self.connection, record.kind, record.key)
+        self.record("deleted", record.kind, record.key, record.document(), None)
+
+    def record(
+        self,
+        action: str,
+        kind: str,
+        key: str,
+        before: records.Document | None,
+        after: records.Document | None,
+    ) -> None:
+        """Adds to the history. `add`, `replace` and `remove` do so by themselves."""
+        what = {"action": action, "kind": kind, "key": key, "reason": self.reason}
+        change: dict[str, Any] = what | {"before": before, "after": after}
+        history.add(
+            self.connection,
+            config_version=self.config_version,
+            time=self.time,
+            actor=self.actor,
+            **change,
+        )
+        self.changes.append(change)
+        self.log_lines.append(("config_changed", what))
+
+    def record_for_store(self, action: str, details: records.Document) -> None:
+        """Something that was done to the store as a whole."""
+        self.record(action, "store", self.store_id, None, details)
+
+    def _put(self, action: str, before: Record | None, after: Record) -> None:
+        document = after.document()
+        if isinstance(after, Experiment):
+            refuse_erased(self.connection, before.document() if before else None, document)
+        records.put(self.connection, after.kind, after.key, self.config_version, document)
+        sides = _abridged(before.document(), document) if before else (None, document)
+        self.record(action, after.kind, after.key, *sides)
+        for salt in dict.fromkeys(after.salts()):
+            if not before or salt not in before.salts():
+                line = {after.kind: after.key, "salt": salt, "salt_fingerprint": fingerprint(salt)}
+                self.log_lines.append(("salt_created", line))
+        for seed, sampler in _seeds(after).items():
+            if seed not in _seeds(before):
+                line = {"experiment": after.key, "sampler": sampler, "seed": seed}
+                self.log_lines.append(("seed_created", line))
+
+
+@contextmanager
+def config_transaction(
+    database: Database, actor: str, reason: str = "", *, dry_run: bool = False
+) -> Iterator[Transaction]:
+    with database.write() as connection:
+        transaction = Transaction(connection, actor, reason)
+        yield transaction
+        if dry_run or not transaction.changes:
+            connection.rollback()
+            return
+        records.set_version(connection, transaction.config_version, transaction.time)
+    for event, fields in transaction.log_lines:
+        log.info(event, **fields, actor=actor, config_version=transaction.config_version)
+    for listener in database.config_listeners:
+        listener()
+
+
+def same_json(first: object, second: object) -> bool:
+    """Python's `==` would take a payload of `true` for one of `1`."""
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+def _abridged(
+    before: records.Document, after: records.Document
+) -> tuple[records.Document, records.Document]:
+    """Without the past phases that both sides share, or history would grow as their square.
+
+    The first stays, as it names an imported experiment's id attribute, which erasure needs.
+    """
+    if "phases" not in before:
+        return before, after
+    past = zip(before["phases"][:-1], after["phases"], strict=False)
+    shared = max(sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], past)), 1)
+    old, new = (
+        {"phases": each["phases"][:1] + each["phases"][shared:]} for each in (before, after)
+    )
+    return before | old, after | new
+
+
+def _seeds(record: Record | None) -> dict[str, str]:
+    if not isinstance(record, Experiment):
+        return {}
+    return {sampler.seed: sampler.key for sampler in record.samplers + record.retired_samplers}

@@ -1,0 +1,1 @@
+"""Looking after the stored data: erasure, retention, backups and the move to PostgreSQL."""

@@ -1,0 +1,275 @@
+"""Erasing one user's data.
+
+The erasure is recorded first, and from that commit nothing more of the user is stored. What is
+there already goes in short transactions, so an erasure that is cut short can simply be repeated.
+"""
+
+import json
+import secrets
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import structlog
+from pydantic import computed_field
+
+from assign.audit.events.redaction import PSEUDONYM, pseudonym, pseudonyms, redacted, renamed
+from assign.errors import Invalid
+from assign.server.worker import Worker
+from assign.services.config import catalog
+from assign.services.config.records import Experiment
+from assign.services.config.transaction import Transaction, config_transaction
+from assign.services.data.erased_config import without_id
+from assign.services.data.erased_samples import erase_from_draw, may_be_in_draw, with_places
+from assign.services.fields import Model, Prose, Time, UserId
+from assign.services.ingest import spool_files
+from assign.store import receipts
+from assign.store.config import history
+from assign.store.config import records as config_records
+from assign.store.data import erasures, sqlite_files, user_data
+from assign.store.database import Connection, Database
+from assign.store.samples import draws, reservoirs
+
+LISTED = 100
+RESERVOIRS_PER_READ = 50
+IDS_PER_HASHING = 10_000
+SPOOL_WAIT_SECONDS = 3
+
+log = structlog.get_logger()
+
+
+class NewErasure(Model):
+    user_id: UserId
+    reason: Prose = ""
+    """Such as the request's ticket number. The user's id is blacked out of it."""
+
+
+class Erasure(Model):
+    id: str
+    actor: str
+    reason: str
+    requested_at: Time
+    completed_at: Time | None = None
+    """Null if it is under way, or was cut short and must be repeated."""
+
+
+class Removed(Model):
+    exposures: int
+    """With those of which retention had left only a hash."""
+    sampled_events: int
+    """Each counts once, however many samples and draws held it."""
+    refused_events: int
+    draws: list[str]
+    """Their manifests and checksums have changed."""
+    draw_names: dict[str, str]
+    """By id."""
+    experiments: list[str]
+    """Those whose overrides, targeting, name or hypothesis named the user, now or in the past."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def found(self) -> bool:
+        """False if the id matched nothing. Nothing is stored for it from now on, even so."""
+        return any(getattr(self, field) for field in Removed.model_fields)
+
+
+class Erased(Removed, Erasure):
+    repeated: bool
+    """The id had been erased before, and this is the record of that first time."""
+
+
+def erase_user(worker: Worker, actor: str, new: NewErasure) -> Erased:
+    database, user_id = worker.database, new.user_id
+    if PSEUDONYM.fullmatch(user_id):
+        raise Invalid("is the pseudonym of a user who is already erased", field="user_id")
+    worker.exposures.flush()  # Or those still in the spool would go uncounted.
+    with config_transaction(database, actor, redacted(new.reason, user_id)) as transaction:
+        name = pseudonym(transaction.store_id, user_id)
+        first = erasures.get(transaction.connection, name)
+        record = first or {
+            "pseudonym": name,
+            "id": secrets.token_hex(6),
+            "actor": actor,
+            "reason": transaction.reason,
+            "requested_at": transaction.time,
+        }
+        if not first:
+            erasures.add(transaction.connection, **record)
+        experiments = _erase_from_config(transaction, user_id, name)
+        transaction.record(
+            "repeated" if first else "requested", "erasure", record["id"], None, None
+        )
+    removed = _erase_records(database, user_id, record, experiments)
+    _empty_spool(worker, user_id)
+    if database.is_sqlite:
+        sqlite_files.compact(database)
+    with database.write() as connection:
+        erasures.complete(connection, name, datetime.now(UTC))
+        record = erasures.get(connection, name) or record
+    del record["pseudonym"]
+    return Erased(**record, **dict(removed), repeated=bool(first))
+
+
+def repeat_erasures(
+    database: Database, actor: str, reason: str, records: list[dict[str, Any]]
+) -> int:
+    """Does, in a restored SQLite store, those that it lacks or has not completed. Gives how many.
+
+    A record has only the pseudonym, so the id is found by hashing every id in the store.
+    """
+    with database.read() as connection:
+        known = {each["pseudonym"]: each["completed_at"] for each in erasures.every(connection)}
+        due = {each["pseudonym"]: each for each in records if not known.get(each["pseudonym"])}
+        if not due:
+            return 0
+        store_id = config_records.state(connection).store_id
+        user_ids: dict[str, str] = {}
+        candidates = user_data.possible_ids(connection)
+        while some := set(islice(candidates, IDS_PER_HASHING)):
+            user_ids |= {name: id for name, id in pseudonyms(store_id, some).items() if name in due}
+    for name, record in due.items():
+        user_id = user_ids.get(name)
+        with config_transaction(database, actor, reason) as transaction:
+            if name not in known:
+                erasures.add(transaction.connection, **record)
+            if user_id:
+                _erase_from_config(transaction, user_id, name)
+            transaction.record("repeated", "erasure", record["id"], None, None)
+        if user_id:
+            _erase_records(database, user_id, record, [])
+        with database.write() as connection:
+            user_data.remove_fingerprint(connection, name)
+            erasures.complete(connection, name, datetime.now(UTC))
+    sqlite_files.compact(database)
+    return len(due)
+
+
+def list_erasures(database: Database) -> list[Erasure]:
+    """The latest, after any that are incomplete. The history has them all."""
+    with database.read() as connection:
+        return [Erasure(**row) for row in erasures.latest(connection, LISTED)]
+
+
+def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> list[str]:
+    connection, spelling = transaction.connection, json.dumps(user_id)[1:-1]
+    for key in sorted(set(history.mentioning(connection, Experiment.kind, spelling).values())):
+        stored = config_records.get(connection, Experiment.kind, key)
+        if stored and _without(stored, user_id, name) != stored:
+            current = catalog.get(connection, Experiment, key)
+            cleared = without_id(current, user_id, transaction.store_id, transaction.time)
+            prose = _redacted_prose(cleared.document(), user_id)
+            transaction.replace(current, cleared.model_copy(update=prose))
+    keys, about_user = set(), []
+    for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
+        documents = history.documents(connection, id)
+        before, after = (each and _without(each, user_id, name) for each in documents)
+        if [before, after] != documents:
+            history.rewrite(connection, id, before, after)
+            keys.add(key)
+            if _mentions(before, name) != _mentions(after, name):
+                about_user.append(id)
+    user_data.redact_reasons(connection, user_id, about_user)
+    return sorted(keys)
+
+
+def _without(
+    experiment: config_records.Document, user_id: str, name: str
+) -> config_records.Document:
+    return renamed(experiment, user_id, name) | _redacted_prose(experiment, user_id)
+
+
+def _redacted_prose(experiment: config_records.Document, user_id: str) -> dict[str, str]:
+    return {f: redacted(experiment[f], user_id, is_related=False) for f in ("name", "hypothesis")}
+
+
+def _mentions(document: config_records.Document | None, name: str) -> list[object]:
+    """The overrides and conditions that name the user."""
+    items = [*document["overrides"], *document["targeting"]] if document else []
+    return [item for item in items if name in json.dumps(item)]
+
+
+def _erase_records(
+    database: Database, user_id: str, erasure: dict[str, Any], experiments: list[str]
+) -> Removed:
+    with database.write() as connection:
+        exposures = user_data.remove_exposures(connection, user_id)
+        exposures += user_data.remove_fingerprint(connection, erasure["pseudonym"])
+    with database.write() as connection:
+        refused = user_data.blank_refusals(connection, user_id, erasure["pseudonym"])
+    sampled = _erase_from_samples(database, user_id)
+    drawn, changed_draws = _erase_from_draws(database, user_id, erasure["id"])
+    with database.write() as connection:
+        receipts.remove_answers(connection)  # They are encrypted, and may list overrides.
+        user_data.redact_other_prose(connection, user_id)
+        names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}
+    return Removed(
+        exposures=exposures,
+        sampled_events=len(sampled | drawn),
+        refused_events=refused,
+        draws=list(names),
+        draw_names=names,
+        experiments=experiments,
+    )
+
+
+def _erase_from_samples(database: Database, user_id: str) -> set[str]:
+    """Gives the events' ids. It reads all samples: an index by user would slow every batch."""
+    with database.read() as connection:
+        ids = user_data.reservoir_ids(connection)
+    erased: set[str] = set()
+    for start in range(0, len(ids), RESERVOIRS_PER_READ):
+        with database.read() as connection:
+            page = ids[start : start + RESERVOIRS_PER_READ]
+            holding = user_data.reservoirs_holding(connection, page, user_id)
+        for reservoir in holding:
+            with database.write() as connection:
+                rows = user_data.take_sampled(connection, reservoir, user_id)
+                reservoirs.put(connection, with_places(connection, rows, {user_id}))
+            erased.update(row["event_id"] for row in rows)
+    return erased
+
+
+def _erase_from_draws(
+    database: Database, user_id: str, erasure_id: str
+) -> tuple[set[str], list[dict[str, Any]]]:
+    """Gives the events' ids, and the summaries of the draws that changed."""
+    with database.read() as connection:
+        summaries = draws.summaries(connection, None)
+    erased: set[str] = set()
+    changed = []
+    for summary in summaries:
+        draw_id = summary["id"]
+        with database.read() as connection:
+            if not may_be_in_draw(connection, draw_id, user_id):
+                continue
+        with database.write() as connection:
+            erased.update(user_data.drawn_event_ids(connection, draw_id, user_id))
+            manifest = erase_from_draw(connection, draw_id, user_id)
+        if manifest:
+            changed.append(summary)
+            log.info("draw_resealed", draw=draw_id, erasure=erasure_id, checksum=manifest.checksum)
+    return erased, changed
+
+
+def _draw_name(connection: Connection, summary: dict[str, Any]) -> str:
+    title = user_data.draw_title(connection, summary["id"]) or f"The {summary['sampler']} draw"
+    return f"{title} ({summary['experiment']}, frozen {summary['frozen_at']:%Y-%m-%d %H:%M} UTC)"
+
+
+def _empty_spool(worker: Worker, user_id: str) -> None:
+    """Draining drops the user's lines, and a file goes once its writer has begun another."""
+    deadline = time.monotonic() + SPOOL_WAIT_SECONDS
+    worker.exposures.flush()
+    paths = [path for path in worker.exposures.files() if _holds(path, user_id)]
+    while any(map(Path.exists, paths)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def _holds(path: Path, user_id: str) -> bool:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        wanted = json.dumps(user_id).encode()
+        return any(wanted in lines for lines in spool_files.whole_lines(file, 0))
+    return False

@@ -1,0 +1,162 @@
+"""Deleting old exposures and daily reservoirs. Draws have copies of their own, and stay."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import structlog
+
+from assign.audit.events.event import DAY_SECONDS, read_time
+from assign.audit.events.manifest import day_date
+from assign.services.config import catalog
+from assign.services.config.records import Experiment
+from assign.services.config.transaction import config_transaction
+from assign.services.health.counting import MICROSECONDS
+from assign.settings import Settings
+from assign.store.data import retention
+from assign.store.data.retention import Subject
+from assign.store.database import Database
+from assign.store.health import counts
+from assign.store.ingest import batches
+
+CHECK_SECONDS = 600
+# Between two transactions, so that other processes get their turn to write to SQLite.
+PAUSE_SECONDS = 0.02
+
+# After each transaction, what it deleted and how many.
+Steps = Iterator[tuple[str, int]]
+
+log = structlog.get_logger()
+
+
+class Pruner:
+    """Once a UTC day, one worker of all that share the store does the pruning."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        wanted: dict[Subject, int | None] = {
+            "exposures": settings.keep_exposures_days,
+            "samples": settings.keep_samples_days,
+        }
+        self.kept_days = {subject: days for subject, days in wanted.items() if days}
+        self._database = database
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._keep_pruning, name="prune", daemon=True)
+
+    def start(self) -> None:
+        if self.kept_days:
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(timeout=2)
+
+    def prune(self, actor: str) -> Counter[str]:
+        """Now, even if it was done today. Gives the numbers of `exposures` and `reservoirs`."""
+        first_days = self._first_days()
+        self._advance(actor, first_days)
+        return self._sweep(first_days)
+
+    def _keep_pruning(self) -> None:
+        is_due = False
+        while not self._stopping.is_set():
+            try:
+                first_days = self._first_days()
+                is_due = self._advance("retention", first_days) or is_due
+                if is_due:
+                    log.info("pruned", **self._sweep(first_days))
+                is_due = False
+            except Exception as error:
+                log.error("prune_failed", error=str(error))
+            self._stopping.wait(CHECK_SECONDS)
+
+    def _first_days(self) -> dict[Subject, int]:
+        today = _today()
+        return {subject: today - days for subject, days in self.kept_days.items()}
+
+    def _advance(self, actor: str, first_days: dict[Subject, int]) -> bool:
+        """A config change, so that from its commit no event is filed under an earlier day."""
+        with config_transaction(self._database, actor) as transaction:
+            moved = {}
+            for subject, day in first_days.items():
+                if day > retention.first_day(transaction.connection, subject):
+                    retention.set_first_day(transaction.connection, subject, day)
+                    moved[f"{subject}_before"] = day_date(day).isoformat()
+            if moved:
+                transaction.record_for_store("pruned", moved)
+        return bool(moved)
+
+    def _sweep(self, first_days: dict[Subject, int]) -> Counter[str]:
+        removed = Counter(exposures=0, reservoirs=0)
+        for subject, day in first_days.items():
+            steps = _exposure_steps if subject == "exposures" else _sample_steps
+            for what, count in steps(self._database, day):
+                removed[what] += count
+                if self._stopping.wait(PAUSE_SECONDS):
+                    return removed
+        return removed
+
+
+def _today() -> int:
+    return int(time.time()) // DAY_SECONDS
+
+
+def _sample_steps(database: Database, first_day: int) -> Steps:
+    with database.read() as connection:
+        old, refusals = (
+            retention.old_reservoirs(connection, first_day),
+            retention.refusal_times(connection),
+        )
+    with database.write() as connection:
+        start = first_day * DAY_SECONDS
+        batches.remove_refusals(
+            connection, [i for i, t in refusals.items() if read_time(t) < start]
+        )
+    for reservoir in old:
+        with database.write() as connection:
+            removed = retention.remove_reservoir(connection, reservoir, first_day)
+        yield "reservoirs", removed
+
+
+def _exposure_steps(database: Database, first_day: int) -> Steps:
+    start = datetime.fromtimestamp(first_day * DAY_SECONDS, UTC)
+    with database.write() as connection:
+        retention.remove_examples(connection, start)
+    with database.read() as connection:
+        experiments = {each.key: each for each in catalog.every(connection, Experiment)}
+        phases = counts.counters(connection, list(experiments))
+    for key, phase in phases:
+        ended_at = _ended_at(experiments[key], phase)
+        yield from _phase_steps(database, key, phase, start, bool(ended_at and ended_at < start))
+
+
+def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_over: bool) -> Steps:
+    before_time = int(start.timestamp()) * MICROSECONDS
+    after: str | None = ""
+    while after is not None:
+        with database.write() as connection:
+            counters = counts.lock(connection, key, phase)
+            is_over = is_over or counters.is_final
+            rows, after = retention.take_exposures(connection, key, phase, after, before_time)
+            if rows and not is_over:
+                retention.keep_fingerprints(connection, key, phase, rows)
+            pruned = counters.pruned_exposures + len(rows)
+            counts.update(connection, key, phase, pruned_exposures=pruned, is_final=is_over)
+        yield "exposures", len(rows)
+    while is_over:
+        with database.write() as connection:
+            counts.lock(connection, key, phase)
+            if not retention.forget_users(connection, key, phase):
+                return
+        yield "exposures", 0
+
+
+def _ended_at(experiment: Experiment, phase: int) -> datetime | None:
+    """No earlier than the phase's last decision. None, or a time to come, while it can go on."""
+    if phase < experiment.phase:
+        return experiment.phases[phase].started_at
+    if experiment.status in ("stopped", "archived"):
+        return experiment.updated_at
+    return experiment.end_at and max(experiment.end_at, experiment.updated_at)

@@ -1,0 +1,1 @@
+"""Counting what has come in, and judging from it whether an experiment is healthy."""

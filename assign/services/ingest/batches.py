@@ -1,0 +1,175 @@
+"""Reads a batch of events or of exposures. A bad item is rejected, and the rest go on.
+
+It only ever accepts: whatever it is unsure of is left to `read_event`, which defines an event.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from assign.audit.events.event import (
+    DAY_SECONDS,
+    MAX_BATCH,
+    MAX_NAME_LENGTH,
+    MAX_VERSION,
+    Event,
+    check_details,
+    future_time,
+)
+from assign.audit.events.manifest import day_date
+from assign.engine.user_ids import MAX_ID_LENGTH
+from assign.errors import AssignError, Invalid, TooLarge
+from assign.services.fields import Model
+from assign.services.ingest.timelines import Audited
+from assign.services.json_input import check_value_count, parse_json
+
+T = TypeVar("T")
+
+_Id = (
+    Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+    | Annotated[int, Meta(ge=0, le=2**63 - 1)]
+)
+_Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None
+_PLAIN_TIMES = re.compile(
+    r"(?:2\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++)?+(?:Z|[+-]\d\d:\d\d)\0)++", re.ASCII
+)
+
+
+class Rejection(Model):
+    index: int
+    code: str
+    message: str
+
+
+class Receipt(Model):
+    """It never tells whether an event was sampled."""
+
+    accepted: int
+    rejected: list[Rejection]
+
+    @classmethod
+    def of(cls, count: int, errors: Mapping[int, AssignError]) -> "Receipt":
+        rejected = [
+            Rejection(index=index, code=error.code, message=str(error))
+            for index, error in sorted(errors.items())
+        ]
+        return cls(accepted=count - len(rejected), rejected=rejected)
+
+
+def batch_items(body: bytes, field: str) -> list[object]:
+    document = parse_json(body)
+    if not isinstance(document, dict) or not isinstance(items := document.get(field), list):
+        raise Invalid(f'send an object like {{"{field}": [...]}}', field=field)
+    if unknown := document.keys() - {field}:
+        raise Invalid(f"unknown field {min(unknown)[:60]!r}")
+    if len(items) > MAX_BATCH:
+        raise TooLarge(f"a batch may have at most {MAX_BATCH:,} {field}, not {len(items):,}")
+    return items
+
+
+def read_each(
+    items: Sequence[object], read: Callable[[object], T]
+) -> tuple[dict[int, T], dict[int, AssignError]]:
+    """The good items and the errors, by index."""
+    good: dict[int, T] = {}
+    errors: dict[int, AssignError] = {}
+    for index, item in enumerate(items):
+        try:
+            good[index] = read(item)
+        except Invalid as error:
+            errors[index] = error
+    return good, errors
+
+
+def expired(events: Mapping[int, Event], first_day: int) -> dict[int, AssignError]:
+    """Filing these would bring a pruned day back, as a sample of its latecomers alone."""
+    if not first_day:
+        return {}
+    start = first_day * DAY_SECONDS
+    problem = f"is before {day_date(first_day)}, and retention has deleted those days' samples"
+    error = Invalid(problem, field="time", code="too_old")
+    return {index: error for index, event in events.items() if event.time < start}
+
+
+def refusals(
+    events: Mapping[int, Event], audited: Mapping[str, Audited], latest: float
+) -> dict[int, AssignError]:
+    """The reasons that depend on the clock or the config, and so may pass."""
+    errors: dict[int, AssignError] = {}
+    for index, (_, _, time, _, _, key, group, _, _, _) in events.items():
+        if time > latest:
+            errors[index] = future_time()
+        elif key is None:
+            continue
+        elif key not in audited:
+            problem = f"no experiment {key!r}"
+            errors[index] = Invalid(problem, field="experiment", code="unknown_experiment")
+        elif group is not None and group not in audited[key].timeline.groups:
+            problem = f"{key!r} has never had a group {group!r}"
+            errors[index] = Invalid(problem, field="group", code="unknown_group")
+    return errors
+
+
+class _Sent(Struct, forbid_unknown_fields=True, gc=False):
+    id: _Id
+    user_id: _Id
+    time: str  # As a datetime, msgspec would round the nanoseconds that `read_event` cuts off.
+    name: _Name = None
+    value: float | None = None
+    experiment: _Name = None
+    group: _Name = None
+    config_version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] | None = None
+    attributes: dict[str, Any] | None = None
+    payload: Any = None
+
+
+class _Batch(Struct, forbid_unknown_fields=True):
+    events: Annotated[list[_Sent], Meta(max_length=MAX_BATCH)]
+
+
+# It refuses lone surrogates and numbers that are not finite.
+_decode = msgspec.json.Decoder(_Batch).decode
+
+
+def read_valid_events(body: bytes) -> list[Event] | None:
+    """What `read_event` would give for each, or None."""
+    check_value_count(body)
+    if b"\\u0000" in body:
+        return None
+    try:
+        sent = _decode(body).events
+        if not _PLAIN_TIMES.fullmatch("\0".join([each.time for each in sent]) + "\0"):
+            return None
+        if None in [each.experiment for each in sent if each.group is not None]:
+            return None
+        return _events(sent)
+    except (ValueError, RecursionError, Invalid):
+        return None
+
+
+def _events(sent: list[_Sent]) -> list[Event]:
+    new, parse_time = tuple.__new__, datetime.fromisoformat  # Twice as fast as calling `Event`.
+    return [
+        new(
+            Event,
+            (
+                str(each.id),
+                str(each.user_id),
+                parse_time(each.time).timestamp(),
+                each.name,
+                each.value,
+                each.experiment,
+                each.group,
+                each.config_version,
+                None
+                if each.attributes is None and each.payload is None
+                else check_details(each.attributes, each.payload),
+                each.payload,
+            ),
+        )
+        for each in sent
+    ]

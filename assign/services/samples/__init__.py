@@ -1,0 +1,1 @@
+"""Reading samples, estimating from them, and freezing them as draws."""

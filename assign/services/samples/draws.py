@@ -1,0 +1,211 @@
+"""Freezing a sample, with the manifest that lets anyone redo it."""
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated
+
+import structlog
+from pydantic import Field
+
+from assign.audit import Sample, Sampled, tie_break
+from assign.audit.events.event import content_digest, read_event, time_text
+from assign.audit.events.manifest import (
+    DrawnGroup,
+    Manifest,
+    RefusedEvent,
+    day_numbers,
+    manifest_format,
+)
+from assign.audit.events.redaction import PSEUDONYM
+from assign.audit.events.sampler_scope import EventReservoir, kept_contents, ranked_within
+from assign.audit.reservoirs.base import Json
+from assign.engine.times import format_time
+from assign.errors import Invalid, NotFound
+from assign.services.config import catalog
+from assign.services.config.records import Experiment
+from assign.services.data.erased_samples import erase_from_draw
+from assign.services.fields import Key, Model, Time
+from assign.services.samples.live_samples import DayRange, Samples, Stored, read_stored
+from assign.store.config import records
+from assign.store.data import erasures
+from assign.store.database import Connection, Database
+from assign.store.ingest import batches, streams
+from assign.store.samples import draws
+
+log = structlog.get_logger()
+
+
+class NewDraw(DayRange):
+    sampler: Key
+    size: Annotated[int, Field(strict=True, ge=1)] | None = None
+    """For each group; the sampler's own size, by default and at most."""
+
+
+class DrawSummary(Model):
+    id: str
+    experiment: str
+    sampler: str
+    frozen_at: Time
+    actor: str
+    events: int
+
+
+def create_draw(
+    database: Database,
+    actor: str,
+    key: str,
+    new: NewDraw,
+    save_along: Callable[[Connection, str], None] | None = None,
+) -> Manifest:
+    """`save_along` gets the draw's id, and writes in the same transaction."""
+    with database.read() as connection:
+        store_id = records.state(connection).store_id
+        now = datetime.now(UTC)
+        stored = read_stored(connection, key, new.sampler, new, new.size)
+        newest = max((time for _, time in streams.marks(connection, [key])[key]), default=None)
+        refusals = batches.refusals_for(connection, key)
+        erased_refusals = batches.erased_refusals_for(connection, key)
+    if kept_from := stored.pruned_before:
+        if new.last and new.last < kept_from:
+            problem = f"retention has deleted the samples of the days before {kept_from}"
+            raise Invalid(problem, field="to", code="pruned")
+        new = new.model_copy(update={"first": kept_from})
+    merged = stored.reservoirs()
+    samples = stored.samples(merged)
+    manifest = Manifest(
+        format=manifest_format(stored.audited.periods),
+        id=secrets.token_hex(8),
+        store_id=store_id,
+        experiment=key,
+        sampler=stored.scope,
+        seed=stored.seed,
+        size=stored.size,
+        first=new.first,
+        last=new.last,
+        frozen_at=format_time(now),
+        newest_event=None if newest is None else time_text(newest),
+        config=stored.audited.periods,
+        groups={group: DrawnGroup.of(sample) for group, sample in samples.groups.items()},
+        refused=[] if newest is None else _refused(stored, merged, refusals, new, newest),
+        erased_users=sorted(_erased_users(stored) | erased_refusals),
+    ).sealed()
+    rows = [
+        _row(manifest.id, group, position, event)
+        for group, sample in samples.groups.items()
+        for position, event in enumerate(sample.events)
+    ]
+    summary = DrawSummary(
+        id=manifest.id,
+        experiment=key,
+        sampler=new.sampler,
+        frozen_at=now,
+        actor=actor,
+        events=len(rows),
+    )
+    with database.write() as connection:
+        # An erasure is either recorded by now, or will find this draw.
+        streams.hold_config(connection)
+        draws.add(connection, dict(summary) | {"manifest": manifest.model_dump_json()}, rows)
+        for user_id in erasures.among(connection, _named_users(manifest, samples)):
+            manifest = erase_from_draw(connection, manifest.id, user_id) or manifest
+        if save_along:
+            save_along(connection, manifest.id)
+    what = {"draw": manifest.id, "experiment": key, "sampler": new.sampler, "actor": actor}
+    log.info("draw_frozen", **what, seed=manifest.seed, checksum=manifest.checksum)
+    return manifest
+
+
+def list_draws(database: Database, key: str | None = None) -> list[DrawSummary]:
+    """Newest first; of every experiment, unless one is named."""
+    with database.read() as connection:
+        if key is not None:
+            catalog.get(connection, Experiment, key)
+        return [DrawSummary(**row) for row in draws.summaries(connection, key)]
+
+
+def get_manifest(database: Database, draw_id: str) -> Manifest:
+    with database.read() as connection:
+        return _manifest(connection, draw_id)
+
+
+def draw_samples(database: Database, draw_id: str) -> Samples:
+    """`Sample.first(m)` of a group is the fair sample that a review of its first m has seen."""
+    with database.read() as connection:
+        manifest = _manifest(connection, draw_id)
+        rows = draws.events(connection, draw_id)
+    kind = manifest.sampler.kind
+    groups: dict[str, Sample[Json]] = {
+        key: Sample(kind, [], group.threshold, group.received, group.capped_users, group.erased)
+        for key, group in manifest.groups.items()
+    }
+    for row in rows:
+        unit = row.user_id if kind == "users" else row.event_id
+        chances = row.rank, row.log_weight, row.unit_probability, row.history_probability
+        event = Sampled(row.event_id, json.loads(row.event), unit, *chances)
+        groups[row.group_key].events.append(event)
+    return Samples(manifest.experiment, manifest.sampler, manifest.seed, groups)
+
+
+def _manifest(connection: Connection, draw_id: str) -> Manifest:
+    text = draws.manifest(connection, draw_id) if re.fullmatch("[0-9a-f]+", draw_id) else None
+    if text is None:
+        raise NotFound(f"no draw {draw_id[:200]!r}", code="unknown_draw")
+    return Manifest.model_validate_json(text)
+
+
+def _erased_users(stored: Stored) -> set[str]:
+    """Those who hold a place, and those whose events an override or condition once steered."""
+    placed = {row.user_id for group in stored.groups.values() for row in group.erased}
+    return placed.union(PSEUDONYM.findall(json.dumps(stored.audited.periods)))
+
+
+def _named_users(manifest: Manifest, samples: Samples) -> Iterator[str]:
+    yield from (event.item["user_id"] for each in samples.groups.values() for event in each.events)
+    yield from (event.user_id for event in manifest.refused)
+    for period in manifest.config:
+        yield from (override["user_id"] for override in period["definition"]["overrides"])
+
+
+def _row(draw_id: str, group: str, position: int, event: Sampled[Json]) -> dict[str, object]:
+    return {
+        "draw_id": draw_id,
+        "group_key": group,
+        "position": position,
+        "event_id": event.id,
+        "user_id": event.item["user_id"],
+        "rank": event.rank,
+        "log_weight": event.log_weight,
+        "unit_probability": event.unit_probability,
+        "history_probability": event.history_probability,
+        "event": tie_break(event.item),
+    }
+
+
+def _refused(
+    stored: Stored,
+    merged: dict[str, EventReservoir],
+    refusals: list[tuple[str, Json]],
+    days: DayRange,
+    newest: float,
+) -> list[RefusedEvent]:
+    """Those that a raw log holds and replay would otherwise put into the sample."""
+    if not refusals:
+        return []
+    codes = {content["id"]: code for code, content in refusals}
+    events = [event for _, raw in refusals if (event := read_event(raw)).time <= newest]
+    # One that was accepted on a second try is in the sample by right.
+    kept = {content_digest(content) for each in merged.values() for content in kept_contents(each)}
+    formula, in_range = stored.scope.formula(stored.seed), day_numbers(days.first, days.last)
+    found = {}
+    for (group, day), cell in stored.audited.timeline.file(events).items():
+        if day in in_range:
+            threshold = merged[group].threshold if group in merged else None
+            for event, _ in ranked_within(formula, stored.scope.covered(cell), threshold):
+                if (digest := content_digest(event.content())) not in kept:
+                    found[digest] = RefusedEvent(
+                        id=event.id, user_id=event.user_id, digest=digest, code=codes[event.id]
+                    )
+    return sorted(found.values(), key=lambda refused: refused.id)

@@ -1,0 +1,1 @@
+"""Estimates, the sample ratio test, sample sizes and agreement. Pure: no I/O and no clock."""

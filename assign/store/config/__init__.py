@@ -1,0 +1,1 @@
+"""The current config, and its history."""

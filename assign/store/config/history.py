@@ -1,0 +1,152 @@
+"""Every config change ever made. Rows are only added, except that an erasure edits an id out.
+
+A row leaves out the long lists that it shares with the record's last row: see `audit.abridging`.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Connection,
+    Index,
+    Table,
+    Text,
+    case,
+    cast,
+    exists,
+    func,
+    or_,
+    select,
+)
+
+from assign.audit.events.abridging import SHARED, abridged, dropped, restored
+from assign.store.config.records import Document
+from assign.store.schema import RowId, UtcTime, metadata
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("config_version", BigInteger, nullable=False, index=True),
+    Column("time", UtcTime, nullable=False, index=True),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("before", JSON(none_as_null=True)),
+    Column("after", JSON(none_as_null=True)),
+    Index(None, "kind", "key", "id"),
+)
+_SIDES = changes.c.before, changes.c.after
+
+
+class Revision(NamedTuple):
+    key: str
+    config_version: int
+    time: datetime
+    actor: str
+    document: Document
+
+
+def add(
+    connection: Connection, before: Document | None, after: Document | None, **columns: Any
+) -> None:
+    if before and after:
+        rest, shared = abridged(before, after)
+        if shared:
+            before, after = dropped(before, shared), rest | {SHARED: shared}
+    connection.execute(changes.insert().values(before=before, after=after, **columns))
+
+
+def page(
+    connection: Connection,
+    *,
+    kind: str | None,
+    key: str | None,
+    before_id: int | None,
+    limit: int,
+    without_kinds: Collection[str],
+) -> Iterator[dict[str, Any]]:
+    """Newest first. An erasure's reason shows on its own row, and not on the edits it made."""
+    other = changes.alias()
+    is_by_erasure = (changes.c.kind != "erasure") & exists().where(
+        other.c.config_version == changes.c.config_version, other.c.kind == "erasure"
+    )
+    reason = case((is_by_erasure, "A user was erased"), else_=changes.c.reason).label("reason")
+    columns = (column for column in changes.c if column is not changes.c.reason)
+    query = select(*columns, reason).order_by(changes.c.id.desc()).limit(limit)
+    if kind is not None:
+        query = query.where(changes.c.kind == kind)
+    if without_kinds:
+        query = query.where(changes.c.kind.not_in(without_kinds))
+    if key is not None:
+        query = query.where(changes.c.key == key)
+    if before_id is not None:
+        query = query.where(changes.c.id < before_id)
+    return map(dict, connection.execute(query).mappings())
+
+
+def revisions(connection: Connection, keys: Collection[str]) -> Iterator[Revision]:
+    """Every past and present record of these experiments, by key and then oldest first."""
+    query = (
+        select(*changes.c["key", "config_version", "time", "actor", "after"])
+        .where(changes.c.kind == "experiment", changes.c.key.in_(keys))
+        .order_by(changes.c.key, changes.c.id)
+    )
+    document: Document = {}
+    for key, config_version, time, actor, stored in connection.execute(query):
+        document = _whole(document, [stored])
+        yield Revision(key, config_version, time, actor, document)
+
+
+def document_at(connection: Connection, kind: str, key: str, time: datetime) -> Document | None:
+    own = (changes.c.kind == kind) & (changes.c.key == key)
+    # By id from there on, as a row that a fast clock dated later can still come before.
+    last = connection.scalar(select(func.max(changes.c.id)).where(own, changes.c.time <= time))
+    query = select(changes.c.after).where(own, changes.c.id <= (last or 0))
+    later: list[Document] = []
+    with connection.scalars(query.order_by(changes.c.id.desc())) as documents:
+        for document in documents:
+            if document is None or SHARED not in document:
+                return document and _whole(document, reversed(later))
+            later.append(document)
+    return None
+
+
+def _whole(document: Document, later: Iterable[Document]) -> Document:
+    for stored in later:
+        document = restored(document, stored, stored.pop(SHARED, {}))
+    return document
+
+
+def version_at(connection: Connection, time: datetime) -> int:
+    query = select(func.max(changes.c.config_version)).where(changes.c.time <= time)
+    return connection.scalar(query) or 0
+
+
+def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:
+    """The keys of the changes whose documents' JSON may hold `text`, by id."""
+    sides = (cast(side, Text).contains(text, autoescape=True) for side in _SIDES)
+    query = select(changes.c.id, changes.c.key).filter_by(kind=kind).where(or_(*sides))
+    return {id: key for id, key in connection.execute(query)}  # noqa: C416
+
+
+def documents(connection: Connection, id: int) -> list[Document | None]:
+    """Before and after."""
+    return list(connection.execute(select(*_SIDES).filter_by(id=id)).one())
+
+
+def rewrite(
+    connection: Connection, id: int, before: Document | None, after: Document | None
+) -> None:
+    connection.execute(changes.update().filter_by(id=id).values(before=before, after=after))
+
+
+def has_version(connection: Connection, config_version: int) -> bool:
+    query = select(changes.c.id).filter_by(config_version=config_version).limit(1)
+    return config_version == 0 or connection.scalar(query) is not None

@@ -1,0 +1,152 @@
+"""The days from which data is kept, and deleting what is older, a short step at a time."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, true
+
+from assign.audit.events.redaction import digester
+from assign.store.config import records
+from assign.store.health import counts
+from assign.store.health.refusals import examples as refusal_examples
+from assign.store.ingest import spools
+from assign.store.ingest.batches import has_event, refusals
+from assign.store.ingest.exposures import exposures
+from assign.store.samples.reservoirs import entries, reservoirs
+from assign.store.schema import Insert, is_sqlite, metadata, upsert, use_indexes
+
+Subject = Literal["exposures", "samples"]
+
+PAGE_ROWS = 2_000
+
+horizons = Table(
+    "retention_horizons",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("first_day", Integer, nullable=False),
+)
+
+# Keeps a user whose exposure was pruned from being counted again, until the phase is over.
+pruned_users = Table(
+    "pruned_users",
+    metadata,
+    Column("experiment", Text, primary_key=True),
+    Column("phase", Integer, primary_key=True),
+    Column("fingerprint", BigInteger, primary_key=True),
+    Column("group_key", Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+_SQLITE_AMONG = text("""
+    SELECT fingerprint, group_key FROM json_each(:wanted) CROSS JOIN pruned_users
+    WHERE experiment = :experiment AND phase = :phase AND fingerprint = value
+""")
+# OFFSET holds the planner to one index probe for each user, whatever size it takes the table for.
+_POSTGRESQL_AMONG = text("""
+    SELECT fingerprint, group_key
+    FROM json_array_elements_text(CAST(:wanted AS JSON)) AS wanted (mark), LATERAL (
+        SELECT * FROM pruned_users WHERE experiment = :experiment AND phase = :phase
+            AND fingerprint = CAST(wanted.mark AS BIGINT) OFFSET 0
+    ) AS found
+""")
+
+
+def first_day(connection: Connection, subject: Subject) -> int:
+    """Counted from 1970, so 0 if nothing was ever pruned."""
+    return connection.scalar(select(horizons.c.first_day).filter_by(subject=subject)) or 0
+
+
+def set_first_day(connection: Connection, subject: Subject, day: int) -> None:
+    connection.execute(horizons.delete().filter_by(subject=subject))
+    connection.execute(horizons.insert().values(subject=subject, first_day=day))
+
+
+def fingerprints(connection: Connection, user_ids: Iterable[str]) -> dict[int, str]:
+    """Each user, by 64 bits of the keyed hash of their id."""
+    digest = digester(records.state(connection).store_id)
+    return {int.from_bytes(digest(user)[:8], signed=True): user for user in user_ids}
+
+
+def pruned_among(
+    connection: Connection, experiment: str, phase: int, user_ids: Iterable[str]
+) -> dict[str, set[str]]:
+    """For each group, those of the users who had an exposure there."""
+    users = fingerprints(connection, user_ids)
+    use_indexes(connection)
+    rows = connection.execute(
+        _SQLITE_AMONG if is_sqlite(connection) else _POSTGRESQL_AMONG,
+        {"experiment": experiment, "phase": phase, "wanted": json.dumps(list(users))},
+    )
+    found = defaultdict(set)
+    for fingerprint, group in rows:
+        found[group].add(users[fingerprint])
+    return found
+
+
+def take_exposures(
+    connection: Connection, experiment: str, phase: int, after: str, before_time: int
+) -> tuple[list[Any], str | None]:
+    """Deletes the old ones of a page of users. Gives them, and the user to continue after."""
+    use_indexes(connection)
+    user = exposures.c.user_id
+    rest = exposures.c.experiment == experiment, exposures.c.phase == phase, user > after
+    last = connection.scalar(select(user).where(*rest).order_by(user).offset(PAGE_ROWS).limit(1))
+    old = *rest, true() if last is None else user <= last, exposures.c.time < before_time
+    taken = exposures.delete().where(*old).returning(user, exposures.c.group_key)
+    return list(connection.execute(taken)), last
+
+
+@upsert
+def _add_fingerprints(insert: Insert) -> Any:
+    return insert(pruned_users).on_conflict_do_nothing()
+
+
+def keep_fingerprints(connection: Connection, experiment: str, phase: int, rows: list[Any]) -> None:
+    """They also stand in for these users' records of a mismatch."""
+    where = {"experiment": experiment, "phase": phase}
+    users = {row.user_id for row in rows}
+    marks = {user: mark for mark, user in fingerprints(connection, users).items()}
+    connection.execute(
+        _add_fingerprints(connection),
+        [where | {"fingerprint": marks[user], "group_key": group} for user, group in rows],
+    )
+    mismatched = counts.mismatched_users
+    own = mismatched.delete().filter_by(**where)
+    connection.execute(own.where(mismatched.c.user_id.in_(users)))
+
+
+def forget_users(connection: Connection, experiment: str, phase: int) -> int:
+    """Deletes a page of what a finished phase kept to tell users apart, and says how much."""
+    use_indexes(connection)
+    removed = 0
+    for column in (pruned_users.c.fingerprint, counts.mismatched_users.c.user_id):
+        own = column.table.c.experiment == experiment, column.table.c.phase == phase
+        page = select(column).where(*own).order_by(column).limit(PAGE_ROWS).correlate(None)
+        removed += connection.execute(column.table.delete().where(*own, column.in_(page))).rowcount
+    return removed
+
+
+def remove_examples(connection: Connection, before: datetime) -> None:
+    connection.execute(counts.examples.delete().where(counts.examples.c.time < before))
+    connection.execute(refusal_examples.delete().where(refusal_examples.c.refused_at < before))
+    connection.execute(spools.set_aside.delete().where(spools.set_aside.c.set_aside_at < before))
+
+
+def old_reservoirs(connection: Connection, day: int) -> list[int]:
+    return list(connection.scalars(select(reservoirs.c.id).where(reservoirs.c.day < day)))
+
+
+def remove_reservoir(connection: Connection, reservoir: int, day: int) -> int:
+    """The day is checked again: another process may have been first, and SQLite reuses ids."""
+    old = reservoirs.delete().where(reservoirs.c.id == reservoir, reservoirs.c.day < day)
+    if removed := connection.execute(old).rowcount:
+        connection.execute(entries.delete().filter_by(reservoir_id=reservoir))
+    return removed
+
+
+def refusal_times(connection: Connection) -> dict[int, str]:
+    rows = connection.execute(select(refusals.c.id, refusals.c.event).where(has_event))
+    return {id: json.loads(event)["time"] for id, event in rows}

@@ -1,0 +1,160 @@
+"""Finding and removing what the tables hold of one user."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Column, Connection, Table, exists, or_, select, true, tuple_
+
+from assign.audit.events.redaction import listed_values, redacted
+from assign.store.config.history import changes
+from assign.store.data.erasures import erasures
+from assign.store.data.retention import pruned_users
+from assign.store.health import counts
+from assign.store.health.refusals import examples as refusal_examples
+from assign.store.ingest import spools
+from assign.store.ingest.batches import refusals
+from assign.store.ingest.exposures import exposures
+from assign.store.reviews.reviews import reviews
+from assign.store.reviews.verdicts import review_verdicts
+from assign.store.samples.draws import draw_events, draws
+from assign.store.samples.reservoirs import entries, reservoirs
+from assign.store.schema import is_sqlite, metadata
+
+_REVIEW_PROSE = reviews.c.title, reviews.c.instructions, review_verdicts.c.note
+
+
+def possible_ids(connection: Connection) -> Iterator[str]:
+    """Every text that may be a user's id, with repeats: what a pseudonym can be tested against."""
+    for table in metadata.tables.values():
+        if "user_id" in table.c:
+            yield from filter(None, connection.scalars(select(table.c.user_id)))
+    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
+        for prose in connection.scalars(select(column)):
+            yield from _words(prose)
+    for document in connection.scalars(select(changes.c.after).filter_by(kind="experiment")):
+        yield from listed_values(document)
+        yield from _words(f"{document['name']} {document['hypothesis']}")
+    for manifest in connection.scalars(select(draws.c.manifest)):
+        yield from (event["user_id"] for event in json.loads(manifest)["refused"])
+
+
+def remove_fingerprint(connection: Connection, pseudonym: str) -> int:
+    """Retention keeps the first 64 bits of the hash that the pseudonym spells out."""
+    fingerprint = int.from_bytes(bytes.fromhex(pseudonym.partition(":")[2])[:8], signed=True)
+    return len(_remove(connection, pruned_users, fingerprint=fingerprint))
+
+
+def remove_exposures(connection: Connection, user_id: str) -> int:
+    """Also their mismatches. The counters of health stay, as nobody can be told from them."""
+    if not is_sqlite(connection):
+        # Waits for writers that asked about this user before the erasure was recorded.
+        connection.exec_driver_sql(f"LOCK TABLE {counts.phases.name} IN EXCLUSIVE MODE")
+    removed = Counter(_remove(connection, exposures, user_id=user_id))
+    for (experiment, phase), count in removed.items():
+        erased = counts.phases.c.erased_exposures + count
+        own = counts.phases.update().filter_by(experiment=experiment, phase=phase)
+        connection.execute(own.values(erased_exposures=erased))
+    _remove(connection, counts.mismatched_users, user_id=user_id)
+    _remove(connection, counts.examples, user_id=user_id)
+    _remove(connection, refusal_examples, user_id=user_id)
+    spools.blank_lines_of(connection, user_id)
+    return removed.total()
+
+
+def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> int:
+    own = refusals.update().filter_by(user_id=user_id)
+    return connection.execute(own.values(user_id=pseudonym, event="")).rowcount
+
+
+def reservoir_ids(connection: Connection) -> list[int]:
+    return list(connection.scalars(select(reservoirs.c.id)))
+
+
+def reservoirs_holding(connection: Connection, ids: Sequence[int], user_id: str) -> list[int]:
+    query = select(entries.c.reservoir_id).where(entries.c.reservoir_id.in_(ids)).distinct()
+    return list(connection.scalars(query.filter_by(user_id=user_id)))
+
+
+def take_sampled(connection: Connection, reservoir: int, user_id: str) -> list[dict[str, Any]]:
+    """Deletes and returns them, under the lock that a writer of the reservoir takes first."""
+    connection.execute(select(reservoirs.c.id).filter_by(id=reservoir).with_for_update())
+    own = entries.delete().filter_by(reservoir_id=reservoir, user_id=user_id)
+    return [dict(row) for row in connection.execute(own.returning(entries)).mappings()]
+
+
+def may_be_in_draw(connection: Connection, draw_id: str, user_id: str, spelling: str) -> bool:
+    """`spelling` is the id as a manifest's JSON has it."""
+    drawn = exists().where(draw_events.c.draw_id == draw_id, draw_events.c.user_id == user_id)
+    named = draws.c.manifest.contains(spelling, autoescape=True)
+    return bool(connection.scalar(select(or_(drawn, named)).where(draws.c.id == draw_id)))
+
+
+def draw_owners(connection: Connection, draw_id: str) -> dict[str, list[str]]:
+    """The user of each event, by group and in rank order."""
+    query = select(draw_events.c.group_key, draw_events.c.user_id).filter_by(draw_id=draw_id)
+    owners = defaultdict(list)
+    for group, user_id in connection.execute(query.order_by(draw_events.c.position)):
+        owners[group].append(user_id)
+    return owners
+
+
+def drawn_event_ids(connection: Connection, draw_id: str, user_id: str) -> list[str]:
+    query = select(draw_events.c.event_id).filter_by(draw_id=draw_id, user_id=user_id)
+    return list(connection.scalars(query))
+
+
+def draw_title(connection: Connection, draw_id: str) -> str | None:
+    title: str | None = connection.scalar(select(reviews.c.title).filter_by(draw_id=draw_id))
+    return title
+
+
+def remove_from_draw(
+    connection: Connection, draw_id: str, user_id: str, manifest: str, items: int
+) -> None:
+    """The review's `items` that show the user go too, with their claims and verdicts."""
+    gone = connection.execute(draw_events.delete().filter_by(draw_id=draw_id, user_id=user_id))
+    draw = draws.update().filter_by(id=draw_id)
+    connection.execute(draw.values(manifest=manifest, events=draws.c.events - gone.rowcount))
+    review = reviews.update().filter_by(draw_id=draw_id)
+    connection.execute(review.values(items=reviews.c["items"] - items))
+
+
+def redact_reviews(connection: Connection, user_id: str, draw_id: str) -> None:
+    """Of a draw that held the user."""
+    for column in _REVIEW_PROSE:
+        _redact(connection, column, user_id, column.table.c.draw_id == draw_id)
+
+
+def redact_reasons(connection: Connection, user_id: str, change_ids: Collection[int]) -> None:
+    """Of changes that were about the user."""
+    _redact(connection, changes.c.reason, user_id, changes.c.id.in_(change_ids))
+
+
+def redact_other_prose(connection: Connection, user_id: str) -> None:
+    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
+        _redact(connection, column, user_id, None)
+
+
+def _redact(connection: Connection, column: Column[str], user_id: str, related: Any) -> None:
+    table, within = column.table, true() if related is None else related
+    [key] = table.primary_key
+    query = select(key, column).where(within, column.contains(user_id, autoescape=True))
+    for row, prose in connection.execute(query.order_by(key).with_for_update()).all():
+        change = {column: redacted(prose, user_id, is_related=related is not None)}
+        connection.execute(table.update().where(key == row).values(change))
+
+
+def _words(prose: str) -> list[str]:
+    spaced = [word.strip(".,:;!?\"'()<>[]#") for word in prose.split()]
+    return spaced + re.findall(r"[\w-]+", prose)
+
+
+def _remove(connection: Connection, table: Table, **user: object) -> list[tuple[str, int]]:
+    phase = table.c["experiment", "phase"]
+    # Naming every phase lets the primary key find the user.
+    in_any = tuple_(*phase).in_(select(*counts.phases.c["experiment", "phase"]))
+    rows = connection.execute(table.delete().where(in_any).filter_by(**user).returning(*phase))
+    return [(experiment, number) for experiment, number in rows]

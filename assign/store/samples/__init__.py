@@ -1,0 +1,1 @@
+"""Reservoirs and draws. Writers keep the order of locks that `assign.store.ingest` gives."""
