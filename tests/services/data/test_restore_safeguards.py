@@ -9,8 +9,8 @@ from assign.services.access.tokens import NewToken, create_token, list_tokens, r
 from assign.services.data import backups
 from assign.services.data.erasures import list_erasures
 from assign.services.data.retention import Pruner
-from tests.admin.test_accounts import STRANGER, cheap_hashes, invite, join, sign_in  # noqa: F401
-from tests.storage.test_erasure import SECRET, USER, erase, holders, leave_traces
+from tests.services.access.test_accounts import STRANGER, cheap_hashes, invite, join, sign_in  # noqa: F401
+from tests.services.data.test_erasure import SECRET, USER, erase, holders, leave_traces
 from tests.support.admin import PASSWORD
 from tests.support.events import LONG_AGO, live, moment
 from tests.support.servers import Server, answer

@@ -5,7 +5,7 @@ import tracemalloc
 
 from assign.services.config.explanations import explain_decision
 from assign.services.config.history import HistoryQuery, read_history
-from tests.storage.test_erasure import erase, holders
+from tests.services.data.test_erasure import erase, holders
 from tests.support.events import live, samplers
 from tests.support.stores import contents
 
