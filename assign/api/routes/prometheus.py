@@ -50,14 +50,14 @@ def get_metrics(call: Call) -> Response:
 
 
 def _traffic(counters: Counters) -> Iterator[Metric]:
-    counters = [
+    families = [
         ("decisions", "decisions", "Decisions answered", ["reason"]),
         ("ingested", "ingested", "Items of committed batches, repeats too", ["kind", "outcome"]),
         ("dropped", "exposures_dropped", "Exposures with no room on disk or in memory", []),
         ("set_aside", "spool_lines_set_aside", "Lines that could not be stored", []),
         ("requests", "requests", "HTTP requests", ["route", "status"]),
     ]
-    for series, name, meaning, label_names in counters:
+    for series, name, meaning, label_names in families:
         counter = CounterMetricFamily(f"assign_{name}", meaning, labels=label_names)
         for labels, total in counters.totals(series):
             if total or series != "requests":
