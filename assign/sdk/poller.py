@@ -210,6 +210,7 @@ def _is_replaced(transport: Transport, held: Config, offered: Config) -> bool:
 
 
 def _load(path: Path) -> Config | None:
+    """A fault in the saved config costs only the file."""
     try:
         return Config(path.read_bytes())
     except FileNotFoundError:

@@ -1,9 +1,7 @@
 """The spool: exposures and events that wait on disk to be sent.
 
 One user's processes share a private folder for each server. A process answers for its own files
-there, and for those that it adopted.
-
-Any thread may add, and one thread sends.
+there, and for those that it adopted. Any thread may add, and one thread sends.
 """
 
 import hashlib

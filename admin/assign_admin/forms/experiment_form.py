@@ -1,10 +1,8 @@
 """An experiment's settings as fields, and back.
 
-A list that was edited here is merged with what a colleague has saved since.
-
-The form carries `marks` of the list as it was opened: digests, which tell who changed what.
-
-An edit sends only the settings whose fields were touched, so all else stays exactly as it is.
+An edit sends only the settings whose fields were touched, so all else stays exactly as it is. A
+list that was edited is merged with what a colleague has saved since. For that, the form carries
+digests of the list as it was opened, which tell who changed what.
 """
 
 import json

@@ -1,6 +1,6 @@
 """Uniform and weighted samples of items that have no ids. Each has its own seeded generator.
 
-Which positions are kept depends on the seed and the number of items alone, so two files of equal
+A uniform sample's positions depend on the seed and the number of items alone, so two files of equal
 length, sampled with one seed, give matching lines.
 """
 

@@ -1,4 +1,4 @@
-"""The definition of a keyed sample: each event's rank, and what follows from it.
+"""The definition of a keyed sample: each event's rank, and how ties are settled.
 
 A sample is the k smallest ranks. Every rank that is kept anywhere comes from `Sampler.rank`;
 faster code may only discard events that cannot be among them.

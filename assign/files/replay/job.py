@@ -1,8 +1,7 @@
 """Reads a log's rows as the events that were sent, and samples them again.
 
-Each partition makes its own reservoirs, and they merge by rank.
-
-What is wrong with an event is left in it, for `read_event` to refuse as the service did.
+Each partition makes its own reservoirs, and they merge by rank. What is wrong with an event is left
+in it, for `read_event` to refuse as the service did.
 """
 
 import json

@@ -1,7 +1,8 @@
 """Works out an experiment's next record from new settings. Reads and writes nothing.
 
-A stored experiment keeps deciding as it did. It takes on a meaning only when the part that the
-meaning is about is saved anew, and it holds nothing about meanings that it has no use for.
+A stored experiment keeps deciding as it did. It takes on one of the engine's later meanings only
+when the part that the meaning is about is saved anew, and it holds nothing about meanings that it
+has no use for.
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,6 +1,7 @@
 """Reads a batch of events or of exposures. A bad item is rejected, and the rest go on.
 
-It only ever accepts: whatever it is unsure of is left to `read_event`, which defines an event.
+A batch of events in which nothing is wrong is read in one pass, by `read_valid_events`. That only
+ever accepts: whatever it is unsure of is left to `read_event`, which defines an event.
 """
 
 import re
