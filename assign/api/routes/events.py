@@ -1,11 +1,12 @@
 """What product services report. Both calls answer only after the commit."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Field
+import msgspec
+from pydantic import ConfigDict, Field
 
 from assign.api.endpoints import MAX_BATCH_BODY_BYTES, Call, Router
-from assign.audit.events.event import MAX_BATCH
+from assign.audit.events.event import MAX_BATCH, SentEvent
 from assign.errors import Conflict
 from assign.services.access.roles import Permission
 from assign.services.fields import Count, Line, Model, Time, UserId
@@ -15,22 +16,14 @@ from assign.services.ingest.exposures import report_exposures
 
 route = Router("Events and exposures")
 
+[_EVENT_SCHEMA] = msgspec.json.schema(SentEvent)["$defs"].values()
+
 
 # These models are for the OpenAPI document. Items are read one by one, by `read_event`.
 class NewEvent(Model):
-    id: UserId
-    """Unique to this event, and the same on every retry."""
-    user_id: UserId
-    time: Time
-    name: Line | None = None
-    value: float | None = None
-    experiment: Line | None = None
-    """Without it, the event goes to every experiment that enrols the user."""
-    group: Line | None = None
-    """What the user saw. Without it, the config in force at `time` decides."""
-    config_version: Count | None = None
-    attributes: dict[str, Any] | None = None
-    payload: Any = None
+    model_config = ConfigDict(
+        json_schema_extra=_EVENT_SCHEMA | {"title": "NewEvent", "description": ""}
+    )
 
 
 class EventBatch(Model):

@@ -76,7 +76,7 @@ class Timeline:
         cells: dict[Cell, list[Event]] = defaultdict(list)
         key, groups, deciders = self.key, self.groups, self._deciders
         for event in events:
-            _, user_id, time, _, _, experiment, group, _, attributes, _ = event
+            experiment, group, time = event.experiment, event.group, event.time
             if experiment is not None and experiment != key:
                 continue
             if group is None:
@@ -85,7 +85,7 @@ class Timeline:
                 if index < 0:
                     continue
                 decide = deciders[index] or self._decider(index)
-                decision = decide(user_id, attributes or _NONE, time)
+                decision = decide(event.user_id, event.attributes or _NONE, time)
                 if decision.reason not in _ENROLLED:
                     continue
                 group = decision.group

@@ -4,7 +4,10 @@ import hashlib
 import json
 import math
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Generic
+
+from msgspec import Meta, Struct, structs
+from typing_extensions import TypeVar
 
 from assign.audit.reservoirs.base import Json
 from assign.engine.times import format_time, parse_time
@@ -25,30 +28,39 @@ DAY_SECONDS = 86_400
 _YEAR_10000 = 253_402_300_800
 _ROUTING = ("experiment", "group", "config_version")
 
+_Id = TypeVar("_Id", default=str)
+_Time = TypeVar("_Time", default=float)
+_Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None
+_EXPERIMENT = "Without it, the event goes to every experiment that enrols the user."
+_GROUP = "What the user saw. Without it, the config in force at `time` decides."
 
-class Event(NamedTuple):
-    """`time` is in Unix seconds."""
 
-    id: str
-    user_id: str
-    time: float
-    name: str | None = None
+class Event(Struct, Generic[_Id, _Time], forbid_unknown_fields=True, gc=False):
+    """Once it is read, its ids are text and its time is in Unix seconds."""
+
+    id: Annotated[_Id, Meta(description="Unique to this event, and the same on every retry.")]
+    user_id: _Id
+    time: _Time
+    name: _Name = None
     value: float | None = None
-    experiment: str | None = None
-    group: str | None = None
-    config_version: int | None = None
+    experiment: Annotated[_Name, Meta(description=_EXPERIMENT)] = None
+    group: Annotated[_Name, Meta(description=_GROUP)] = None
+    config_version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] | None = None
     attributes: Json | None = None
     payload: Any = None
 
-    def content(self) -> Json:
+    def content(self: "Event") -> Json:
         """One spelling for each event: the time in UTC, and nothing that is null."""
-        given = zip(self._fields, self, strict=True)
-        content = {name: value for name, value in given if value is not None}
-        content["time"] = time_text(self.time)
-        return content
+        content = {name: value for name, value in structs.asdict(self).items() if value is not None}
+        return content | {"time": time_text(self.time)}
 
 
-_FIELDS = frozenset(Event._fields)
+# As it is sent. Were its time a datetime, msgspec would round the nanoseconds that we cut off.
+SentEvent = Event[
+    Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int,
+    Annotated[str, Meta(extra_json_schema={"format": "date-time"})],
+]
+_FIELDS = frozenset(Event.__struct_fields__)
 
 
 def read_event(raw: object) -> Event:
@@ -58,30 +70,22 @@ def read_event(raw: object) -> Event:
     if not _FIELDS.issuperset(raw):
         unknown = min(raw.keys() - _FIELDS)
         raise Invalid(f"unknown field {unknown[:60]!r}; put your own data in `payload`")
-    get = raw.get
-    id, user_id, value = get("id"), get("user_id"), get("value")
-    name, experiment, group = get("name"), get("experiment"), get("group")
-    version, attributes, payload = get("config_version"), get("attributes"), get("payload")
-    # This runs for every event, so the usual case skips the calls. Neither NUL nor a
-    # surrogate is printable.
-    if not (type(id) is str and 0 < len(id) <= MAX_ID_LENGTH and id.isprintable()):
-        id = user_id_text(id, "id")
-    if not (type(user_id) is str and 0 < len(user_id) <= MAX_ID_LENGTH and user_id.isprintable()):
-        user_id = user_id_text(user_id)
-    time = read_time(get("time"))
-    if not (type(value) is float and math.isfinite(value)):
-        value = _amount(value)
-    for field, text in (("name", name), ("experiment", experiment), ("group", group)):
-        if text is not None and not _is_name(text):
+    event: Event = Event(**{"id": None, "user_id": None, "time": None, **raw})
+    event.id = user_id_text(event.id, "id")
+    event.user_id = user_id_text(event.user_id)
+    event.time = read_time(event.time)
+    event.value = _amount(event.value)
+    for field in ("name", "experiment", "group"):
+        if (text := raw.get(field)) is not None and not _is_name(text):
             problem = f"must be text of at most {MAX_NAME_LENGTH} characters, with no NUL"
             raise Invalid(problem, field=field)
-    if group is not None and experiment is None:
+    if event.group is not None and event.experiment is None:
         raise Invalid("is required along with `group`", field="experiment")
+    version = event.config_version
     if version is not None and not (type(version) is int and 0 <= version <= MAX_VERSION):
         raise Invalid("must be a whole number that an answer gave", field="config_version")
-    if attributes is not None or payload is not None:
-        attributes = check_details(attributes, payload)
-    return Event(id, user_id, time, name, value, experiment, group, version, attributes, payload)
+    event.attributes = check_details(event.attributes, event.payload)
+    return event
 
 
 def _is_name(text: object) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from mmh3 import hash64
+from msgspec import structs
 
 from assign.audit.events.event import DAY_SECONDS, Event
 from assign.engine.user_ids import user_id_text
@@ -53,7 +54,7 @@ def find_refusals(
     found: Refusals = defaultdict(dict)
     for index, error in errors.items():
         item = items[index]
-        fields = item._asdict() if isinstance(item, Event) else item
+        fields = structs.asdict(item) if isinstance(item, Event) else item
         if not isinstance(fields, dict) or not isinstance(key := fields.get("experiment"), str):
             continue
         # `Checkout` is refused, and it is the owner of `checkout` who needs to know.

@@ -15,14 +15,13 @@ from msgspec import Meta, Struct
 from assign.audit.events.event import (
     DAY_SECONDS,
     MAX_BATCH,
-    MAX_NAME_LENGTH,
-    MAX_VERSION,
     Event,
+    SentEvent,
     check_details,
     future_time,
 )
 from assign.audit.events.manifest import day_date
-from assign.engine.user_ids import MAX_ID_LENGTH
+from assign.engine.user_ids import user_id_text
 from assign.errors import AssignError, Invalid, TooLarge
 from assign.services.fields import Model
 from assign.services.ingest.timelines import Audited
@@ -30,11 +29,6 @@ from assign.services.json_input import check_value_count, parse_json
 
 T = TypeVar("T")
 
-_Id = (
-    Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
-    | Annotated[int, Meta(ge=0, le=2**63 - 1)]
-)
-_Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None
 _PLAIN_TIMES = re.compile(
     r"(?:2\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++)?+(?:Z|[+-]\d\d:\d\d)\0)++", re.ASCII
 )
@@ -101,8 +95,9 @@ def refusals(
 ) -> dict[int, AssignError]:
     """The reasons that depend on the clock or the config, and so may pass."""
     errors: dict[int, AssignError] = {}
-    for index, (_, _, time, _, _, key, group, _, _, _) in events.items():
-        if time > latest:
+    for index, event in events.items():
+        key, group = event.experiment, event.group
+        if event.time > latest:
             errors[index] = future_time()
         elif key is None:
             continue
@@ -115,21 +110,8 @@ def refusals(
     return errors
 
 
-class _Sent(Struct, forbid_unknown_fields=True, gc=False):
-    id: _Id
-    user_id: _Id
-    time: str  # As a datetime, msgspec would round the nanoseconds that `read_event` cuts off.
-    name: _Name = None
-    value: float | None = None
-    experiment: _Name = None
-    group: _Name = None
-    config_version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] | None = None
-    attributes: dict[str, Any] | None = None
-    payload: Any = None
-
-
 class _Batch(Struct, forbid_unknown_fields=True):
-    events: Annotated[list[_Sent], Meta(max_length=MAX_BATCH)]
+    events: Annotated[list[SentEvent], Meta(max_length=MAX_BATCH)]
 
 
 # It refuses lone surrogates and numbers that are not finite.
@@ -142,35 +124,17 @@ def read_valid_events(body: bytes) -> list[Event] | None:
     if b"\\u0000" in body:
         return None
     try:
-        sent = _decode(body).events
-        if not _PLAIN_TIMES.fullmatch("\0".join([each.time for each in sent]) + "\0"):
+        events: list[Event[Any, Any]] = _decode(body).events
+        if not _PLAIN_TIMES.fullmatch("\0".join([event.time for event in events]) + "\0"):
             return None
-        if None in [each.experiment for each in sent if each.group is not None]:
-            return None
-        return _events(sent)
+        for event in events:
+            if event.experiment is None and event.group is not None:
+                return None
+            if type(event.id) is int or type(event.user_id) is int:
+                event.id, event.user_id = user_id_text(event.id), user_id_text(event.user_id)
+            event.time = datetime.fromisoformat(event.time).timestamp()
+            if event.attributes is not None or event.payload is not None:
+                event.attributes = check_details(event.attributes, event.payload)
     except (ValueError, RecursionError, Invalid):
         return None
-
-
-def _events(sent: list[_Sent]) -> list[Event]:
-    new, parse_time = tuple.__new__, datetime.fromisoformat  # Twice as fast as calling `Event`.
-    return [
-        new(
-            Event,
-            (
-                str(each.id),
-                str(each.user_id),
-                parse_time(each.time).timestamp(),
-                each.name,
-                each.value,
-                each.experiment,
-                each.group,
-                each.config_version,
-                None
-                if each.attributes is None and each.payload is None
-                else check_details(each.attributes, each.payload),
-                each.payload,
-            ),
-        )
-        for each in sent
-    ]
+    return events

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from msgspec import structs
+
 from assign.audit.events.event import MAX_SECONDS_AHEAD, Event, read_event
 from assign.engine.times import format_time
 from assign.errors import Invalid, Unavailable
@@ -54,13 +56,13 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
     for index, exposure in reported.items():
         if index in errors:
             continue
-        _, user_id, seconds, _, _, key, group, version, _, _ = exposure
+        key, group, version = exposure.experiment, exposure.group, exposure.config_version
         assert key is not None
         assert group is not None
-        check = audited[key].timeline.check(user_id, group, seconds, version)
+        check = audited[key].timeline.check(exposure.user_id, group, exposure.time, version)
         if check.is_counted:
-            moment = round(seconds * MICROSECONDS)
-            findings.expose(key, check.phase, group, version, user_id, moment)
+            moment = round(exposure.time * MICROSECONDS)
+            findings.expose(key, check.phase, group, version, exposure.user_id, moment)
         if check.is_mismatch:
             findings.mismatches[key, check.phase].append(Mismatch(exposure, check.expected))
     with worker.database.write() as connection:
@@ -116,7 +118,7 @@ def _read_exposure(raw: object) -> Event:
         raise Invalid(f"unknown field {min(unknown)[:60]!r}")
     if raw.get("group") is None:
         raise Invalid("is required", field="group")
-    return Event("", *read_event(raw | {"id": "exposure"})[1:])
+    return structs.replace(read_event(raw | {"id": "exposure"}), id="")
 
 
 def _fields(row: Any) -> dict[str, Any]:

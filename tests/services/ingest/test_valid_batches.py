@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from assign.audit.events.event import Event, read_event
 from assign.services.ingest.batches import batch_items, read_valid_events
 
+FIELDS = Event.__struct_fields__
 TIME = "2026-03-01T09:30:00.25+01:00"
 GOOD = {"id": "e", "user_id": 7, "time": TIME, "name": "buy", "value": 5, "experiment": "x"}
 ODD = [None, True, 0, -1, 1.0, 2**60, 2**64 + 1, 10**255, -(10**255), 10**400]
@@ -36,14 +37,14 @@ def with_field(text):
 def test_the_quick_reader_accepts_only_what_the_slow_one_does(escaped):
     accepted = [
         agree(body_of([GOOD, GOOD | {field: odd}], ensure_ascii=escaped))
-        for field in (*Event._fields, "other")
+        for field in (*FIELDS, "other")
         for odd in ODD
     ]
     assert 30 < sum(accepted) < len(accepted) / 2
 
 
 @settings(max_examples=200)
-@given(st.lists(st.dictionaries(st.sampled_from(Event._fields), st.sampled_from(ODD), max_size=2)))
+@given(st.lists(st.dictionaries(st.sampled_from(FIELDS), st.sampled_from(ODD), max_size=2)))
 def test_the_two_readers_agree_on_mixed_batches(changes):
     agree(body_of([GOOD | change for change in changes]))
 
