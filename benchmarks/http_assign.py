@@ -1,18 +1,23 @@
-"""`POST /v1/assign` on one worker and each database, against a do-nothing Flask route."""
+"""`POST /v1/assign` on one worker and each database, against a do-nothing Flask route.
+
+The server under load has one core and wrk another. PostgreSQL may use either.
+"""
 
 import statistics
 import tempfile
 from collections import defaultdict
+from contextlib import ExitStack
 
 from assign.services.config.config_files import ConfigFile, apply_config
 from benchmarks.decision import TARGETING
-from benchmarks.load import assign_script, flask_peer, put_under_load, quiet_logs
+from benchmarks.load import assign_script, flask_peer, on_core, put_under_load, quiet_logs
 from tests.support.postgres import Postgres
 from tests.support.servers import HALVES, Server
 
 EXPERIMENTS = 1_000
 ROUNDS = 3
 PEER = "do-nothing Flask route"
+SERVER_CORE, WRK_CORE = 0, -1
 
 
 def fill(server):
@@ -40,17 +45,18 @@ def measure(folder, peer, sqlite, postgresql):
 
 
 def main():
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Postgres(durable=True) as postgres,
-        Server(f"{folder}/sqlite") as sqlite,
-        Server(f"{folder}/postgresql", postgres.create_database()) as postgresql,
-        flask_peer() as peer,
-    ):
+    with ExitStack() as running:
+        folder = running.enter_context(tempfile.TemporaryDirectory())
+        url = running.enter_context(Postgres(durable=True)).create_database()
+        with on_core(SERVER_CORE):
+            sqlite = running.enter_context(Server(f"{folder}/sqlite"))
+            postgresql = running.enter_context(Server(f"{folder}/postgresql", url))
+            peer = running.enter_context(flask_peer())
         for server in (sqlite, postgresql):
             fill(server)
             server.service.post("/v1/assign/all", json={"user_id": "compiles every experiment"})
-        rates = measure(folder, peer, sqlite, postgresql)
+        with on_core(WRK_CORE):
+            rates = measure(folder, peer, sqlite, postgresql)
         for name, rate in rates.items():
             print(f"{name:26}{rate:9,.0f}/s {rate / rates[PEER]:6.2f}× Flask")
         print(f"PostgreSQL has {rates['PostgreSQL'] / rates['SQLite']:.2f}× the rate of SQLite")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import subprocess
 import sys
@@ -22,6 +23,17 @@ DISTINCT_USERS = 200_000
 
 do_nothing = Flask(__name__)
 do_nothing.add_url_rule("/v1/assign", "nothing", lambda: "", methods=["POST"])
+
+
+@contextmanager
+def on_core(number):
+    """Processes started meanwhile stay on that one of the available cores, with their threads."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {sorted(cores)[number]})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @contextmanager

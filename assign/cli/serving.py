@@ -2,14 +2,14 @@
 
 import resource
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any
 
+from granian import Granian
 from granian.constants import HTTPModes, Interfaces, Loops, RuntimeModes
 from granian.http import HTTP1Settings
-from granian.server.mp import MPServer
 
 from assign.errors import Conflict
 from assign.server.counters import SharedRows
@@ -23,17 +23,13 @@ MAX_CONNECTIONS = 4_096
 _GRANIAN_LOG = {"loggers": {"_granian": {"handlers": [], "propagate": True}}}
 
 
-class _Server(MPServer):
-    def serve(self, *_: Any, **__: Any) -> None:
-        _allow_open_files()
-        resolve_name(self.target)  # Imported before the fork, so a worker restarts quickly.
-        loader = partial(load_app, self.target, SharedRows(self.workers))
-        super().serve(target_loader=loader, wrap_loader=False)
-
-
-def http_server(factory: str, address: str, port: int, workers: int) -> _Server:
+def serve_http(
+    factory: str, address: str, port: int, workers: int, on_start: Callable[[], None] | None = None
+) -> None:
     """`factory` names the function that builds the app in each worker process."""
-    return _Server(
+    _allow_open_files()
+    resolve_name(factory)  # Imported before the fork, so a worker restarts quickly.
+    server = Granian(
         factory,
         address=address,
         port=port,
@@ -51,6 +47,9 @@ def http_server(factory: str, address: str, port: int, workers: int) -> _Server:
         workers_kill_timeout=STOP_SECONDS,
         log_dictconfig=_GRANIAN_LOG,
     )
+    if on_start:
+        server.on_startup(on_start)
+    server.serve(target_loader=partial(load_app, factory, SharedRows(workers)), wrap_loader=False)
 
 
 def _allow_open_files() -> None:

@@ -12,6 +12,8 @@ BODY_SECONDS = 10
 # Up to this size a body is read in one step, which is all that a decision needs.
 SMALL_BODY_BYTES = 16 << 10
 
+_CUT_SHORT = "the body was cut short"
+
 
 class BodyReader:
     def __init__(self, max_buffered_bytes: int) -> None:
@@ -46,17 +48,17 @@ class BodyReader:
             else:
                 body = await self._read_chunks(protocol, limit)
         except (ProtocolClosed, ProtocolError) as error:
-            raise cut_short() from error
+            raise Malformed(_CUT_SHORT) from error
         except asyncio.CancelledError:
             if task in self._waiting:
                 raise
             task.uncancel()
-            raise too_slow() from None
+            raise TooSlow(f"the body must arrive within {BODY_SECONDS} seconds") from None
         finally:
             self._waiting.pop(task, None)
         if length is not None and len(body) != length:
             self.release(body)
-            raise cut_short()
+            raise Malformed(_CUT_SHORT)
         return body
 
     def release(self, body: bytes) -> None:
@@ -94,14 +96,6 @@ async def _drain(chunks: Any) -> None:
         async with asyncio.timeout(0.5):
             while True:
                 await anext(chunks)
-
-
-def cut_short() -> Malformed:
-    return Malformed("the body was cut short")
-
-
-def too_slow() -> TooSlow:
-    return TooSlow(f"the body must arrive within {BODY_SECONDS} seconds")
 
 
 def _too_large(limit: int) -> TooLarge:

@@ -1,4 +1,4 @@
-"""The first stop of every request that `express` leaves, as a Granian RSGI application.
+"""The first stop of every request, as a Granian RSGI application.
 
 It reads the body, answers inline endpoints itself, and passes the rest to Flask.
 """
@@ -15,7 +15,6 @@ from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
 from assign.api.replies import error_reply
 from assign.server.bodies import SMALL_BODY_BYTES, BodyReader, discard
 from assign.server.dispatch import Route, Routes
-from assign.server.express import Express
 from assign.server.pools import Pool, RequestPools
 from assign.server.worker import Worker
 from assign.server.wsgi_bridge import WsgiBridge
@@ -38,7 +37,6 @@ class Gateway:
     def __rsgi_init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._bodies.watch(loop)
         self._strangers_bodies.watch(loop)
-        Express(self.worker, self._routes, loop).open()
 
     def __rsgi_del__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.worker.stop()

@@ -9,7 +9,7 @@ import click
 from assign.cli.demo.entrance import add_account
 from assign.cli.demo.experiments import ACTOR
 from assign.cli.demo.filling import fill
-from assign.cli.serving import free_address, http_server, server_url
+from assign.cli.serving import free_address, serve_http, server_url
 from assign.logs import configure_logging
 from assign.server.worker import Worker
 from assign.services.access.tokens import NewToken, create_token
@@ -29,15 +29,13 @@ def command(host: str, port: int) -> None:
         _use_only(folder)
         click.echo(f"Generating two weeks of traffic in {folder} ...", err=True)
         welcome = _prepare(server_url(host, port))
-        server = http_server("assign.cli.demo.entrance:create_demo_app", address, port, workers=1)
 
-        @server.on_startup
         def announce() -> None:
             # Granian would take a closed terminal for a request to reload, and live on.
-            signal.signal(signal.SIGHUP, server.signal_handler_interrupt)
+            signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGINT))
             click.echo(welcome)
 
-        server.serve()
+        serve_http("assign.cli.demo.entrance:create_demo_app", address, port, 1, announce)
 
 
 def _use_only(folder: str) -> None:

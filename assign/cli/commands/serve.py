@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from assign.cli.context import open_database
-from assign.cli.serving import free_address, http_server, server_url
+from assign.cli.serving import free_address, serve_http, server_url
 from assign.services.access.invitations import Link, setup_link
 from assign.services.access.tokens import create_first_token
 from assign.settings import load_settings
@@ -42,7 +42,7 @@ def command(host: str, port: int, workers: int) -> None:
     if not link:
         with suppress(OSError):
             (folder / "first-admin-link").unlink()
-    http_server("assign.server.app:create_app", address, port, workers).serve()
+    serve_http("assign.server.app:create_app", address, port, workers)
 
 
 def _invitation(url: str, link: Link, file: Path) -> str:
