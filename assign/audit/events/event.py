@@ -60,17 +60,16 @@ SentEvent = Event[
     Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int,
     Annotated[str, Meta(extra_json_schema={"format": "date-time"})],
 ]
-_FIELDS = frozenset(Event.__struct_fields__)
+_ABSENT: Json = dict.fromkeys(Event.__struct_fields__)
 
 
 def read_event(raw: object) -> Event:
     """Raises Invalid."""
     if type(raw) is not dict:
         raise Invalid("must be a JSON object")
-    if not _FIELDS.issuperset(raw):
-        unknown = min(raw.keys() - _FIELDS)
-        raise Invalid(f"unknown field {unknown[:60]!r}; put your own data in `payload`")
-    event: Event = Event(**{"id": None, "user_id": None, "time": None, **raw})
+    if unknown := raw.keys() - _ABSENT.keys():
+        raise Invalid(f"unknown field {min(unknown)[:60]!r}; put your own data in `payload`")
+    event: Event = Event(**_ABSENT | raw)
     event.id = user_id_text(event.id, "id")
     event.user_id = user_id_text(event.user_id)
     event.time = read_time(event.time)
