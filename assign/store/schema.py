@@ -3,22 +3,27 @@
 Each table is declared beside its queries.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     BigInteger,
+    Column,
     Connection,
+    CursorResult,
     DateTime,
     Dialect,
     Executable,
     Integer,
     MetaData,
     Table,
+    TextClause,
     TypeDecorator,
     select,
+    text,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -70,6 +75,35 @@ def upsert(build: Callable[[Insert], Executable]) -> Callable[[Connection], Exec
     """Builds a statement once for each database: building takes longer than running it."""
     built = cache(lambda lite: build(sqlite.insert if lite else postgresql.insert))
     return lambda connection: built(is_sqlite(connection))
+
+
+def look_up(
+    connection: Connection, column: Column[Any], wanted: Iterable[object], query: str, **key: object
+) -> CursorResult[*tuple[Any, ...]]:
+    """Runs `query` on `found`: the rows with `key` whose `column` is one of the `wanted` ids.
+
+    It costs one index probe for each id, if `key` and then `column` begin the primary key.
+    """
+    use_indexes(connection)
+    statement = _look_up(is_sqlite(connection), column, query, *key)
+    ids = msgspec.json.encode(list(wanted)).decode()
+    return connection.execute(statement, key | {"wanted": ids})
+
+
+@cache
+def _look_up(lite: bool, column: Column[Any], query: str, *key: str) -> TextClause:
+    conditions = [*(f"{name} = :{name}" for name in key), column.name]
+    rows = f"SELECT * FROM {column.table.name} WHERE {' AND '.join(conditions)}"
+    if lite:
+        found = f"{rows} IN (SELECT value FROM json_each(:wanted))"
+    else:
+        # OFFSET holds the planner to the probes. Left to itself, it takes a new experiment for an
+        # empty one and compares each of its rows with every user.
+        found = f"""
+            SELECT probed.* FROM json_array_elements_text(CAST(:wanted AS JSON)) AS wanted (id),
+            LATERAL ({rows} = CAST(wanted.id AS {column.type}) OFFSET 0) AS probed
+        """
+    return text(f"WITH found AS ({found}) {query}")
 
 
 def drop_up_to(connection: Connection, table: Table, last_id: int) -> None:

@@ -1,14 +1,13 @@
 """Erased users, by pseudonym. Whatever stores a user's data asks here first, in its transaction."""
 
-import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, Text, select, text
+from sqlalchemy import Column, Connection, Table, Text, select
 
 from assign.audit.events.redaction import pseudonyms
-from assign.store.schema import UtcTime, is_sqlite, metadata, use_indexes
+from assign.store.schema import UtcTime, look_up, metadata
 
 erasures = Table(
     "erasures",
@@ -22,15 +21,6 @@ erasures = Table(
 )
 
 _STORE_IF_ANY = "SELECT store_id FROM store_state WHERE id = 1 AND EXISTS (SELECT 1 FROM erasures)"
-_SQLITE_AMONG = text("""
-    SELECT pseudonym FROM json_each(:names) CROSS JOIN erasures WHERE pseudonym = value
-""")
-# OFFSET holds the planner to one index probe for each user, whatever size it takes the table for.
-_POSTGRESQL_AMONG = text("""
-    SELECT pseudonym FROM json_array_elements_text(CAST(:names AS JSON)) AS wanted (name), LATERAL (
-        SELECT pseudonym FROM erasures WHERE pseudonym = wanted.name OFFSET 0
-    ) AS found
-""")
 
 
 def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
@@ -39,10 +29,8 @@ def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
     if store_id is None:
         return set()
     by_name = pseudonyms(store_id, user_ids)
-    use_indexes(connection)
-    query = _SQLITE_AMONG if is_sqlite(connection) else _POSTGRESQL_AMONG
-    found = connection.scalars(query, {"names": json.dumps(list(by_name))})
-    return {by_name[name] for name in found}
+    found = look_up(connection, erasures.c.pseudonym, by_name, "SELECT pseudonym FROM found")
+    return {by_name[name] for name in found.scalars()}
 
 
 def get(connection: Connection, pseudonym: str) -> dict[str, Any] | None:

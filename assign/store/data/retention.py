@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, true
+from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, true
 
 from assign.audit.events.redaction import digester
 from assign.store.config import records
@@ -16,7 +16,7 @@ from assign.store.ingest import spools
 from assign.store.ingest.batches import has_event, refusals
 from assign.store.ingest.exposures import exposures
 from assign.store.samples.reservoirs import entries, reservoirs
-from assign.store.schema import Insert, is_sqlite, metadata, upsert, use_indexes
+from assign.store.schema import Insert, look_up, metadata, upsert, use_indexes
 
 Subject = Literal["exposures", "samples"]
 
@@ -40,19 +40,6 @@ pruned_users = Table(
     sqlite_with_rowid=False,
 )
 
-_SQLITE_AMONG = text("""
-    SELECT fingerprint, group_key FROM json_each(:wanted) CROSS JOIN pruned_users
-    WHERE experiment = :experiment AND phase = :phase AND fingerprint = value
-""")
-# OFFSET holds the planner to one index probe for each user, whatever size it takes the table for.
-_POSTGRESQL_AMONG = text("""
-    SELECT fingerprint, group_key
-    FROM json_array_elements_text(CAST(:wanted AS JSON)) AS wanted (mark), LATERAL (
-        SELECT * FROM pruned_users WHERE experiment = :experiment AND phase = :phase
-            AND fingerprint = CAST(wanted.mark AS BIGINT) OFFSET 0
-    ) AS found
-""")
-
 
 def first_day(connection: Connection, subject: Subject) -> int:
     """Counted from 1970, so 0 if nothing was ever pruned."""
@@ -75,10 +62,9 @@ def pruned_among(
 ) -> dict[str, set[str]]:
     """For each group, those of the users who had an exposure there."""
     users = fingerprints(connection, user_ids)
-    use_indexes(connection)
-    rows = connection.execute(
-        _SQLITE_AMONG if is_sqlite(connection) else _POSTGRESQL_AMONG,
-        {"experiment": experiment, "phase": phase, "wanted": json.dumps(list(users))},
+    query = "SELECT fingerprint, group_key FROM found"
+    rows = look_up(
+        connection, pruned_users.c.fingerprint, users, query, experiment=experiment, phase=phase
     )
     found = defaultdict(set)
     for fingerprint, group in rows:

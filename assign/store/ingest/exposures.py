@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, tuple_
 
-from assign.store.schema import is_sqlite, metadata, use_indexes
+from assign.store.schema import is_sqlite, look_up, metadata, use_indexes
 
 exposures = Table(
     "exposures",
@@ -24,22 +24,6 @@ exposures = Table(
     sqlite_with_rowid=False,
 )
 
-_SQLITE_KNOWN = text("""
-    SELECT group_key, json_group_object(user_id, time) FROM exposures
-    WHERE experiment = :experiment AND phase = :phase
-        AND user_id IN (SELECT value FROM json_each(:users))
-    GROUP BY group_key
-""")
-# One index probe for each user; OFFSET keeps it so. Left to itself, the planner takes a new
-# experiment for an empty one and compares each of its rows with every user.
-_POSTGRESQL_KNOWN = text("""
-    SELECT group_key, CAST(json_object_agg(user_id, time) AS TEXT)
-    FROM json_array_elements_text(CAST(:users AS JSON)) AS wanted (id), LATERAL (
-        SELECT * FROM exposures
-        WHERE experiment = :experiment AND phase = :phase AND user_id = wanted.id OFFSET 0
-    ) AS found
-    GROUP BY group_key
-""")
 _PUT = """
     INSERT INTO exposures (experiment, phase, user_id, group_key, time, config_version)
     SELECT :experiment, :phase, key, :group, CAST(value AS BIGINT), CAST(:version AS BIGINT)
@@ -55,10 +39,10 @@ def known(
     connection: Connection, experiment: str, phase: int, users: Collection[str]
 ) -> dict[str, dict[str, int]]:
     """For each group, those of the users who have an exposure there, with its time."""
-    use_indexes(connection)
-    rows = connection.execute(
-        _SQLITE_KNOWN if is_sqlite(connection) else _POSTGRESQL_KNOWN,
-        {"experiment": experiment, "phase": phase, "users": _json(list(users))},
+    as_json = "json_group_object" if is_sqlite(connection) else "json_object_agg"
+    query = f"SELECT group_key, CAST({as_json}(user_id, time) AS TEXT) FROM found GROUP BY 1"
+    rows = look_up(
+        connection, exposures.c.user_id, users, query, experiment=experiment, phase=phase
     )
     return {group: msgspec.json.decode(times) for group, times in rows}
 
@@ -74,7 +58,7 @@ def put(
     where = {"experiment": experiment, "phase": phase, "group": group}
     connection.execute(
         _SQLITE_PUT if is_sqlite(connection) else _POSTGRESQL_PUT,
-        where | {"version": config_version, "times": _json(times)},
+        where | {"version": config_version, "times": msgspec.json.encode(times).decode()},
     )
 
 
@@ -100,7 +84,3 @@ def of_user(
         exposures.c.user_id == user_id,
     )
     return sorted(connection.execute(query), key=lambda row: row.time)
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
