@@ -1,12 +1,12 @@
 """How this server is doing: what each worker tells the others, and whether it should be used."""
 
-import threading
 import time
 from typing import Literal
 
 from assign.server.counters import Counters
 from assign.services.config.snapshots import LiveConfig
 from assign.services.ingest.spool import ExposureSpool
+from assign.services.periodic import PeriodicTask
 from assign.store.database import Database
 
 PUBLISH_SECONDS = 0.25
@@ -29,17 +29,14 @@ class ReadinessMonitor:
         self._set_aside = counters.cell("set_aside")
         self._dropped_before = self._set_aside_before = 0
         self._prompt_since = time.monotonic()
-        self._stopping = threading.Event()
-        self._publisher = threading.Thread(
-            target=self._keep_publishing, name="readiness", daemon=True
-        )
+        self._publisher = PeriodicTask("readiness", PUBLISH_SECONDS, self._publish)
 
     def start(self) -> None:
         self._publish()
         self._publisher.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._publisher.stop()
 
     def problems(self) -> list[Problem]:
         found: list[Problem] = []
@@ -85,10 +82,6 @@ class ReadinessMonitor:
     @property
     def set_aside_lines(self) -> int:
         return int(sum(total for _, total in self._counters.totals("set_aside")))
-
-    def _keep_publishing(self) -> None:
-        while not self._stopping.wait(PUBLISH_SECONDS):
-            self._publish()
 
     def _publish(self) -> None:
         cells, now, dropped = self._counters.cells, time.monotonic(), self._spool.dropped

@@ -1,6 +1,5 @@
 """Deleting old exposures and daily reservoirs. Draws have copies of their own, and stay."""
 
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.transaction import config_transaction
 from assign.services.health.counting import MICROSECONDS
+from assign.services.periodic import PeriodicTask
 from assign.settings import Settings
 from assign.store.data import retention
 from assign.store.data.retention import Subject
@@ -41,17 +41,17 @@ class Pruner:
         }
         self.kept_days = {subject: days for subject, days in wanted.items() if days}
         self._database = database
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep_pruning, name="prune", daemon=True)
+        self._claimed_days: dict[Subject, int] = {}
+        self._task = PeriodicTask(
+            "prune", CHECK_SECONDS, self._sweep_claimed, claim=self._claim_today, at_start=True
+        )
 
     def start(self) -> None:
         if self.kept_days:
-            self._thread.start()
+            self._task.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout=2)
+        self._task.stop()
 
     def prune(self, actor: str) -> Counter[str]:
         """Now, even if it was done today. Gives the numbers of `exposures` and `reservoirs`."""
@@ -59,18 +59,12 @@ class Pruner:
         self._advance(actor, first_days)
         return self._sweep(first_days)
 
-    def _keep_pruning(self) -> None:
-        is_due = False
-        while not self._stopping.is_set():
-            try:
-                first_days = self._first_days()
-                is_due = self._advance("retention", first_days) or is_due
-                if is_due:
-                    log.info("pruned", **self._sweep(first_days))
-                is_due = False
-            except Exception as error:
-                log.error("prune_failed", error=str(error))
-            self._stopping.wait(CHECK_SECONDS)
+    def _claim_today(self) -> bool:
+        self._claimed_days = self._first_days()
+        return self._advance("retention", self._claimed_days)
+
+    def _sweep_claimed(self) -> None:
+        log.info("pruned", **self._sweep(self._claimed_days))
 
     def _first_days(self) -> dict[Subject, int]:
         today = _today()
@@ -94,7 +88,7 @@ class Pruner:
             steps = _exposure_steps if subject == "exposures" else _sample_steps
             for what, count in steps(self._database, day):
                 removed[what] += count
-                if self._stopping.wait(PAUSE_SECONDS):
+                if self._task.stopping.wait(PAUSE_SECONDS):
                     return removed
         return removed
 

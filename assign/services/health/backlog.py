@@ -8,7 +8,6 @@ import os
 import secrets
 import socket
 import tempfile
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,10 +15,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import structlog
-
 from assign.services.fields import Model, Time
 from assign.services.ingest.spool import ExposureSpool
+from assign.services.periodic import PeriodicTask
 from assign.store.database import Database
 from assign.store.ingest import spools
 
@@ -33,8 +31,6 @@ NAMED_FOR = timedelta(days=1)
 
 _NEVER = datetime.fromtimestamp(0, UTC)
 _MAX_CHECKPOINTS = 600
-
-log = structlog.get_logger()
 
 
 class SilentReplica(Model):
@@ -64,8 +60,9 @@ class Backlog:
         self._is_any_in_memory = is_any_in_memory
         # At each of these times, the files that had yet to be stored.
         self._checkpoints: deque[tuple[datetime, set[Path]]] = deque()
-        self._stopping = threading.Event()
-        self._reporter = threading.Thread(target=self._keep_reporting, name="backlog", daemon=True)
+        self._reporter = PeriodicTask(
+            "spool_progress", REPORT_SECONDS, self._report, at_start=True, at_stop=True
+        )
 
     def start(self) -> None:
         if not self._database.is_sqlite:
@@ -73,9 +70,7 @@ class Backlog:
 
     def stop(self) -> None:
         """Call it once the spool has stopped."""
-        self._stopping.set()
-        if self._reporter.is_alive():
-            self._reporter.join(timeout=2)
+        self._reporter.stop()
 
     def catch_up(self, seconds: float) -> Completeness:
         """Waits about this long for what every replica has answered until now."""
@@ -122,21 +117,8 @@ class Backlog:
         )
         return completeness, any(silence <= USUAL_DELAY for _, silence in silences)
 
-    def _keep_reporting(self) -> None:
-        stopping = failing = False
-        while True:
-            try:
-                self._report(is_last=stopping)
-                failing = False
-            except Exception as error:  # Other replicas see the silence.
-                if not failing:
-                    log.warning("spool_progress_not_saved", error=str(error))
-                failing = True
-            if stopping:
-                return
-            stopping = self._stopping.wait(REPORT_SECONDS)
-
-    def _report(self, *, is_last: bool) -> None:
+    def _report(self) -> None:
+        """While this fails, other replicas see the silence."""
         id, checkpoints, stored_until = self._id() or self._new_id(), self._checkpoints, _NEVER
         with self._database.write() as connection:
             now, is_all_on_disk = spools.clock(connection), not self._is_any_in_memory()
@@ -145,7 +127,7 @@ class Backlog:
                 checkpoints.append((now, waiting))
             while checkpoints and checkpoints[0][1].isdisjoint(waiting):
                 stored_until, _ = checkpoints.popleft()
-            if is_last and not waiting:
+            if self._reporter.stopping.is_set() and not waiting:
                 spools.forget(connection, id)
             else:
                 host = socket.gethostname()

@@ -25,6 +25,7 @@ from assign.services.config.snapshots import LiveConfig
 from assign.services.health.counting import Findings
 from assign.services.ingest import spool_files
 from assign.services.ingest.spool_files import line_of, parse_lines, set_aside
+from assign.services.periodic import PeriodicTask
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
 from assign.store.ingest.spools import DataError
@@ -62,19 +63,20 @@ class ExposureSpool:
         self._held: deque[tuple[str, bytes]] = deque()
         self._draining = threading.Lock()
         self._offsets: dict[Path, int] = {}
-        self._stopping = threading.Event()
-        self._drainer = threading.Thread(target=self._keep_draining, name="spool", daemon=True)
+        self._drainer = PeriodicTask(
+            "spool_drain", DRAIN_SECONDS, self._drain_finished, at_stop=True
+        )
         self._drained_at = -math.inf
         # Apart from the drainer, which can wait long for the database.
-        self._syncer = threading.Thread(target=self._keep_syncing, name="spool-sync", daemon=True)
+        self._syncer = PeriodicTask("spool_sync", SYNC_SECONDS, self._sync_if_behind)
 
     def start(self) -> None:
         self._drainer.start()
         self._syncer.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._drainer.join(timeout=FLUSH_WAIT_SECONDS)
+        self._syncer.stop(timeout=0)
+        self._drainer.stop(timeout=FLUSH_WAIT_SECONDS)
         self._sync()
         if lost := sum(data.count(b"\n") for _, data in self._held_so_far()):
             log.error("exposures_lost", exposures=lost)
@@ -158,33 +160,25 @@ class ExposureSpool:
             with suppress(OSError):
                 os.close(file)
 
-    def _keep_draining(self) -> None:
-        stopping = failing = False
-        while not stopping:
-            stopping = self._stopping.wait(DRAIN_SECONDS)
-            with self._writing:
-                if stopping or not failing:  # An outage fills one file, not one a second.
-                    self._finish_file()
-            if self.is_disk_failing or self.held_bytes:
-                self._try_disk_again()
-            try:
-                with self._draining:
-                    self._drain(unfinished_too=False)
-            except Exception as error:
-                if not failing:
-                    log.error("spool_drain_failed", error=str(error))
-                failing, self.is_stuck = True, not isinstance(error, Unavailable)
-            else:
-                if failing:
-                    log.info("spool_drain_recovered")
-                failing = self.is_stuck = False
-                self._drained_at = time.monotonic()
+    def _drain_finished(self) -> None:
+        with self._writing:
+            # An outage fills one file, not one a second.
+            if self._drainer.stopping.is_set() or not self._drainer.is_failing:
+                self._finish_file()
+        if self.is_disk_failing or self.held_bytes:
+            self._try_disk_again()
+        try:
+            with self._draining:
+                self._drain(unfinished_too=False)
+        except Exception as error:
+            self.is_stuck = not isinstance(error, Unavailable)
+            raise
+        self.is_stuck, self._drained_at = False, time.monotonic()
 
-    def _keep_syncing(self) -> None:
-        while not self._stopping.wait(SYNC_SECONDS):
-            # Not while it drains well: a sync can hold up the appends that decisions wait for.
-            if time.monotonic() - self._drained_at > 1.5 * DRAIN_SECONDS:
-                self._sync()
+    def _sync_if_behind(self) -> None:
+        # Not while it drains well: a sync can hold up the appends that decisions wait for.
+        if time.monotonic() - self._drained_at > 1.5 * DRAIN_SECONDS:
+            self._sync()
 
     def _sync(self) -> None:
         spool_files.sync(self._root / self._live.current.identity[0])
