@@ -14,7 +14,7 @@ from mmh3 import mmh3_x64_128_utupledigest as murmur
 from assign.engine import ranges
 from assign.engine.decision import Decision, Reason
 from assign.engine.definition import IMPORTED_SCHEME, NATIVE_SCHEME, Attributes, Definition
-from assign.engine.hashing import BUCKETS, fingerprint
+from assign.engine.hashing import BUCKETS, fingerprint, salt_prefix
 from assign.engine.imported.enrolment import after_gates, by_variation
 from assign.engine.meanings import KNOWN, Meaning, meanings_of, scheme_of
 from assign.engine.targeting import compile_targeting, id_names
@@ -29,6 +29,12 @@ Outcome = Callable[[Reason, str | None], Decision]
 Build = Callable[..., Decision]
 
 _IDLE_STATUSES = ("draft", "paused", "stopped", "archived")
+_BLIND_TO_IDS = {
+    Meaning.DATES,
+    Meaning.LIST_CONTAINS,
+    Meaning.NESTED_ATTRIBUTES,
+    Meaning.WINNER_AUDIENCE,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +55,26 @@ def compile_experiment(
         refusal = Decision(definition["key"], None, None, Reason.UNSUPPORTED, config_version)
         problem = str(error) if isinstance(error, Invalid) else f"unreadable definition: {error!r}"
         return CompiledExperiment(definition, _always(refusal), problem)
+
+
+def bucket_edges(definition: Definition) -> list[tuple[str, int, list[int]]] | None:
+    """Where a decision can change: a salt, which of its two `buckets`, and the edges in order.
+
+    Overrides aside, users who lie between the same edges and on the same side of the targeting
+    get the same decision. None if an id matters by more than its buckets.
+    """
+    if scheme_of(definition) != NATIVE_SCHEME or meanings_of(definition) - _BLIND_TO_IDS:
+        return None
+    salt, layer, holdout = definition["salt"], definition["layer"], definition["holdout"]
+    edges = [
+        (salt, 0, [definition["traffic_buckets"]]),
+        (salt, 1, sorted(end for group in definition["groups"] for _, end in group["ranges"])),
+    ]
+    if layer:
+        edges.append((layer["salt"], 0, sorted(edge for pair in layer["ranges"] for edge in pair)))
+    if holdout:
+        edges.append((holdout["salt"], 0, [holdout["buckets"]]))
+    return edges
 
 
 def _compile(definition: Definition, config_version: int, build: Build) -> Decide:
@@ -158,7 +184,7 @@ def _after_targeting(proceed: Decide, definition: Definition, outcome: Outcome) 
 def _after_holdout(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
     holdout = definition["holdout"]
     assert holdout
-    prefix, held_buckets = f"{holdout['salt']}:".encode(), int(holdout["buckets"])
+    prefix, held_buckets = salt_prefix(holdout["salt"]), int(holdout["buckets"])
     held_out = outcome(Reason.HOLDOUT, None)
 
     def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
@@ -174,11 +200,11 @@ def _enrolment(definition: Definition, outcome: Outcome) -> Decide:
     conditions, meanings = definition["targeting"], meanings_of(definition)
     is_targeted = compile_targeting(conditions, meanings=meanings) if conditions else None
     not_targeted = outcome(Reason.NOT_TARGETED, None)
-    prefix = f"{definition['salt']}:".encode()
+    prefix = salt_prefix(definition["salt"])
     ends, owners = _group_table(definition, outcome)
 
     layer = definition["layer"]
-    layer_prefix = f"{layer['salt']}:".encode() if layer else None
+    layer_prefix = salt_prefix(layer["salt"]) if layer else None
     layer_edges = [edge for pair in ranges.union(layer["ranges"]) for edge in pair] if layer else []
     traffic = int(definition["traffic_buckets"])
     is_ramping = traffic < BUCKETS

@@ -8,10 +8,19 @@ BUCKETS = 1_000_000
 BUCKETS_PER_PERCENT = BUCKETS // 100
 
 
-def buckets(salt: str, user_id: str) -> tuple[int, int]:
-    """The user's traffic bucket and group bucket, which are independent of each other."""
+def salt_prefix(salt: str) -> bytes:
+    """What precedes the user id in the hashed message."""
     # The salt is in the message: as murmur's seed, some values would make every output even.
-    low, high = mmh3_x64_128_utupledigest(f"{salt}:{user_id}".encode())
+    return f"{salt}:".encode()
+
+
+def buckets(salt: str, user_id: str) -> tuple[int, int]:
+    """The user's traffic bucket and group bucket, which are independent of each other.
+
+    For speed, `evaluation` inlines these two lines and `assign bulk` applies them to a column.
+    The hashing vectors in conformance/ are run through all three.
+    """
+    low, high = mmh3_x64_128_utupledigest(salt_prefix(salt) + user_id.encode())
     return low % BUCKETS, high % BUCKETS
 
 

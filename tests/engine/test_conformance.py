@@ -1,12 +1,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from assign.engine import compile_experiment
 from assign.engine.allocation import allocate
 from assign.engine.explanation import explain
-from assign.engine.hashing import buckets, fingerprint
+from assign.engine.hashing import BUCKETS, buckets, fingerprint
 from assign.engine.imported.hashes import FUNCTIONS, compile_hash
 from assign.engine.imported.operators import IMPORTED_OPERATORS, operator_name, parse_operator
 from assign.engine.ranges import size
@@ -14,6 +16,9 @@ from assign.engine.targeting import OPERATORS, compile_targeting
 from assign.engine.times import parse_time
 from assign.engine.user_ids import seal, user_id_text
 from assign.errors import Invalid
+from assign.files.bulk.deciding import decide_column
+from assign.files.cells import Coded
+from tests.support.definitions import definition, groups
 
 VECTORS = json.loads((Path(__file__).parents[2] / "conformance/vectors.json").read_bytes())
 DECIDING_STEP = {
@@ -32,6 +37,32 @@ DECIDING_STEP = {
 @pytest.mark.parametrize("case", VECTORS["hashing"])
 def test_hashing(case):
     assert buckets(case["salt"], case["user_id"]) == (case["traffic_bucket"], case["group_bucket"])
+
+
+@pytest.mark.parametrize("case", VECTORS["hashing"])
+def test_serving_and_bulk_put_users_in_exactly_these_buckets(case):
+    salt, user_id, low, high = (
+        case[name] for name in ("salt", "user_id", "traffic_bucket", "group_bucket")
+    )
+    owners = {"hit": [(high, high + 1)], "miss": [(0, high), (high + 1, BUCKETS)]}
+    # In a column, a wrong bucket would class the user with these, and give them one decision.
+    ids = [user_id, *map(str, range(20))]
+    no_attributes = Coded([{}], np.zeros(len(ids), np.intp))
+
+    def group(**changes):
+        experiment = compile_experiment(definition(salt=salt, groups=groups(owners), **changes), 1)
+        served = [experiment.decide(each, {}, 0) for each in ids]
+        decisions, codes = decide_column(experiment, pa.array(ids), no_attributes, 0)
+        assert [decisions[code] for code in codes] == served
+        return served[0].group
+
+    shared = {"key": "shared", "salt": salt}
+    assert group(traffic_buckets=low + 1) == "hit"
+    assert group(traffic_buckets=low) is None
+    assert group(layer=shared | {"ranges": [(low, low + 1)]}) == "hit"
+    assert group(layer=shared | {"ranges": [(0, low), (low + 1, BUCKETS)]}) is None
+    assert group(holdout=shared | {"buckets": low}) == "hit"
+    assert group(holdout=shared | {"buckets": low + 1}) is None
 
 
 @pytest.mark.parametrize("case", VECTORS["fingerprints"])
