@@ -1,5 +1,6 @@
 """The entry point. A subcommand is imported when it runs, so file tools load no server code."""
 
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -20,7 +21,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        # Looking for garbage among what is imported would take a third of the time to start.
+        gc.disable()
         module = importlib.import_module(f"{commands.__name__}.{_MODULES[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = module.command
         return command
 

@@ -1,25 +1,25 @@
 """Brings a database's tables up to this release."""
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import func, select
+import pkgutil
+
+from assign_migrations import versions
+from sqlalchemy import func, inspect, select, text
 
 from assign.errors import Conflict
 from assign.store.database import Connection, Database
 
+# Read from names such as r0001_config, as Alembic is slow to load and most starts do not need it.
+REVISIONS = sorted(found.name[1:5] for found in pkgutil.iter_modules(versions.__path__))
 _MIGRATION_LOCK = int.from_bytes(b"assign")
 
 
 def migrate(database: Database) -> None:
     """One transaction under a lock, so any number of processes may call it at once."""
-    scripts = ScriptDirectory.from_config(_config())
     with database.read() as connection:
-        current = MigrationContext.configure(connection).get_current_revision()
-    if current == scripts.get_current_head():
+        current = _revision(connection)
+    if current == REVISIONS[-1]:
         return
-    if current and current not in {script.revision for script in scripts.walk_revisions()}:
+    if current and current not in REVISIONS:
         raise Conflict(
             f"{database.description} has schema {current}, which this release does not know; "
             "it was written by a newer release of assign, or by another program"
@@ -30,14 +30,16 @@ def migrate(database: Database) -> None:
 
 def upgrade(connection: Connection) -> None:
     """Within the caller's write transaction."""
+    from alembic import command, config
+
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-    config = _config()
-    config.attributes["connection"] = connection
-    command.upgrade(config, "head")
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "assign_migrations:")
+    command.upgrade(settings, "head")
 
 
-def _config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", "assign_migrations:")
-    return config
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()

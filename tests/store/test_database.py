@@ -2,10 +2,13 @@ import importlib
 import pkgutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from assign_migrations import versions
 
 from assign import store
 from assign.errors import Conflict, Invalid, Unavailable
@@ -15,7 +18,7 @@ from assign.services.config.history import HistoryQuery, read_history
 from assign.services.config.snapshots import load_config
 from assign.services.config.transaction import config_transaction
 from assign.store.database import Database
-from assign.store.migrate import migrate
+from assign.store.migrate import REVISIONS, migrate
 from assign.store.schema import metadata
 from tests.support.ports import free_port
 from tests.support.servers import ASSIGN, HALVES, Server
@@ -26,6 +29,11 @@ def test_the_migrations_build_the_declared_tables(database):
         importlib.import_module(module.name)
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_the_migrations_files_are_named_after_their_revisions_in_order():
+    newest_first = ScriptDirectory(Path(versions.__file__).parents[1]).walk_revisions()
+    assert [script.revision for script in newest_first] == REVISIONS[::-1]
 
 
 def test_several_processes_can_migrate_at_once(database_url, tmp_path):
