@@ -1,6 +1,7 @@
 """What a keyed sample says about the whole stream or a subset of it, with 95% intervals.
 
 `where` chooses the subset and `value` reads an amount; both are given an event's item.
+SciPy is imported where it is used: it is slow to load, and most processes never need it.
 """
 
 import math
@@ -8,10 +9,10 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from statistics import NormalDist
 from typing import Any
 
 from assign.errors import Invalid
-from assign.stats.quantiles import beta_quantile, gamma_quantile
 from assign.stats.sample import Sample, T, finite
 
 Where = Callable[[T], bool]
@@ -204,14 +205,18 @@ def _gamma_estimate(found: Tally, missed: float) -> Estimate:
 
 
 def _gamma_bound(probability: float, mean: float, deviation: float) -> float:
+    from scipy.special import gammaincinv
+
     if not mean or not deviation:
         return mean
     shape = (mean / deviation) ** 2
-    return gamma_quantile(probability, shape) * mean / shape if shape else 0.0
+    return float(gammaincinv(shape, probability)) * mean / shape if shape > 1e-300 else 0.0
 
 
 def _upper_share(sample: Sample[T], part: list[float], whole: list[float], missed: float) -> float:
     """A beta bound on Σ part / Σ whole after one more hit: Clopper-Pearson's at equal weights."""
+    from scipy.special import betaincinv
+
     total = _tally(sample, whole).estimate + missed
     share = min((_tally(sample, part).estimate + missed) / total, 1.0)
     residuals = _tally(sample, [hit - share * size for hit, size in zip(part, whole, strict=True)])
@@ -219,4 +224,7 @@ def _upper_share(sample: Sample[T], part: list[float], whole: list[float], misse
     if variance < 1e-30 or not 0 < share < 1:
         return share
     effective_size = share * (1 - share) / variance
-    return beta_quantile(1 - _TAIL, share * effective_size, (1 - share) * effective_size)
+    hits, others = share * effective_size, (1 - share) * effective_size
+    if min(hits, others) > 1e12:  # It is a normal curve by now, and SciPy gives NaN further on.
+        return NormalDist(share, math.sqrt(variance)).inv_cdf(1 - _TAIL)
+    return float(betaincinv(hits, others, 1 - _TAIL))

@@ -1,6 +1,9 @@
 """Coverage is counted over fixed seeds, on a generated stream whose true figures are known."""
 
 import math
+import subprocess
+import sys
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -19,7 +22,6 @@ from assign.audit import (
     estimate_total,
 )
 from assign.errors import Invalid
-from assign.stats.quantiles import beta_quantile, gamma_quantile
 
 LENGTH, SIZE, TRIALS = 2_000, 60, 250
 EVENTS = range(LENGTH)
@@ -225,12 +227,17 @@ def test_percentiles_undo_the_weighting():
         estimate_percentiles(weighted[0], value, [101])
 
 
-@pytest.mark.parametrize("probability", [0.025, 0.975])
-def test_quantiles_match_scipy(probability):
-    shapes = [0.01, 0.5, 1, 7.3, 400, 9_999, 2e4, 1e7, 1e12]
-    for a in shapes:
-        expected = stats.gamma.ppf(probability, a)
-        assert gamma_quantile(probability, a) == pytest.approx(expected, rel=1e-6)
-        for b in shapes:
-            expected = stats.beta.ppf(probability, a, b)
-            assert beta_quantile(probability, a, b) == pytest.approx(expected, rel=2e-4, abs=1e-11)
+@pytest.mark.parametrize("doubt", [10.0**-power for power in range(3, 17)])
+def test_a_nearly_whole_sample_has_narrow_intervals(doubt):
+    whole = samples("uniform")[0]
+    events = [replace(event, unit_probability=1 - doubt) for event in whole.events]
+    sample, third = replace(whole, events=events, threshold=None), SUBSETS["a third"]
+    for found in (estimate_rate(sample, third), estimate_total(sample, value, third)):
+        assert found.low <= found.value <= found.high
+        assert found.high - found.low < 100 * math.sqrt(doubt) * found.value
+
+
+def test_scipy_is_not_loaded_until_an_interval_is_wanted():
+    modules = "assign.audit, assign.server.app, assign.files.sampling, assign.files.bulk"
+    code = f"import sys, {modules}; sys.exit('scipy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
