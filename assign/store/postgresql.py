@@ -2,25 +2,31 @@
 
 A timeout cannot tell a slow statement from a frozen server, whose kernel still answers TCP. So a
 statement that is kept waiting has a new connection check on the server. If that gets no answer,
-every statement fails at once until a background check succeeds.
+every statement fails at once until a background check succeeds. A thread watches the connections
+for this, since psycopg has no timeout of its own for an answer.
 
 Nothing outlasts a transaction, as a pooler may lend the connection to another client after it.
 """
 
 import math
+import socket
 import threading
 import time
-from collections.abc import Generator
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any
+from weakref import WeakSet
 
 import psycopg
 import sqlalchemy
 import structlog
 from psycopg.conninfo import make_conninfo
+from psycopg.pq import TransactionStatus
 from sqlalchemy import URL, Connection, Engine, event
+from sqlalchemy.engine import ExceptionContext
 
 from assign.errors import Conflict, Invalid
 
+WATCH_SECONDS = 0.1
 CHECK_AFTER_SECONDS = 0.5
 ANSWER_SECONDS = 2  # The least that libpq allows for connecting.
 ABANDONED_SECONDS = 5
@@ -54,8 +60,6 @@ _EXACT_FLOATS = "SET LOCAL extra_float_digits = 3"
 _LIMIT_LOCK_WAITS = f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS} s'"
 _SILENT = "it does not answer"
 
-T = TypeVar("T")
-
 log = structlog.get_logger()
 
 
@@ -63,29 +67,62 @@ class _Connection(psycopg.Connection[Any]):
     patience = math.inf
     """Seconds, for each answer."""
     server: "PostgresServer | None" = None
+    waited = 0.0
+    """Counted by the watcher, so that time in which this process was frozen is left out."""
+    is_given_up = False
 
-    def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
-        """Every exchange passes here, and psycopg resumes `gen` at least ten times a second."""
-        return super().wait(self._watched(gen), *args, **kwargs)
+    def cursor(self, *args: Any, **kwargs: Any) -> Any:
+        """Each statement takes a new one, which tells many quick statements from one slow one."""
+        self.waited = 0
+        return super().cursor(*args, **kwargs)
 
-    def _watched(self, exchange: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-        began = time.monotonic()
-        try:
-            wanted = next(exchange)
-            while True:
-                ready = yield wanted
-                if not ready and self._is_hopeless(time.monotonic() - began):
-                    self.pgconn.finish()  # A rollback would hang too.
-                    raise psycopg.errors.ConnectionTimeout(_SILENT)
-                wanted = exchange.send(ready)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-
-    def _is_hopeless(self, waited: float) -> bool:
-        if self.server and waited > CHECK_AFTER_SECONDS:
+    def watch(self) -> None:
+        if self.info.transaction_status != TransactionStatus.ACTIVE:
+            self.waited = 0
+            return
+        waited = self.waited
+        self.waited += WATCH_SECONDS
+        if self.server and waited >= CHECK_AFTER_SECONDS:
             self.server.check()
-        return waited > self.patience or bool(self.server and self.server.is_silent)
+        if waited >= self.patience or (waited and self.server and self.server.is_silent):
+            self._give_up()
+
+    def _give_up(self) -> None:
+        """The waiting thread finds its connection lost. A cancel or rollback would hang too."""
+        self.is_given_up = True
+        with (
+            suppress(OSError, psycopg.Error),
+            socket.fromfd(self.fileno(), socket.AF_INET, socket.SOCK_STREAM) as duplicate,
+        ):
+            if not self.closed:  # Or the number may be another socket's by now.
+                duplicate.shutdown(socket.SHUT_RDWR)
+
+
+class _Watcher:
+    """Its thread runs only while a connection is open."""
+
+    def __init__(self) -> None:
+        self._connections = WeakSet[_Connection]()
+        self._lock = threading.Lock()
+        self._is_running = False
+
+    def add(self, connection: _Connection) -> None:
+        with self._lock:
+            self._connections.add(connection)
+            if not self._is_running:
+                threading.Thread(target=self._run, name="database-watch", daemon=True).start()
+                self._is_running = True
+
+    def _run(self) -> None:
+        while self._watch_each():
+            time.sleep(WATCH_SECONDS)
+
+    def _watch_each(self) -> bool:
+        with self._lock:
+            for connection in self._connections:
+                connection.watch()
+            self._is_running = not all(each.closed for each in self._connections)
+            return self._is_running
 
 
 class PostgresServer:
@@ -105,7 +142,9 @@ class PostgresServer:
         self._answer_seconds = max(float(self._parameters["connect_timeout"]), ANSWER_SECONDS)
         self._checking = threading.Lock()
         self._checked_at = -math.inf
+        self._watcher = _Watcher()
         event.listen(self.engine, "do_connect", self._connect)
+        event.listen(self.engine, "handle_error", _name_the_silence)
 
     @property
     def is_slow(self) -> bool:
@@ -128,6 +167,7 @@ class PostgresServer:
         try:
             with _Connection.connect(**self._parameters, autocommit=True) as connection:
                 connection.patience = self._answer_seconds
+                self._watcher.add(connection)
                 ended = connection.execute(_END_ABANDONED).fetchall()
             self.is_silent = False
             for pid, _ in ended:
@@ -154,6 +194,7 @@ class PostgresServer:
         connection.server = self
         if self.limits_waits:
             connection.patience = STATEMENT_SECONDS
+        self._watcher.add(connection)
         [(encoding, pid)] = connection.execute("SELECT getdatabaseencoding(), pg_backend_pid()")
         connection.rollback()
         if encoding != "UTF8":
@@ -165,6 +206,14 @@ class PostgresServer:
         if pid != connection.info.backend_pid:  # A pooler greets with a number of its own.
             connection.prepare_threshold = None
         return connection
+
+
+def _name_the_silence(context: ExceptionContext) -> None:
+    """psycopg would say that the server closed a connection which was given up here."""
+    if context.is_disconnect and (lost := context.connection) and not lost.invalidated:
+        driver = lost.connection.driver_connection
+        if isinstance(driver, _Connection) and driver.is_given_up:
+            context.original_exception.args = (_SILENT,)
 
 
 def _parameters(engine: Engine) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """PostgreSQL as providers and administrators set it up."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
 
+from assign.errors import Unavailable
+from assign.store import postgresql
+from assign.store.database import Database
 from tests.support.events import backfill
 from tests.support.pgbouncer import pooled
 from tests.support.ports import free_port
@@ -121,3 +124,20 @@ def test_of_two_hosts_the_one_that_answers_is_used(postgres, tmp_path):
     made = Server(tmp_path, both).cli("token", "create", "by-two-hosts", "--role", "admin")
     assert "cret" not in made.stderr
     assert "by-two-hosts" in Server(tmp_path, url).cli("token", "list").stdout
+
+
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_a_server_limits_each_statement_and_not_their_sum(postgres, monkeypatch, is_pooled):
+    monkeypatch.setattr(postgresql, "STATEMENT_SECONDS", 1)
+    with ExitStack() as stack:
+        url = postgres.create_database()
+        if is_pooled:
+            url = stack.enter_context(pooled(postgres, url, POOL_SIZE))
+        database = stack.enter_context(closing(Database(url)))
+        database.limit_waits()
+        with pytest.raises(Unavailable, match="does not answer"), database.read() as connection:
+            connection.exec_driver_sql("SELECT pg_sleep(20)")
+        with database.read() as connection:
+            for _ in range(30):
+                connection.exec_driver_sql("SELECT pg_sleep(0.05)")
+        assert database.is_answering
