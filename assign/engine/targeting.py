@@ -13,7 +13,7 @@ from assign.engine.imported.operators import IMPORTED_OPERATORS, attribute_reade
 from assign.engine.meanings import NONE, Meaning, Meanings, meanings_of, rereadings
 from assign.engine.times import as_moment
 from assign.engine.user_ids import recogniser
-from assign.engine.values import as_number, as_text, as_version
+from assign.engine.values import as_number, as_text, as_version, is_list
 from assign.errors import Invalid
 
 Condition = Mapping[str, Any]
@@ -22,7 +22,6 @@ Reader = Callable[[Attributes], object]
 
 # No condition can name it, so another system's test of its own `user_id` field is not disturbed.
 _USER_ID_KEY = "\0user_id"
-_LISTS = (list, tuple, set, frozenset)
 
 _COMPARISONS = {
     "eq": operator.eq,
@@ -146,7 +145,7 @@ def _compile(condition: Condition, field: str, meanings: Meanings) -> Predicate:
     fold = str.lower if condition["op"].endswith("any_case") else str
 
     def sealed(value: object) -> object:
-        if isinstance(value, _LISTS):
+        if is_list(value):
             return list(map(sealed_item, value))
         return sealed_item(value)
 
@@ -191,7 +190,7 @@ def _test(name: str, condition: Condition, field: str, meanings: Meanings) -> Pr
 
 
 def _text_or_items(value: object) -> object:
-    return list(map(as_text, value)) if isinstance(value, _LISTS) else as_text(value)
+    return list(map(as_text, value)) if is_list(value) else as_text(value)
 
 
 def _comparison(
@@ -216,7 +215,7 @@ def _membership(name: str, members: object, wanted: bool, field: str) -> Predica
         value = attributes.get(name)
         if type(value) is str:
             return (value in texts) is wanted
-        if isinstance(value, _LISTS):
+        if is_list(value):
             return any(as_text(item) in texts for item in value) is wanted
         text = as_text(value)
         return text is not None and (text in texts) is wanted

@@ -5,10 +5,12 @@ jobs and the SDK agree.
 """
 
 import re
+from collections.abc import Collection
 from datetime import date
 from decimal import Decimal
 from enum import Enum
 from numbers import Integral, Real
+from typing import TypeGuard
 from uuid import UUID
 
 _NUMBER = re.compile(r"[+-]?(\d{1,300}(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -39,6 +41,11 @@ def as_scalar(value: object) -> object:
     if kind in ("b", "M") and getattr(value, "ndim", None) == 0:
         return bool(value) if kind == "b" else str(value)
     return value
+
+
+def is_list(value: object) -> TypeGuard[Collection[object]]:
+    """Also a NumPy array of one dimension."""
+    return isinstance(value, (list, tuple, set, frozenset)) or getattr(value, "ndim", 0) == 1
 
 
 def as_text(value: object) -> str | None:

@@ -7,7 +7,7 @@ from assign.engine import Attributes, Definition
 from assign.engine.meanings import meanings_of
 from assign.engine.targeting import attribute_names, leaves
 from assign.engine.user_ids import text_problem
-from assign.engine.values import as_scalar
+from assign.engine.values import as_scalar, is_list
 from assign.errors import Invalid
 
 MAX_DEPTH = 6
@@ -39,7 +39,7 @@ class Reads:
             return value
         if isinstance(value, float) and math.isfinite(value):
             return value
-        if depth < MAX_DEPTH and isinstance(value, list | tuple | set | frozenset):
+        if depth < MAX_DEPTH and is_list(value):
             return [self.copy(item, depth + 1) for item in value]
         if depth < MAX_DEPTH and isinstance(value, Mapping):
             return {n: self.copy(value[n], depth + 1) for n in self._inner_names if n in value}

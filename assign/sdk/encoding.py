@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from assign.engine import Decision
 from assign.engine.times import format_time
-from assign.engine.values import as_scalar
+from assign.engine.values import as_scalar, is_list
 from assign.errors import Invalid
 
 Kind = Literal["exposures", "events"]
@@ -72,7 +72,7 @@ def counted_under(experiment: object) -> str:
 def _plain(value: object) -> object:
     if (scalar := as_scalar(value)) is not value:
         return scalar
-    if isinstance(value, set | frozenset):
+    if is_list(value):
         return list(value)
     if isinstance(value, Mapping):
         return dict(value)

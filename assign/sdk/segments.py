@@ -36,8 +36,9 @@ class Segment:
         self.store_id = store_id
         self.path: Path | None = None
         self.is_adopted = False
-        self.start = 0
-        self.refused_at = 0.0
+        # The first batch that is not settled, and the one to send next.
+        self.start = self.cursor = 0
+        self.refused_at: dict[int, float] = {}
         self._descriptor = -1
         self._cleanup = ExitStack()
 
@@ -62,10 +63,7 @@ class Segment:
             return None
         content, segment.is_adopted = segment.content, True
         content.seek(max(content.rfind(b"\n", 0), content.rfind(CUT, 0)) + 1)
-        while not content[segment.start] and (cut := content.find(CUT, segment.start)) >= 0:
-            segment.start = cut + 1
-            if segment.start == len(content):
-                break
+        segment.start = segment.cursor = segment._unsettled(0)
         return segment
 
     @classmethod
@@ -94,7 +92,7 @@ class Segment:
 
     def batch(self, most: int) -> list[bytes]:
         """The same lines until they are settled or split."""
-        content, start, end = self.content, self.start, self.end
+        content, start, end = self.content, self.cursor, self.end
         if content.find(CUT, start, end) < 0:
             fitting = content[start : min(end, start + MAX_BATCH_BYTES + 1)].split(b"\n", most)[:-1]
             if fitting:
@@ -105,21 +103,36 @@ class Segment:
 
     def cut_after(self, lines: list[bytes]) -> None:
         """Makes these, the first lines, a batch. The server must not have counted a longer one."""
-        self._cut(self.start + sum(map(len, lines)) + len(lines) - 1)
+        self._cut(self.cursor + sum(map(len, lines)) + len(lines) - 1)
 
     def _cut(self, position: int) -> None:
         self.content[position] = CUT[0]
 
     def settle(self) -> None:
         """Wipes the batch, so that users' ids do not linger on disk."""
-        start, cut = self.start, self.content.find(CUT, self.start)
+        start, cut = self.cursor, self.content.find(CUT, self.cursor)
         if cut > start:
             self.content[start] = 0
             self.content[start:cut] = bytes(cut - start)
-        self.start, self.refused_at = cut + 1, 0.0
+        self.refused_at.pop(start, None)
+        self.pass_batch()
+        if start == self.start:
+            self.start = self.cursor
+
+    def pass_batch(self) -> None:
+        self.cursor = self._unsettled(self.content.find(CUT, self.cursor) + 1)
+
+    def _unsettled(self, position: int) -> int:
+        content, end = self.content, self.end
+        while position < end and not content[position]:
+            if (cut := content.find(CUT, position, end)) < 0:
+                break
+            position = cut + 1
+        return position
 
     def waiting(self) -> list[bytes]:
-        return self.content[self.start : self.end].replace(CUT, b"\n").split(b"\n")[:-1]
+        batches = (self.content[self.start : self.end]).split(CUT)
+        return [line for each in batches if each[:1] != b"\0" for line in each.splitlines()]
 
     def page_out(self) -> None:
         """A backlog on disk need not take up the process's memory."""

@@ -27,8 +27,6 @@ MAX_RETRY_SECONDS = 5.0
 HURRIED_RETRY_SECONDS = 0.25
 FLUSH_PATIENCE_SECONDS = 5.0
 LAST_REPORT_SECONDS = 1.0
-# After this long, a batch that keeps failing may be the cause, and others go first.
-REFUSAL_PATIENCE_SECONDS = 60.0
 # The server may file an event in every running experiment, and config changes wait for a batch.
 MAX_FILINGS = 50_000
 MIN_EVENT_BATCH = 100
@@ -152,7 +150,7 @@ class Sender:
         while goals and not self._is_stopping:
             for spool, ends in list(goals.items()):
                 try:
-                    if segment := next((s for s, end in ends.items() if s.start < end), None):
+                    if segment := _next_to_send(ends):
                         self._send_batch(spool, segment, transport)
                         continue
                 except Exception as error:
@@ -160,6 +158,9 @@ class Sender:
                         message = "Sending %s failed and will be tried again: %s"
                         self._notices.warn(spool, message, spool.kind, error)
                     is_sent = False
+                if not _next_to_send(ends):  # The batches that were passed get another turn.
+                    for each in ends:
+                        each.cursor = each.start
                 del goals[spool]
             self._reporter.keep_alive(transport)  # A backlog can take minutes.
         return is_sent
@@ -187,9 +188,12 @@ class Sender:
         elif answer.status in _CAUSED_BY_A_RECORD and len(lines) > 1:
             segment.cut_after(lines[: len(lines) // 2])
             return
-        elif answer.status in _FINAL or self._gives_up(spool, segment, answer):
+        elif answer.status in _FINAL or _gives_up(segment, answer):
             self._drop(spool, batch, "the server refused their batch: ", answer.problem)
         else:
+            if _may_be_the_batch(answer):
+                with spool.lock:
+                    segment.pass_batch()
             raise Unavailable(answer.problem)
         if damaged := len(lines) - len(batch):
             self.drops.add(spool.kind, [""] * damaged, "their lines in the spool are damaged")
@@ -197,21 +201,28 @@ class Sender:
         with self._progress:
             self._progress.notify_all()
 
-    def _gives_up(self, spool: Spool, segment: Segment, answer: Answer) -> bool:
-        if answer.status in _NOT_CAUSED_BY_THE_BATCH:
-            return False
-        now = time.monotonic()
-        segment.refused_at = segment.refused_at or now
-        if now - segment.refused_at >= REFUSAL_PATIENCE_SECONDS:
-            spool.put_last(segment)
-        return now - segment.refused_at >= KEEP_SECONDS
-
     def _drop(self, spool: Spool, lines: list[bytes], cause: str, detail: str = "") -> None:
         records = list(map(experiment_and_user, lines))
         if spool is self.exposures:
             for experiment, user_id in records:
                 self._forget(experiment, user_id)
         self.drops.add(spool.kind, [experiment for experiment, _ in records], cause, detail)
+
+
+def _next_to_send(ends: dict[Segment, int]) -> Segment | None:
+    return next((segment for segment, end in ends.items() if segment.cursor < end), None)
+
+
+def _may_be_the_batch(answer: Answer) -> bool:
+    """Whether other batches might fare better."""
+    return answer.status not in _NOT_CAUSED_BY_THE_BATCH or b'"unreadable_record"' in answer.body
+
+
+def _gives_up(segment: Segment, answer: Answer) -> bool:
+    if not _may_be_the_batch(answer):
+        return False
+    now = time.monotonic()
+    return now - segment.refused_at.setdefault(segment.cursor, now) >= KEEP_SECONDS
 
 
 def _bytes_left(goals: list[tuple[Segment, int]]) -> int:

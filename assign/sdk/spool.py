@@ -56,7 +56,7 @@ class SpoolFolder:
     def path(self) -> Path:
         """Made and checked at each use: a cleaner may remove it, and a worker may change user."""
         user = os.geteuid() if hasattr(os, "geteuid") else None
-        parent = self._parent or Path(tempfile.gettempdir())
+        parent = self._parent or _default_parent(user)
         path = parent / f"assign-spool-{user or 0}-{self._server}"
         path.mkdir(0o700, parents=True, exist_ok=True)
         found = path.lstat()
@@ -188,13 +188,6 @@ class Spool:
                     self.segments.remove(each)
                     each.delete()
 
-    def put_last(self, segment: Segment) -> None:
-        """Lets later records pass a batch that the server keeps refusing."""
-        with self.lock:
-            self.segments.sort(key=lambda each: each is segment)
-            if segment is self._newest and len(self.segments) < MAX_ADOPTED:
-                self._newest = None
-
     def adopt(self, files: list[SpoolFile], store_id: str) -> bool:
         """Takes over files whose process has ended. True if there may be more to take."""
         if (newest := self._newest) and newest.path and not newest.path.exists():
@@ -242,3 +235,12 @@ class Spool:
         for segment in self.segments:
             with suppress(OSError):
                 segment.close()
+
+
+def _default_parent(user: int | None) -> Path:
+    """The user's state folder outlasts a reboot. A service's user may have none of its own."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    nearest = next(filter(os.path.exists, (state, *state.parents)), None)
+    is_writable = nearest and state.is_absolute() and os.access(nearest, os.W_OK)
+    is_own = nearest and is_writable and user in (None, nearest.stat().st_uid)
+    return state if is_own else Path(tempfile.gettempdir())

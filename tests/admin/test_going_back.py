@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.admin import fields
 from tests.support.reviews import Draw, experiment_with_events
 from tests.support.servers import HALVES, answer, unique
 
@@ -120,3 +121,13 @@ def test_the_next_person_on_the_tab_does_not_get_what_was_typed(sqlite_server, s
     page.context.add_cookies([{"name": k, "value": v, "url": sqlite_server.url} for k, v in theirs])
     page.go_back()
     expect(field(page, "hypothesis")).to_have_value("")
+
+
+def test_your_own_earlier_save_is_not_called_a_colleagues(sqlite_server, staff):
+    url, editor = "/" + layer(sqlite_server)[0], staff("editor")
+    opened = fields(editor.get(url))
+    assert editor.submit(url, description="first").status_code == 303
+    page = editor.post(url, data=opened | {"description": "second"}).text
+    assert "You have already saved" in page
+    assert "earlier save changed this too" in page
+    assert "colleague" not in page

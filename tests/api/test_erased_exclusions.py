@@ -62,3 +62,24 @@ def test_what_only_let_a_user_in_forgets_them(own_server):
     assert group(own_server, key, user) is None
     definitions = answer(own_server.service.get("/v1/config"))["experiments"]
     assert [d["hash_scheme"] for d in definitions if d["key"] == key] == ["murmur3_x64_128"]
+
+
+def test_a_numeric_condition_forgets_the_id_and_decides_alike(own_server):
+    user = "918273645546"
+    test = {"attribute": "user_id", "op": "ne", "value": int(user)}
+    key = own_server.create(groups=TREATED, targeting=[test])["key"]
+    erase(own_server, key, user)
+    assert [group(own_server, key, each) for each in (user, "text", "7")] == [
+        None,
+        None,
+        "treatment",
+    ]
+
+
+@pytest.mark.parametrize(("path", "more"), [("/v1/layers", {}), ("/v1/holdouts", {"traffic": 1})])
+def test_a_description_forgets_the_id(own_server, path, more):
+    user, key, admin = unique("Ann"), unique(), own_server.admin
+    answer(admin.post(path, json={"key": key, "description": f"For {user}"} | more), 201)
+    assert admin.post("/v1/erasures", json={"user_id": user}).is_success
+    assert answer(admin.get(f"{path}/{key}"))["description"] == "For ██████"
+    assert user not in admin.get(f"/v1/history?key={key}").text

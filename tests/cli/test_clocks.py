@@ -76,3 +76,22 @@ def test_lists_give_the_state_that_the_admin_shows(sqlite_server, schedule, stat
     listed = answer(sqlite_server.admin.get("/v1/experiments", params={"state": state}))
     assert {each["state"] for each in listed["experiments"]} == {state}
     assert key in [each["key"] for each in listed["experiments"]]
+
+
+def test_a_server_dates_what_a_fast_clock_changed(cli, fast_cli, tmp_path):
+    with Server(tmp_path) as server:
+        cli(*CREATE, store="data")
+        before = datetime.now(UTC)
+        fast_cli("experiment", "change", "checkout", "--status", "running", store="data")
+        server.settle()
+        for at, reason in ((before, "draft"), (datetime.now(UTC), "assigned")):
+            query = {"user_id": "u", "at": at.isoformat()}
+            explained = server.admin.get("/v1/experiments/checkout/explain", params=query)
+            assert answer(explained)["reason"] == reason
+
+
+def test_a_slow_clock_dates_no_change_before_the_last(cli, monkeypatch):
+    cli("token", "create", "first", "--role", "admin")
+    created = changed_at(cli(*CREATE))
+    monkeypatch.setattr("assign.store.config.records.clock", lambda _: created - timedelta(days=1))
+    assert changed_at(cli("experiment", "change", "checkout", "--traffic", 5)) > created

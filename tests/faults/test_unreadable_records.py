@@ -8,7 +8,7 @@ from assign.store.access.tokens import tokens
 from assign.store.config.history import changes
 from assign.store.config.records import config_items
 from tests.support.admin import person
-from tests.support.events import live, send
+from tests.support.events import live, moment, send
 from tests.support.servers import HALVES, Server, answer
 from tests.support.waiting import eventually
 
@@ -111,3 +111,57 @@ def test_an_unreadable_layer_holdout_token_or_history_row_stops_nothing_else(tmp
             assert (shown.status_code, "unreadable" in shown.text.lower()) == (200, True), page
         for page in ("/experiments/member/edit", "/experiments/member", "/lookup?user_id=u"):
             assert visitor.get(page).status_code == 200, page
+
+
+def test_reports_for_an_unreadable_experiment_are_sent_again_and_count_once(tmp_path):
+    with Server(tmp_path) as server:
+        keys = [server.create(key=key)["key"] for key in ("newer", "other")]
+        time = moment()
+        reports = [
+            {"experiment": k, "user_id": "u", "group": "control", "time": time} for k in keys
+        ]
+        batches = {"exposures": reports, "events": [r | {"id": r["experiment"]} for r in reports]}
+
+        def statuses():
+            return {
+                server.service.post(f"/v1/{k}", json={k: v}).status_code for k, v in batches.items()
+            }
+
+        def counts(key):
+            sample = answer(server.admin.get(f"/v1/experiments/{key}/samples/uniform"))
+            health = answer(server.admin.get(f"/v1/experiments/{key}/health"))
+            return health["users"]["control"], sample["groups"]["control"]["received"]
+
+        stored = from_the_future(server, "experiment", "newer")
+        server.token("service")
+        server.settle()
+        assert (statuses(), counts("other")) == ({503}, (1, 1))
+        del stored["bandit"]
+        with server.database() as database, database.write() as connection:
+            connection.execute(config_items.update().filter_by(key="newer").values(document=stored))
+        server.token("service")
+        server.settle()
+        assert (statuses(), counts("newer"), counts("other")) == ({200}, (1, 1), (1, 1))
+
+
+def test_a_damaged_history_row_or_an_unknown_role_stops_nothing_else(tmp_path):
+    with Server(tmp_path) as server:
+        visitor, odd = person(server, "admin"), person(server, "editor")
+        server.create(key="member")
+        for name in ("Second", "Third", "Fourth"):
+            server.change("member", name=name)
+        with server.database() as database, database.write() as connection:
+            connection.exec_driver_sql("UPDATE accounts SET role = 'auditor' WHERE role = 'editor'")
+            rows = connection.execute(changes.select().filter_by(key="member")).all()
+            for row, damage in zip(rows, ['{"user-4711', "[]", "{}"], strict=False):
+                connection.exec_driver_sql(
+                    "UPDATE changes SET after = ? WHERE id = ?", (damage, row.id)
+                )
+        send(server.service, live(20, seconds=1))
+        for page in ("/people", "/history", "/experiments/member/history", "/lookup?user_id=u"):
+            assert visitor.get(page).status_code == 200, page
+        assert odd.get("/").status_code == 403
+        assert "unreadable" in server.cli("account", "list").stdout
+        assert "user-4711" in server.admin.get("/v1/history").text
+        server.cli("erase", "user-4711")
+        assert "user-4711" not in server.admin.get("/v1/history").text

@@ -1,5 +1,4 @@
 import json
-import tempfile
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -91,10 +90,9 @@ class Relay:
 
 @pytest.fixture(autouse=True)
 def spools(tmp_path_factory, monkeypatch):
-    """The temporary folder of this test's clients, so that none finds another test's records."""
+    """The state folder of this test's clients, so that none finds another test's records."""
     folder = tmp_path_factory.mktemp("spools")
-    monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
     return folder
 
 

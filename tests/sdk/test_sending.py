@@ -267,8 +267,7 @@ def test_a_refused_batch_is_given_up(connect, relay, monkeypatch, caplog, status
 
 
 @pytest.mark.parametrize("status", [401, 404, 429, 500, 503])
-def test_an_outage_is_waited_out(connect, relay, monkeypatch, status):
-    monkeypatch.setattr(sender, "REFUSAL_PATIENCE_SECONDS", 0)
+def test_an_outage_is_waited_out(connect, relay, status):
     client = connect()
     relay.answer("/v1/events", status)
     client.track("u")
@@ -340,3 +339,35 @@ def test_after_closing_it_still_answers(sqlite_server, connect, relay, caplog):
     client.close()
     assert client.dropped == (1, 1)
     assert "the client is closed" in caplog.text
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_a_refused_batch_holds_up_no_other(connect, relay, status):
+    def users():
+        return sorted(event["user_id"] for event in relay.received("events"))
+
+    refusal = status, {}, b'{"error": {"code": "unreadable_record", "message": ""}}'
+    relay.faults["/v1/events"] = lambda request: (
+        refusal if b"held" in request.body else relay.forward(request)
+    )
+    client = connect()
+    client.track("held")
+    eventually(lambda: relay.asked("/v1/events"))
+    client.track("later")
+    eventually(lambda: users() == ["later"])
+    client.close(timeout=0)
+    relay.faults.clear()
+    successor = connect()
+    assert successor.flush(20)
+    assert (users(), client.dropped.events, successor.dropped.events) == (["held", "later"], 0, 0)
+
+
+def test_a_numpy_array_is_a_list(sqlite_server, connect, relay):
+    key = sqlite_server.create(targeting=IN_US)["key"]
+    client = connect()
+    assert client.assign(key, "in", {"country": np.array(["FR", "US"])}).reason == "assigned"
+    assert client.assign(key, "out", {"country": np.array(["FR"])}).reason == "not_targeted"
+    client.track("in", payload=np.arange(2))
+    assert client.flush()
+    [event] = relay.received("events")
+    assert (event["attributes"]["country"], event["payload"]) == (["FR", "US"], [0, 1])

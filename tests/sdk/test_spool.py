@@ -2,11 +2,11 @@ import os
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
 
-from assign.sdk import sender
 from tests.sdk.test_processes import environment, received
 from tests.support.waiting import eventually
 
@@ -130,8 +130,7 @@ def test_the_folder_is_bounded(connect, relay, leave, spools, monkeypatch, caplo
     assert sorted(ids(relay)) == ["a", "b"]
 
 
-def test_a_batch_that_keeps_failing_holds_up_no_later_one(connect, relay, monkeypatch):
-    monkeypatch.setattr(sender, "REFUSAL_PATIENCE_SECONDS", 0)
+def test_a_batch_that_keeps_failing_holds_up_no_later_one(connect, relay):
     client = connect()
     relay.faults["/v1/events"] = lambda request: (
         (500, {}, b"") if b"poison" in request.body else relay.forward(request)
@@ -169,3 +168,12 @@ with Client(os.environ["URL"], os.environ["TOKEN"]) as client:
 """
     subprocess.run([sys.executable, "-c", text], env=environment(sqlite_server, key), check=True)
     assert received(sqlite_server, key).total() == 1
+
+
+@pytest.mark.parametrize("has_home", [True, False])
+def test_the_default_folder_lasts_where_it_can(connect, tmp_path, monkeypatch, has_home):
+    monkeypatch.delenv("XDG_STATE_HOME")
+    monkeypatch.setenv("HOME", str(tmp_path) if has_home else "nowhere")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    connect().track("u")
+    assert files(tmp_path / (".local/state" if has_home else "temporary"))

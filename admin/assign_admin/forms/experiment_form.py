@@ -190,10 +190,12 @@ class ExperimentForm(RevisionForm):
         merged = _merge(self[f"base.{name}"].split(), self._list(name), fresh._list(name))
         self._put_list(name, merged.rows)
         for field in merged.contested:
-            message = "a colleague changed this too; saving again replaces their version"
+            message = f"{self.changed_by} changed this too; saving again replaces that version"
             self.fail(Conflict(message, field=name + field))
         if merged.has_rivals:
-            message = "you and a colleague changed the same row; remove any that should not stay"
+            message = (
+                f"you and {self.changed_by} changed the same row; remove any unwanted"
+            )
             self.fail(Conflict(message, field=name))
 
     def _list(self, name: str) -> list[Row]:

@@ -45,6 +45,8 @@ class Form:
         self.values = dict(values or {})
         self.errors: dict[str, str] = {}
         self.status = 200
+        self.changed_by = "a colleague"
+        """Who has saved since the form was opened."""
         self._placed: set[str] = set()
 
     @classmethod
@@ -140,7 +142,9 @@ class RevisionForm(Form):
     def _merge(self, name: str, fresh: Self) -> None:
         if fresh[name] != self[name]:
             theirs = fresh[name][:_MAX_QUOTED] + "…" * (len(fresh[name]) > _MAX_QUOTED)
-            message = f"a colleague changed this too, to “{theirs}”; saving again replaces that"
+            message = (
+                f"{self.changed_by} changed this too, to “{theirs}”; saving again replaces that"
+            )
             self.fail(Conflict(message, field=name))
 
     def _fingerprint(self, name: str) -> str:

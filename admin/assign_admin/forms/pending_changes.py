@@ -103,10 +103,13 @@ def prepare(key: str, form: Form, changes: dict[str, Any]) -> PendingChange | No
 
 
 def missed_changes(kind: str, key: str, revision: int, form: Form) -> list[history.Change]:
-    """What colleagues have saved since the form was opened, newest first."""
+    """What has been saved since the form was opened, newest first."""
     opened_at = form["revision"]
     if opened_at == str(revision):
         return []
     missed = revision - int(opened_at) if opened_at.isdecimal() and len(opened_at) < 16 else 1
     query = history.HistoryQuery(kind=kind, key=key, limit=min(max(missed, 1), _MAX_MISSED))
-    return history.read_history(current.database(), query).changes
+    changes = history.read_history(current.database(), query).changes
+    if {change.actor for change in changes} == {current.actor()}:
+        form.changed_by = "your earlier save"
+    return changes

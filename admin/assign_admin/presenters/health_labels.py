@@ -25,8 +25,7 @@ def health_label(health: Health | HealthSummary) -> HealthLabel:
         return HealthLabel("Mixed groups", "warn", "alert")
     if health.refused_reports:
         return HealthLabel("Refused reports", "warn", "alert")
-    # Drops are not counted by phase, so after a restart they may all be of the past.
-    if health.set_aside_exposures or (health.dropped_exposures and health.phase == 1):
+    if health.set_aside_exposures or health.dropped_exposures_in_phase:
         return HealthLabel("Lost exposures", "warn", "alert")
     if health.has_too_old_clients:
         return HealthLabel("Old clients", "warn", "alert")

@@ -17,6 +17,7 @@ from assign_admin.web.paging import Paged
 from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 15
+WAIT_SECONDS = 5
 
 page = Pages()
 
@@ -35,6 +36,7 @@ def index() -> Answer:
 
 def _show(form: Form, user_id: str, attributes: dict[str, Any], at: datetime | None) -> Answer:
     found = search(form["q"])
+    stored = current.worker().backlog.catch_up(WAIT_SECONDS)
     exposures = defaultdict(list)
     for exposure in user_exposures(current.worker(), found, user_id):
         exposures[exposure.experiment].append(exposure)
@@ -47,5 +49,11 @@ def _show(form: Form, user_id: str, attributes: dict[str, Any], at: datetime | N
     }
     past = read_user_past(current.database(), list(decisions), user_id, attributes)
     return form.render(
-        "lookup.html", past=past, paged=paged, decisions=decisions, exposures=dict(exposures), at=at
+        "lookup.html",
+        is_behind=stored.behind or bool(stored.silent_replicas),
+        past=past,
+        paged=paged,
+        decisions=decisions,
+        exposures=dict(exposures),
+        at=at,
     )

@@ -54,7 +54,7 @@ def remove_override(key: str) -> Answer:
     experiment, chosen = current.experiment(key), Form.submitted()["override"]
     kept = [override for override in experiment.overrides if _handle(override) != chosen]
     if len(kept) == len(experiment.overrides):
-        raise Conflict("a colleague has already changed or removed this override")
+        raise Conflict("this override has already been changed or removed")
     _save(experiment, kept)
     return cookies.done("The override is removed.", url_for("qa.index", key=key))
 

@@ -85,7 +85,7 @@ def settings(draw_id: str) -> Answer:
     fresh = RevisionForm(shown).opened_at(review.revision, shown)
     form = RevisionForm.submitted() if request.method == "POST" else fresh
     if form["revision"] != fresh["revision"]:
-        problem = "a colleague saved first; their changes are now here beside yours, so save again"
+        problem = "this was saved since you opened it; both changes are now here, so save again"
         form.rebase(fresh)
         form.fail(Conflict(problem))
     elif request.method == "POST":

@@ -14,6 +14,8 @@ from assign.audit.events.manifest import DrawnGroup, Manifest
 
 PSEUDONYM = re.compile("erased:[0-9a-f]{32}")
 
+PROSE_FIELDS = ("name", "hypothesis", "conclusion", "description")
+
 _ID_ATTRIBUTES = frozenset({"user_id", "userId", "id", "user.id", "user.user_id"})
 _EQUALITY_TESTS = frozenset({"in", "is", "js_is", "in_any_case"})
 # Such ids occur in prose by chance: short ones, plain words, and figures or dates.
@@ -71,6 +73,8 @@ def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str,
         test = given["op"].split(".")[-1].removeprefix("not_")
         if given["attribute"] in attributes and test in _EQUALITY_TESTS:
             return given | {"value": value(given["value"])}
+        if given["attribute"] in attributes and value(given.get("value")) == name:
+            return _as_membership(given, name)
         return given
 
     return dict(
@@ -78,6 +82,16 @@ def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str,
         overrides=[each | {"user_id": value(each["user_id"])} for each in experiment["overrides"]],
         targeting=list(map(condition, experiment["targeting"])),
     )
+
+
+def _as_membership(test: dict[str, Any], name: str) -> dict[str, Any]:
+    """A test of numbers for equality, in a form that can hold a name."""
+    if test["op"] == "ne":  # It also kept out every id that is no number.
+        any_number = test | {"op": "gte", "value": -1e300}
+        return {"all": [test | {"op": "not_in", "value": [name]}, any_number]}
+    if test["op"] in ("eq", "unleash.eq", "unleash.not_eq"):
+        return test | {"op": test["op"].removesuffix("eq") + "in", "value": [name]}
+    return test
 
 
 def listed_values(experiment: Mapping[str, Any]) -> set[str]:

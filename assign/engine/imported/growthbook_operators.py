@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 
 from assign.engine.definition import Attributes
 from assign.engine.imported.javascript import to_boolean, to_number, to_string
-from assign.engine.values import as_scalar
+from assign.engine.values import as_scalar, is_list
 from assign.errors import Invalid
 
 Test = Callable[[Any], bool]
@@ -19,7 +19,6 @@ _Compare = Callable[[Any, Any], Any]
 
 _ORDER = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 _COMPARISONS = _ORDER | {"eq": operator.eq}
-_LISTS = (list, tuple, set, frozenset)
 _NO_SCALAR = object()
 _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 
@@ -85,7 +84,7 @@ def _in(identify: Callable[[object], object], wanted: object) -> Test:
         raise Invalid("needs a list of strings, numbers, booleans or nulls")
 
     def holds(actual: object) -> bool:
-        if isinstance(actual, _LISTS):
+        if is_list(actual):
             return not members.isdisjoint(map(identify, actual))
         return identify(actual) in members
 
@@ -96,13 +95,13 @@ def _has(wanted: object) -> Test:
     if wanted is None or _identity(wanted) is _NO_SCALAR:
         raise Invalid("needs a string, a number or a boolean")
     matches = _is(wanted)
-    return lambda actual: isinstance(actual, _LISTS) and any(map(matches, actual))
+    return lambda actual: is_list(actual) and any(map(matches, actual))
 
 
 def _size(compare: _Compare, wanted: object) -> Test:
     if not _is_number(wanted):
         raise Invalid("needs a number")
-    return lambda actual: isinstance(actual, _LISTS) and compare(len(actual), wanted)
+    return lambda actual: is_list(actual) and compare(len(actual), wanted)
 
 
 def _ordered(compare: _Compare, wanted: object) -> Test:
@@ -162,7 +161,7 @@ def _js_is(wanted: object) -> Test:
 def _js_has(wanted: object) -> Test:
     _has(wanted)  # which checks the value
     matches = _js_is(wanted)
-    return lambda actual: isinstance(actual, _LISTS) and any(map(matches, map(as_scalar, actual)))
+    return lambda actual: is_list(actual) and any(map(matches, map(as_scalar, actual)))
 
 
 def _js_ordered(compare: _Compare, wanted: object) -> Test:

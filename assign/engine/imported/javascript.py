@@ -4,7 +4,7 @@ import math
 import re
 from decimal import Decimal
 
-from assign.engine.values import as_scalar
+from assign.engine.values import as_scalar, is_list
 
 _SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200B))
@@ -38,7 +38,7 @@ def to_string(value: object) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, int | float):
         return _number_text(_double(value))
-    if isinstance(value, list | tuple | set | frozenset):
+    if is_list(value):
         return ",".join("" if item is None else to_string(item) for item in value)
     return "[object Object]"
 

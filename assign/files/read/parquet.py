@@ -71,7 +71,8 @@ def open_parquet(
             location = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream.content, location)
         with _explaining_errors(stream.name):
-            file = stack.enter_context(_open(location))
+            unit = _int96_unit(location, stream.name)
+            file = stack.enter_context(_open(location, unit))
             schema = file.schema_arrow
         values = []
         for name, equals, value in (folder.partition("=") for folder in folders):
@@ -81,7 +82,14 @@ def open_parquet(
         for name in wanted:
             _resolve(name, schema, stream.name)
         source = Source(
-            stream.name, "parquet", options, tuple(schema.names), None, schema, tuple(values)
+            stream.name,
+            "parquet",
+            options,
+            tuple(schema.names),
+            None,
+            schema,
+            tuple(values),
+            int96_unit=unit,
         )
         yield source, _cut(file, stream, options.partition_bytes)
 
@@ -90,7 +98,9 @@ def read_parquet(source: Source, content: RowGroups | bytes, first_row: int) -> 
     with _explaining_errors(source.name), ExitStack() as stack:
         if isinstance(content, RowGroups):
             batches = _batches(
-                stack.enter_context(_open(content.path)), content.numbers, content.rows
+                stack.enter_context(_open(content.path, source.int96_unit)),
+                content.numbers,
+                content.rows,
             )
         else:
             batches = from_ipc(content).to_batches()
@@ -102,11 +112,34 @@ def read_parquet(source: Source, content: RowGroups | bytes, first_row: int) -> 
             first_row += len(rows)
 
 
-def _open(location: Any) -> pq.ParquetFile:
-    # Spark's INT96 times are microseconds. As nanoseconds, those after 2262 would wrap around.
+def _open(location: Any, int96_unit: str) -> pq.ParquetFile:
     return pq.ParquetFile(
-        location, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        location, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit
     )
+
+
+def _int96_unit(location: Any, name: str) -> str:
+    """Microseconds drop what is finer, and nanoseconds wrap around outside 1677 to 2262."""
+    is_fine = is_far = False
+    with _open(location, "us") as coarse, _open(location, "ns") as fine:
+        for path in [each.path for each in coarse.schema if each.physical_type == "INT96"]:
+            both = (file.iter_batches(columns=[path], use_threads=False) for file in (coarse, fine))
+            for batches in zip(*both, strict=True):
+                micros, nanos = (_integers(batch.column(0)) for batch in batches)
+                is_fine |= bool((micros * 1000 != nanos).any())  # Both sides wrap alike.
+                is_far |= bool((abs(micros) > 2**63 // 1000).any())
+    if is_fine and is_far:
+        raise Malformed(
+            f"{name}: its INT96 times have both nanoseconds and years outside 1677 to 2262, which "
+            "no one unit can hold. Save them as microseconds"
+        )
+    return "ns" if is_fine else "us"
+
+
+def _integers(times: pa.Array) -> Any:
+    while pa.types.is_nested(times.type):
+        times = times.flatten()[0] if pa.types.is_struct(times.type) else times.values
+    return times.drop_null().cast(pa.int64()).to_numpy()
 
 
 def _batches(file: pq.ParquetFile, numbers: list[int], rows: range) -> Iterator[pa.RecordBatch]:

@@ -31,6 +31,7 @@ class Source:
     """The Arrow schema of a Parquet file."""
     folder_values: tuple[str | None, ...] = ()
     """Of its last columns, which folders such as `day=7` give."""
+    int96_unit: str = "us"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from assign.errors import Conflict, NotFound
 from assign.services.config.transaction import Transaction, config_transaction
@@ -28,11 +28,16 @@ def _email(text: str) -> str:
 Email = Annotated[Line, AfterValidator(_email)]
 
 
+def _known_role(role: object) -> object:
+    return role if role in STAFF_ROLES else "unreadable"
+
+
 class Account(Model):
     id: str
     email: str
     name: str
-    role: StaffRole
+    role: Annotated[StaffRole | Literal["unreadable"], BeforeValidator(_known_role)]
+    """One that this release does not know permits nothing."""
     created_at: Time
     joined_at: Time | None = None
     disabled_at: Time | None = None

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import structlog
 
 from assign.engine import ConfigDocument, Snapshot
 from assign.engine.definition import CONFIG_FORMAT, Definition
+from assign.errors import Unavailable
 from assign.services.access.tokens import Token, tokens_by_hash
 from assign.services.config.catalog import Unreadable, parse
 from assign.services.config.records import Experiment
@@ -21,7 +23,7 @@ from assign.services.data.store_notices import (
     moved_notice,
     replacement,
 )
-from assign.store.config import records
+from assign.store.config import history, records
 from assign.store.data import retention, sqlite_files
 from assign.store.database import Connection, Database
 
@@ -137,6 +139,11 @@ class LiveConfig:
                 loaded = _load(connection, lineage=known.lineage + 1)
             else:
                 loaded = _load(connection, known, known.lineage)
+            now = records.clock(connection)
+            is_misdated = not notice and history.is_ahead(connection, state.changed_at, now)
+        if is_misdated:  # This worker saw the change arrive, so it knows when that was.
+            with suppress(Unavailable), self._database.write(incidental=True) as connection:
+                history.redate(connection, known.identity[1], now)
         self._take(loaded, notice or self._notice)
 
     def _take(self, loaded: LoadedConfig, notice: StoreNotice | None) -> None:

@@ -19,9 +19,6 @@ from assign.services.data.erased_config import refuse_erased
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
 
-# Clocks that differ by more than this are not merely out of step: one of them is wrong.
-_CLOCK_SKEW = timedelta(minutes=1)
-
 log = structlog.get_logger()
 
 
@@ -29,15 +26,16 @@ def new_salt() -> str:
     return secrets.token_hex(16)
 
 
-def _following(last: records.StoreState, now: datetime) -> tuple[datetime, int]:
+def _following(connection: Connection, last: records.StoreState) -> tuple[datetime, int]:
     """The time and config version of the next change. Versions rise whatever the clocks say."""
-    if last.changed_at - now > _CLOCK_SKEW:
+    now = records.clock(connection)
+    if history.is_ahead(connection, last.changed_at, now):
         log.warning("clocks_disagree", last_change=str(last.changed_at), now=str(now))
     else:
         now = max(now, last.changed_at + timedelta(microseconds=1))
     # Drawn from the clock, so that a store restored from a backup never reuses a number. While a
     # fast clock's version is still ahead, a step of random size does that job.
-    by_clock, skew = int(now.timestamp() * 1000), _CLOCK_SKEW // timedelta(milliseconds=1)
+    by_clock, skew = int(now.timestamp() * 1000), history.CLOCK_SKEW // timedelta(milliseconds=1)
     step = 1 + secrets.randbelow(skew) if last.config_version - by_clock > skew else 1
     return now, max(last.config_version + step, by_clock)
 
@@ -49,7 +47,7 @@ class Transaction:
         self.store_id = last.store_id
         self.actor = actor
         self.reason = reason
-        self.time, self.config_version = _following(last, records.clock(connection))
+        self.time, self.config_version = _following(connection, last)
         self.changes: list[dict[str, Any]] = []
         self.log_lines: list[tuple[str, dict[str, Any]]] = []
 

@@ -80,7 +80,8 @@ def _restrict(transaction: Transaction, then: dict[str, Any], now: dict[str, Any
     changes: dict[str, dict[str, Any]] = {}
     if now["disabled_at"] and not then["disabled_at"]:
         changes["disabled people"] = {"disabled_at": now["disabled_at"]}
-    if STAFF_ROLES.index(now["role"]) > STAFF_ROLES.index(then["role"]):
+    power = {role: rank for rank, role in enumerate(reversed(STAFF_ROLES), 1)}
+    if power.get(now["role"], 0) < power.get(then["role"], 0):
         changes["demotions"] = {"role": now["role"]}
     if now["password_hash"] != then["password_hash"]:
         changes["changed passwords"] = {f: now[f] for f in ("password_hash", "joined_at", "name")}

@@ -37,7 +37,8 @@ def without_id(experiment: Experiment, user_id: str, store_id: str, now: datetim
             return {joint: list(map(rewritten, parts)) for joint, parts in condition.items()}
         test = condition["op"].rpartition(".")[2]
         text = user_id.lower() if test.endswith("any_case") else user_id
-        name = seal(salt, text) if test.startswith("not_") else pseudonym(store_id, user_id)
+        excludes = test.startswith("not_") or test == "ne"
+        name = seal(salt, text) if excludes else pseudonym(store_id, user_id)
         alone = document | {"overrides": [], "targeting": [condition]}
         return dict(renamed(alone, user_id, name)["targeting"][0])
 

@@ -16,11 +16,18 @@ from typing import Any
 import structlog
 from pydantic import computed_field
 
-from assign.audit.events.redaction import PSEUDONYM, pseudonym, pseudonyms, redacted, renamed
+from assign.audit.events.redaction import (
+    PROSE_FIELDS,
+    PSEUDONYM,
+    pseudonym,
+    pseudonyms,
+    redacted,
+    renamed,
+)
 from assign.errors import Invalid
 from assign.server.worker import Worker
 from assign.services.config import catalog
-from assign.services.config.records import Experiment
+from assign.services.config.records import Experiment, Holdout, Layer
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.data.erased_config import without_id
 from assign.services.data.erased_samples import erase_from_draw, may_be_in_draw, with_places
@@ -29,6 +36,7 @@ from assign.services.ingest import spool_files
 from assign.store import receipts
 from assign.store.config import history
 from assign.store.config import records as config_records
+from assign.store.config.records import Document
 from assign.store.data import erasures, sqlite_files, user_data
 from assign.store.database import Connection, Database
 from assign.store.samples import draws, reservoirs
@@ -162,6 +170,8 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
             cleared = without_id(current, user_id, transaction.store_id, transaction.time)
             prose = _redacted_prose(cleared.document(), user_id)
             transaction.replace(current, cleared.model_copy(update=prose))
+    for kind in (Layer, Holdout):
+        _erase_from_descriptions(transaction, kind, user_id)
     keys, about_user = set(), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)
@@ -175,20 +185,37 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
     return sorted(keys)
 
 
-def _without(
-    experiment: config_records.Document, user_id: str, name: str
-) -> config_records.Document:
-    return renamed(experiment, user_id, name) | _redacted_prose(experiment, user_id)
+def _erase_from_descriptions(
+    transaction: Transaction, kind: type[Layer | Holdout], user_id: str
+) -> None:
+    connection = transaction.connection
+    for record in catalog.every(connection, kind):
+        prose = _redacted_prose(record.document(), user_id)
+        transaction.replace(record, record.model_copy(update=prose))
+    for id in history.mentioning(connection, kind.kind, json.dumps(user_id)[1:-1]):
+        sides = history.documents(connection, id)
+        history.rewrite(connection, id, *(s and s | _redacted_prose(s, user_id) for s in sides))
 
 
-def _redacted_prose(experiment: config_records.Document, user_id: str) -> dict[str, str]:
-    return {f: redacted(experiment[f], user_id, is_related=False) for f in ("name", "hypothesis")}
+def _without(experiment: Document, user_id: str, name: str) -> Document:
+    try:
+        return renamed(experiment, user_id, name) | _redacted_prose(experiment, user_id)
+    except (LookupError, TypeError, AttributeError):  # It is damaged, so it is taken as text.
+        text = experiment.get("damaged_json") or json.dumps(experiment)
+        cleared = redacted(text, json.dumps(user_id)[1:-1])
+        return experiment if cleared == text else {"damaged_json": cleared}
 
 
-def _mentions(document: config_records.Document | None, name: str) -> list[object]:
+def _redacted_prose(record: Document, user_id: str) -> dict[str, str]:
+    return {
+        f: redacted(record[f], user_id, is_related=False) for f in PROSE_FIELDS if record.get(f)
+    }
+
+
+def _mentions(document: Document | None, name: str) -> list[object]:
     """The overrides and conditions that name the user."""
-    items = [*document["overrides"], *document["targeting"]] if document else []
-    return [item for item in items if name in json.dumps(item)]
+    lists = (document.get(field) or [] for field in ("overrides", "targeting") if document)
+    return [item for items in lists for item in items if name in json.dumps(item)]
 
 
 def _erase_records(

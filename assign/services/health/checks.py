@@ -44,6 +44,8 @@ class HealthSummary(Completeness):
     users_in_several_groups: int
     dropped_exposures: int
     """By all SDK processes, over the experiment's life."""
+    dropped_exposures_in_phase: int
+    """Those of them that were reported during this phase."""
     has_too_old_clients: bool
     """A live SDK process is of a release that cannot decide this experiment."""
 
@@ -194,6 +196,10 @@ def _summary(experiment: Experiment, phase: Phase, counters: Any, shared: _Share
     set_aside = shared.set_aside_times.get(experiment.key, [])
     # Working out what an experiment needs takes time, and is seldom called for.
     lacking = KNOWN - shared.client_meanings
+    # 0.1.0 kept only the total.
+    drops_name = (
+        experiment.key if experiment.phase == 1 else clients.in_phase(experiment.key, phase.number)
+    )
     shares = phase.shares
     users = dict.fromkeys(shares, 0) | (counters.users if counters else {})
     shares = {group: shares.get(group, 0.0) for group in users}
@@ -207,6 +213,7 @@ def _summary(experiment: Experiment, phase: Phase, counters: Any, shared: _Share
         refused_reports=counters.refused_reports if counters else 0,
         set_aside_exposures=sum(time >= phase.started_at for time in set_aside),
         dropped_exposures=shared.dropped_exposures.get(experiment.key, 0),
+        dropped_exposures_in_phase=shared.dropped_exposures.get(drops_name, 0),
         has_too_old_clients=bool(lacking and lacking & experiment.meanings_in_use()),
         mismatches=counters.mismatches if counters else 0,
         users_in_several_groups=counters.users_in_several_groups if counters else 0,

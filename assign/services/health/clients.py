@@ -5,12 +5,14 @@ A report carries totals since its process began, so one that is lost or sent twi
 
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import structlog
 from pydantic import Field
 
+from assign.engine import Definition
 from assign.engine.meanings import KNOWN, NONE, Meanings
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
@@ -111,20 +113,24 @@ class ClientRegister:
             news = [row for row in rows if _is_news(row, known.get(row["id"]))]
             if not news:
                 return
+            definitions = self._config.current.snapshot.definitions
             for row in news:
                 exposures, events = (
-                    self._added(row[column], known.get(row["id"], {}).get(column, {}))
+                    self._added(row[column], known.get(row["id"], {}).get(column, {}), definitions)
                     for column in ("dropped_exposures", "dropped_events")
                 )
                 for key in exposures | events:
-                    clients.add_drops(connection, key, exposures[key], events[key])
+                    for name in (key, clients.in_phase(key, definitions[key]["phase"])):
+                        clients.add_drops(connection, name, exposures[key], events[key])
             clients.put(connection, news)
             clients.keep_latest(connection, MAX_CLIENTS)
 
-    def _added(self, now: dict[str, int], before: dict[str, int]) -> Counter[str]:
+    @staticmethod
+    def _added(
+        now: dict[str, int], before: dict[str, int], definitions: Mapping[str, Definition]
+    ) -> Counter[str]:
         """By experiment. An event that named none may have been meant for any running one."""
         added = Counter(now) - Counter(before)
-        definitions = self._config.current.snapshot.definitions
         if unnamed := added[ANY_EXPERIMENT]:
             added.update({k: unnamed for k, d in definitions.items() if d["status"] == "running"})
         return Counter({key: count for key, count in added.items() if key in definitions})

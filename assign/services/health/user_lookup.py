@@ -55,7 +55,9 @@ def read_user_past(
 
 
 def _for_user(revision: history.Revision, user_id: str) -> history.Revision:
-    own = [each for each in revision.document["overrides"] if each["user_id"] == user_id]
+    own = [
+        each for each in revision.document.get("overrides", []) if each.get("user_id") == user_id
+    ]
     return revision._replace(document=revision.document | {"overrides": own})
 
 

@@ -73,8 +73,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
 def user_exposures(
     worker: Worker, experiments: Sequence[Experiment], user_id: str
 ) -> list[Exposure]:
-    """Oldest first."""
-    worker.exposures.flush()
+    """Those that are stored, oldest first."""
     keys = [experiment.key for experiment in experiments]
     last_phase = max((experiment.phase for experiment in experiments), default=0)
     with worker.database.read() as connection:

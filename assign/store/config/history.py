@@ -1,10 +1,11 @@
-"""Every config change ever made. Rows are only added, except that an erasure edits an id out.
+"""Every config change ever made. Rows are only added, except that an erasure edits an id out,
+and that a server corrects the date of a change that it saw arrive from a fast clock.
 
 A row leaves out the long lists that it shares with the record's last row: see `audit.abridging`.
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -24,7 +25,7 @@ from sqlalchemy import (
 )
 
 from assign.audit.events.abridging import SHARED, abridged, dropped, restored
-from assign.store.config.records import Document
+from assign.store.config.records import Document, read_document
 from assign.store.schema import RowId, UtcTime, metadata
 
 changes = Table(
@@ -42,7 +43,13 @@ changes = Table(
     Column("after", JSON(none_as_null=True)),
     Index(None, "kind", "key", "id"),
 )
-_SIDES = changes.c.before, changes.c.after
+# As text, so that a damaged one fails no query.
+_SIDES = _BEFORE, _AFTER = [
+    cast(side, Text).label(side.name) for side in changes.c["before", "after"]
+]
+
+# Clocks that differ by more than this are not merely out of step: one of them is wrong.
+CLOCK_SKEW = timedelta(minutes=1)
 
 
 class Revision(NamedTuple):
@@ -78,8 +85,8 @@ def page(
         other.c.config_version == changes.c.config_version, other.c.kind == "erasure"
     )
     reason = case((is_by_erasure, "A user was erased"), else_=changes.c.reason).label("reason")
-    columns = (column for column in changes.c if column is not changes.c.reason)
-    query = select(*columns, reason).order_by(changes.c.id.desc()).limit(limit)
+    columns = (each for each in changes.c if each.name not in ("reason", "before", "after"))
+    query = select(*columns, reason, *_SIDES).order_by(changes.c.id.desc()).limit(limit)
     if kind is not None:
         query = query.where(changes.c.kind == kind)
     if without_kinds:
@@ -88,19 +95,20 @@ def page(
         query = query.where(changes.c.key == key)
     if before_id is not None:
         query = query.where(changes.c.id < before_id)
-    return map(dict, connection.execute(query).mappings())
+    for row in connection.execute(query).mappings():
+        yield dict(row) | {side: _side(row["key"], row[side]) for side in ("before", "after")}
 
 
 def revisions(connection: Connection, keys: Collection[str]) -> Iterator[Revision]:
     """Every past and present record of these experiments, by key and then oldest first."""
     query = (
-        select(*changes.c["key", "config_version", "time", "actor", "after"])
+        select(changes.c.key, changes.c.config_version, changes.c.time, changes.c.actor, _AFTER)
         .where(changes.c.kind == "experiment", changes.c.key.in_(keys))
         .order_by(changes.c.key, changes.c.id)
     )
     document: Document = {}
     for key, config_version, time, actor, stored in connection.execute(query):
-        document = _whole(document, [stored])
+        document = _whole(document, [read_document(key, stored or "")])
         yield Revision(key, config_version, time, actor, document)
 
 
@@ -108,10 +116,10 @@ def document_at(connection: Connection, kind: str, key: str, time: datetime) -> 
     own = (changes.c.kind == kind) & (changes.c.key == key)
     # By id from there on, as a row that a fast clock dated later can still come before.
     last = connection.scalar(select(func.max(changes.c.id)).where(own, changes.c.time <= time))
-    query = select(changes.c.after).where(own, changes.c.id <= (last or 0))
+    query = select(_AFTER).where(own, changes.c.id <= (last or 0))
     later: list[Document] = []
-    with connection.scalars(query.order_by(changes.c.id.desc())) as documents:
-        for document in documents:
+    with connection.scalars(query.order_by(changes.c.id.desc())) as texts:
+        for document in (_side(key, text) for text in texts):
             if document is None or SHARED not in document:
                 return document and _whole(document, reversed(later))
             later.append(document)
@@ -120,8 +128,16 @@ def document_at(connection: Connection, kind: str, key: str, time: datetime) -> 
 
 def _whole(document: Document, later: Iterable[Document]) -> Document:
     for stored in later:
-        document = restored(document, stored, stored.pop(SHARED, {}))
+        try:
+            document = restored(document, stored, stored.get(SHARED, {}))
+            document.pop(SHARED, None)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            document = stored  # What it shares is lost, so no record will accept it.
     return document
+
+
+def _side(key: str, text: str | None) -> Document | None:
+    return None if text is None else read_document(key, text)
 
 
 def version_at(connection: Connection, time: datetime) -> int:
@@ -131,14 +147,15 @@ def version_at(connection: Connection, time: datetime) -> int:
 
 def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:
     """The keys of the changes whose documents' JSON may hold `text`, by id."""
-    sides = (cast(side, Text).contains(text, autoescape=True) for side in _SIDES)
+    sides = (side.contains(text, autoescape=True) for side in _SIDES)
     query = select(changes.c.id, changes.c.key).filter_by(kind=kind).where(or_(*sides))
     return {id: key for id, key in connection.execute(query)}  # noqa: C416
 
 
 def documents(connection: Connection, id: int) -> list[Document | None]:
     """Before and after."""
-    return list(connection.execute(select(*_SIDES).filter_by(id=id)).one())
+    key, *sides = connection.execute(select(changes.c.key, *_SIDES).filter_by(id=id)).one()
+    return [_side(key, text) for text in sides]
 
 
 def rewrite(
@@ -150,3 +167,18 @@ def rewrite(
 def has_version(connection: Connection, config_version: int) -> bool:
     query = select(changes.c.id).filter_by(config_version=config_version).limit(1)
     return config_version == 0 or connection.scalar(query) is not None
+
+
+def is_ahead(connection: Connection, time: datetime, now: datetime) -> bool:
+    """Whether a fast clock gave `time`. If `now` is before several changes, and after none, it is
+    `now` that is wrong."""
+    if time - now <= CLOCK_SKEW:
+        return False
+    query = select(func.min(changes.c.time), func.count(changes.c.config_version.distinct()))
+    first, versions = connection.execute(query).one()
+    return bool(versions < 2 or first <= now)
+
+
+def redate(connection: Connection, after_version: int, now: datetime) -> None:
+    ahead = changes.update().where(changes.c.config_version > after_version, changes.c.time > now)
+    connection.execute(ahead.values(time=now))

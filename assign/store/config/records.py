@@ -77,7 +77,7 @@ def set_version(connection: Connection, config_version: int, time: datetime) -> 
 
 def get(connection: Connection, kind: str, key: str) -> Document | None:
     text = connection.scalar(select(_TEXT).filter_by(kind=kind, key=key))
-    return None if text is None else _document(key, text)
+    return None if text is None else read_document(key, text)
 
 
 def documents(
@@ -92,10 +92,10 @@ def documents(
         config_items.c.config_version > changed_after,
         *(document[name].as_string() == value for name, value in fields.items()),
     )
-    return {key: _document(key, text) for key, text in sorted(connection.execute(query))}
+    return {key: read_document(key, text) for key, text in sorted(connection.execute(query))}
 
 
-def _document(key: str, text: str) -> Document:
+def read_document(key: str, text: str) -> Document:
     """Damaged JSON becomes a document that no record accepts, and that still holds the text."""
     with suppress(ValueError):
         if isinstance(document := json.loads(text), dict):

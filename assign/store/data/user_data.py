@@ -4,12 +4,14 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, exists, or_, select, true, tuple_
+from sqlalchemy import Column, Connection, Table, Text, cast, exists, or_, select, true, tuple_
 
-from assign.audit.events.redaction import listed_values, redacted
+from assign.audit.events.redaction import PROSE_FIELDS, listed_values, redacted
 from assign.store.config.history import changes
+from assign.store.config.records import read_document
 from assign.store.data.erasures import erasures
 from assign.store.data.retention import pruned_users
 from assign.store.health import counts
@@ -34,9 +36,11 @@ def possible_ids(connection: Connection) -> Iterator[str]:
     for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
         for prose in connection.scalars(select(column)):
             yield from _words(prose)
-    for document in connection.scalars(select(changes.c.after).filter_by(kind="experiment")):
-        yield from listed_values(document)
-        yield from _words(f"{document['name']} {document['hypothesis']}")
+    for key, text in connection.execute(select(changes.c.key, cast(changes.c.after, Text))):
+        document = read_document(key, text or "")
+        yield from _words(" ".join(str(document.get(field, "")) for field in PROSE_FIELDS))
+        with suppress(LookupError, TypeError):  # It is damaged, or no experiment.
+            yield from listed_values(document)
     for manifest in connection.scalars(select(draws.c.manifest)):
         yield from (event["user_id"] for event in json.loads(manifest)["refused"])
 

@@ -39,7 +39,7 @@ clients = Table(
     Column("last_seen", UtcTime, nullable=False, index=True),
 )
 
-# One row an experiment, which outlives the rows of the processes that did the dropping.
+# A row for each experiment and each `in_phase`. They outlive the rows of the processes.
 client_drops = Table(
     "client_drops",
     metadata,
@@ -80,6 +80,11 @@ def versions_since(connection: Connection, time: datetime) -> list[str]:
     """Of the processes that have not closed."""
     query = select(clients.c.version).where(clients.c.last_seen >= time, ~clients.c.closed)
     return list(connection.scalars(query.distinct()))
+
+
+def in_phase(experiment: str, phase: int) -> str:
+    """The name of the drops that were reported during one phase. No key holds a space."""
+    return f"{experiment} {phase}"
 
 
 def add_drops(connection: Connection, experiment: str, exposures: int, events: int) -> None:

@@ -176,3 +176,16 @@ def test_a_line_too_long_for_the_stated_memory_is_refused(tmp_path):
     assert "longer than 4 MB" in refusal("sample", path, "-k", 1, "--id", "id")
     put(path, "id,note\na," + "x" * (5 << 20) + "\n")
     assert "kept 1 of 1" in sample(path, "--id", "id", "--max-line-mb", 6).stderr
+
+
+def test_int96_nanoseconds_are_unchanged_or_named(tmp_path):
+    path, times = (
+        tmp_path / "a.parquet",
+        pa.array([1_700_000_000_123_456_789, None], "timestamp[ns]"),
+    )
+    table = pa.table({"at": times, "inner": pa.StructArray.from_arrays([times], ["at"])})
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert pq.read_table(pa.BufferReader(sample(path).stdout_bytes)).equals(table)
+    table = table.append_column("to", pa.array([datetime.fromisoformat("9999-12-31"), None]))
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert "both nanoseconds and years" in refusal("sample", path, "-k", 9)
