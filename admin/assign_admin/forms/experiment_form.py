@@ -193,9 +193,7 @@ class ExperimentForm(RevisionForm):
             message = f"{self.changed_by} changed this too; saving again replaces that version"
             self.fail(Conflict(message, field=name + field))
         if merged.has_rivals:
-            message = (
-                f"you and {self.changed_by} changed the same row; remove any unwanted"
-            )
+            message = f"you and {self.changed_by} changed the same row; remove any unwanted"
             self.fail(Conflict(message, field=name))
 
     def _list(self, name: str) -> list[Row]:

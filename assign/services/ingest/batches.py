@@ -5,7 +5,7 @@ ever accepts: whatever it is unsure of is left to `read_event`, which defines an
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
@@ -22,7 +22,7 @@ from assign.audit.events.event import (
 )
 from assign.audit.events.manifest import day_date
 from assign.engine.user_ids import user_id_text
-from assign.errors import AssignError, Invalid, TooLarge
+from assign.errors import AssignError, Invalid, TooLarge, Unavailable
 from assign.services.fields import Model
 from assign.services.ingest.timelines import Audited
 from assign.services.json_input import check_value_count, parse_json
@@ -78,6 +78,16 @@ def read_each(
         except Invalid as error:
             errors[index] = error
     return good, errors
+
+
+def defer_unreadable(events: Iterable[Event], unreadable: Collection[str]) -> None:
+    """Call it once the rest of the batch is committed. A rejection would end the sender's tries."""
+    if unreadable and (keys := {event.experiment or "" for event in events} & set(unreadable)):
+        raise Unavailable(
+            f"this server cannot read the experiment {min(keys)!r}. The batch's records for other "
+            "experiments are saved; send it again unchanged, and they count once",
+            code="unreadable_record",
+        )
 
 
 def expired(events: Mapping[int, Event], first_day: int) -> dict[int, AssignError]:

@@ -23,6 +23,7 @@ from assign.services.health.counting import Findings, Mismatch, Refusals, find_r
 from assign.services.ingest.batches import (
     Receipt,
     batch_items,
+    defer_unreadable,
     expired,
     read_each,
     read_valid_events,
@@ -83,11 +84,13 @@ def _ingest(
         bad = {index: events.get(index, items[index]) for index in malformed | errors}
         for_health = find_refusals("event", bad, malformed | errors, config.experiments)
         with worker.database.write() as connection:
-            if streams.hold_config(connection) == config.identity:
+            if is_current := streams.hold_config(connection) == config.identity:
                 _save(
                     connection, config, audited, filed, digest, sender, events, refused, for_health
                 )
-                return Receipt.of(len(events) + len(malformed), malformed | errors)
+        if is_current:
+            defer_unreadable(events.values(), config.unreadable)
+            return Receipt.of(len(events) + len(malformed), malformed | errors)
         worker.config.refresh()
     raise Unavailable("the config keeps changing")
 

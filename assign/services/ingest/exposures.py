@@ -17,7 +17,7 @@ from assign.services.config.records import Experiment
 from assign.services.fields import Model, Time
 from assign.services.health.backlog import Completeness
 from assign.services.health.counting import MICROSECONDS, Findings, Mismatch, find_refusals
-from assign.services.ingest.batches import Receipt, read_each, refusals
+from assign.services.ingest.batches import Receipt, defer_unreadable, read_each, refusals
 from assign.store.config import records
 from assign.store.database import Database
 from assign.store.ingest import exposures
@@ -49,10 +49,11 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
     if worker.config.current.identity != (state.store_id, state.config_version):
         worker.config.refresh()
     keys = {exposure.experiment or "" for exposure in reported.values()}
-    audited = worker.timelines.get(worker.config.current, keys)
+    loaded = worker.config.current
+    audited = worker.timelines.get(loaded, keys)
     errors |= refusals(reported, audited, time.time() + MAX_SECONDS_AHEAD)
     findings = Findings()
-    findings.refusals = find_refusals("exposure", items, errors, worker.config.current.experiments)
+    findings.refusals = find_refusals("exposure", items, errors, loaded.experiments)
     for index, exposure in reported.items():
         if index in errors:
             continue
@@ -67,6 +68,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
             findings.mismatches[key, check.phase].append(Mismatch(exposure, check.expected))
     with worker.database.write() as connection:
         findings.save(connection, sender)
+    defer_unreadable(reported.values(), loaded.unreadable)
     return Receipt.of(len(items), errors)
 
 
