@@ -89,6 +89,7 @@ class Definition(TypedDict):
     salt: str
     phase: int
     origin: NotRequired[OriginDefinition]
+    unit: NotRequired[str]
 
 
 class ConfigDocument(TypedDict):

@@ -19,6 +19,7 @@ from assign.engine.imported.enrolment import after_gates, by_variation
 from assign.engine.meanings import KNOWN, Meaning, meanings_of, scheme_of
 from assign.engine.targeting import compile_targeting, id_names
 from assign.engine.times import parse_time
+from assign.engine.units import USER_ID, unit_name, unit_of
 from assign.engine.user_ids import recogniser
 from assign.errors import Invalid
 
@@ -91,22 +92,32 @@ def _compile(definition: Definition, config_version: int, build: Build) -> Decid
         payload = None if group is None else payloads[group]
         return build(key, group, payload, reason, config_version, salt_print, phase)
 
-    status = definition["status"]
+    if Meaning.ASSIGNED_ELSEWHERE in meanings:
+        return _always(outcome(Reason.ASSIGNED_ELSEWHERE, None))
+    status, has_unit = definition["status"], unit_name(definition) != USER_ID
     if status == "stopped" and definition["winner"] is not None:
         decide = _always(outcome(Reason.WINNER, definition["winner"]))
-        has_audience = Meaning.WINNER_AUDIENCE in meanings
-        return _within_audience(decide, definition, outcome) if has_audience else decide
+        if Meaning.WINNER_AUDIENCE not in meanings:
+            return decide
+        decide = _within_audience(decide, definition, outcome)
+        if has_unit and definition["holdout"]:  # Nothing else is hashed for a winner.
+            decide = _by_unit(decide, definition, outcome)
+        return _with_user_id(decide, definition)
     if status in _IDLE_STATUSES:
         return _always(outcome(Reason(status), None))
     if status != "running":
         raise Invalid(f"unknown status {status!r}")
 
     # A step that the experiment does not use is left out of the chain, and costs nothing.
-    # The usual targeting is tested inside the native enrolment, which saves a call.
+    # Targeting is tested inside the native enrolment, which saves a call.
     untargeted: Definition = {**definition, "targeting": []}
-    is_usual = enrolment is _enrolment and not id_names(definition)
-    inner, outer = (definition, untargeted) if is_usual else (untargeted, definition)
+    inner, outer = (definition, untargeted) if enrolment is _enrolment else (untargeted, definition)
     decide = _within_audience(enrolment(inner, outcome), outer, outcome)
+    if has_unit:
+        if definition["overrides"]:  # Here they match the unit's id, and below the user's.
+            decide = _after_overrides(decide, definition, outcome)
+        decide = _by_unit(decide, definition, outcome)
+    decide = _with_user_id(decide, definition)
     if definition["overrides"]:
         decide = _after_overrides(decide, definition, outcome)
     if definition["start_at"] or definition["end_at"]:
@@ -161,6 +172,27 @@ def _after_overrides(proceed: Decide, definition: Definition, outcome: Outcome) 
     return decide_for_erased_too
 
 
+def _with_user_id(proceed: Decide, definition: Definition) -> Decide:
+    """Puts the user id among the attributes, if a condition looks for it there."""
+    names = id_names(definition)
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        return proceed(user_id, {**attributes, **dict.fromkeys(names, user_id)}, now)
+
+    return decide if names else proceed
+
+
+def _by_unit(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
+    """The steps after this one are given the unit's id in place of the user's."""
+    unit, no_unit = unit_name(definition), outcome(Reason.NO_UNIT, None)
+
+    def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
+        unit_id = unit_of(unit, user_id, attributes)
+        return no_unit if unit_id is None else proceed(unit_id, attributes, now)
+
+    return decide
+
+
 def _within_audience(decide: Decide, definition: Definition, outcome: Outcome) -> Decide:
     if definition["targeting"]:
         decide = _after_targeting(decide, definition, outcome)
@@ -171,12 +203,10 @@ def _within_audience(decide: Decide, definition: Definition, outcome: Outcome) -
 
 def _after_targeting(proceed: Decide, definition: Definition, outcome: Outcome) -> Decide:
     is_targeted = compile_targeting(definition["targeting"], meanings=meanings_of(definition))
-    names, not_targeted = id_names(definition), outcome(Reason.NOT_TARGETED, None)
+    not_targeted = outcome(Reason.NOT_TARGETED, None)
 
     def decide(user_id: str, attributes: Attributes, now: float) -> Decision:
-        if is_targeted({**attributes, **dict.fromkeys(names, user_id)} if names else attributes):
-            return proceed(user_id, attributes, now)
-        return not_targeted
+        return proceed(user_id, attributes, now) if is_targeted(attributes) else not_targeted
 
     return decide
 

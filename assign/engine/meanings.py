@@ -16,6 +16,8 @@ Meanings = frozenset[str]
 
 
 class Meaning(StrEnum):
+    ASSIGNED_ELSEWHERE = "assigned_elsewhere"
+    """Another system assigns, so no decision gives a group."""
     DATES = "dates"
     """The operators `before` and `after`."""
     ERASED_IDS = "erased_ids"
@@ -26,6 +28,8 @@ class Meaning(StrEnum):
     """`contains` looks among the items of a list."""
     NESTED_ATTRIBUTES = "nested_attributes"
     """A dot in an attribute's name reaches into an object."""
+    UNIT = "unit"
+    """The attribute that `unit` names takes the place of the user id in every hash."""
     USER_ID = "user_id"
     """The attribute `user_id` is the user id."""
     WINNER_AUDIENCE = "winner_audience"
@@ -46,6 +50,10 @@ def scheme_of(definition: Definition) -> str:
 
 def meanings_of(definition: Definition) -> Meanings:
     return frozenset(definition["hash_scheme"].split("+")[1:])
+
+
+def is_assigned_elsewhere(definition: Definition) -> bool:
+    return Meaning.ASSIGNED_ELSEWHERE in meanings_of(definition)
 
 
 def rereadings(test: Mapping[str, Any]) -> Meanings:

@@ -13,7 +13,7 @@ from assign.engine.imported.operators import IMPORTED_OPERATORS, attribute_reade
 from assign.engine.meanings import NONE, Meaning, Meanings, meanings_of, rereadings
 from assign.engine.times import as_moment
 from assign.engine.user_ids import recogniser
-from assign.engine.values import as_number, as_text, as_version, is_list
+from assign.engine.values import as_number, as_text, as_version, attribute_at, is_list
 from assign.errors import Invalid
 
 Condition = Mapping[str, Any]
@@ -108,18 +108,8 @@ def reader(test: Condition, meanings: Meanings) -> Reader:
     if test["op"] in IMPORTED_OPERATORS:
         return attribute_reader(name, test["op"])
     if Meaning.NESTED_ATTRIBUTES in applying:
-        return partial(_nested, name, name.split("."))
+        return partial(attribute_at, name)
     return operator.methodcaller("get", _USER_ID_KEY if Meaning.USER_ID in applying else name)
-
-
-def _nested(name: str, steps: list[str], attributes: Attributes) -> object:
-    """A key with the whole name comes first, as that is how a table's column gives it."""
-    if (flat := attributes.get(name)) is not None:
-        return flat
-    value: object = attributes
-    for step in steps:
-        value = value.get(step) if isinstance(value, Mapping) else None
-    return value
 
 
 def _compile_each(

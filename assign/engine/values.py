@@ -5,7 +5,7 @@ jobs and the SDK agree.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date
 from decimal import Decimal
 from enum import Enum
@@ -20,6 +20,16 @@ _VERSION = re.compile(
 
 # Release numbers; 1 for a release or 0 for a pre-release; the pre-release's identifiers.
 Version = tuple[tuple[int, ...], int, tuple[tuple[int, int | str], ...]]
+
+
+def attribute_at(name: str, attributes: Mapping[str, object]) -> object:
+    """A dot reaches into an object. A key with the whole name, as in a table, comes first."""
+    if (flat := attributes.get(name)) is not None:
+        return flat
+    value: object = attributes
+    for step in name.split("."):
+        value = value.get(step) if isinstance(value, Mapping) else None
+    return value
 
 
 def as_scalar(value: object) -> object:

@@ -111,6 +111,12 @@ def _label(text: str) -> str:
     return _storable(text)
 
 
+def _unit(text: str) -> str:
+    if not _LABEL.fullmatch(text):
+        raise ValueError("must be user_id, or the name of an attribute such as account_id")
+    return _storable(text)
+
+
 def _whole_buckets(percent: float) -> float:
     if Decimal(str(percent)) != round(Decimal(str(percent)), 4):
         raise ValueError("must have at most 4 decimal places, as one bucket is 0.0001%")
@@ -123,6 +129,7 @@ def _plain(number: float) -> int | float:
 
 Key = Annotated[str, AfterValidator(_key), Field(json_schema_extra={"pattern": KEY_PATTERN})]
 Label = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_label)]
+Unit = Annotated[str, AfterValidator(_unit)]
 Line = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
 Prose = Annotated[str, Field(max_length=10_000), AfterValidator(_storable)]
 Salt = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]

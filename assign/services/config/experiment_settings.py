@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from assign.engine.targeting import compile_targeting
+from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.services.config.conditions import Condition
 from assign.services.config.sampler_settings import SamplerSettings, default_samplers
@@ -18,6 +19,7 @@ from assign.services.fields import (
     Percent,
     Prose,
     Time,
+    Unit,
     UserId,
     Weight,
     refuse_repeats,
@@ -44,6 +46,7 @@ class Group(Model):
 
 class Override(Model):
     user_id: UserId
+    """The id of a user, or of one of the experiment's units."""
     group: Label
     expires_at: Time | None = None
 
@@ -70,6 +73,11 @@ class CommonSettings(Model):
     owner: Line = ""
     status: Status = "draft"
     groups: Groups
+    unit: Unit = USER_ID
+    """What is randomised and counted: `user_id`, or an attribute such as `account_id`. It is
+    fixed at launch."""
+    assigned_elsewhere: Flag = False
+    """Another system assigns, and its exposures are reported or loaded. It is fixed at launch."""
     traffic: Percent = 100
     """The percentage of targeted users who are in the experiment."""
     targeting: list[Condition] = Field(default_factory=list, max_length=1_000)

@@ -14,12 +14,16 @@ from assign.engine.meanings import Meaning, Meanings, spelled
 from assign.engine.ranges import Ranges
 from assign.engine.targeting import DATE_TESTS, leaves, operands
 from assign.engine.times import format_time
+from assign.engine.units import USER_ID
 from assign.engine.user_ids import is_sealed
 from assign.errors import Invalid
 from assign.services.config.experiment_settings import CommonSettings, State, is_none
 from assign.services.config.origins import SYSTEM_NAMES, Origin
 from assign.services.config.sampler_settings import StoredSampler
-from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time
+from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time, Unit
+
+# Stored only where they differ, so that a release without these settings reads all other records.
+UNSTORED_DEFAULTS = {"unit": USER_ID, "assigned_elsewhere": False}
 
 
 class Record(Model):
@@ -42,6 +46,11 @@ class Record(Model):
 class SaltedRecord(Record):
     salt: Salt
     description: Prose = ""
+    unit: Unit | None = None
+    """The unit that its experiments must have. If null, they need only agree on one."""
+
+    def document(self) -> dict[str, Any]:
+        return {name: value for name, value in super().document().items() if value is not None}
 
     def salts(self) -> list[str]:
         return [self.salt]
@@ -143,6 +152,13 @@ class Experiment(CommonSettings, Record):
     def origin(self) -> Origin | None:
         return self.phases[-1].origin
 
+    def document(self) -> dict[str, Any]:
+        document = super().document()
+        for name, default in UNSTORED_DEFAULTS.items():
+            if document[name] == default:
+                del document[name]
+        return document
+
     def salts(self) -> list[str]:
         return [phase.salt for phase in self.phases]
 
@@ -164,10 +180,13 @@ class Experiment(CommonSettings, Record):
             )
 
     def meanings_in_use(self) -> Meanings:
-        """What a client must know to decide it as it stands. An idle one needs nothing."""
+        """What a client must know to decide it as it stands."""
+        if self.assigned_elsewhere:
+            return frozenset([Meaning.ASSIGNED_ELSEWHERE.value])
+        unit = [] if self.unit == USER_ID else [Meaning.UNIT.value]
         has_audience = self.serves_winner and self.winner_for == "audience"
         if self.status != "running" and not has_audience:
-            return frozenset()
+            return frozenset(unit)
         tests = list(leaves(self.targeting))
         ids = [each for test in tests for each in operands(test)]
         ids += [override.user_id for override in self.overrides]
@@ -177,7 +196,8 @@ class Experiment(CommonSettings, Record):
             Meaning.GROWTHBOOK_JS: any("js_" in test["op"] for test in tests),
             Meaning.WINNER_AUDIENCE: has_audience,
         }
-        return frozenset([*(self.meanings or ()), *(m.value for m, used in uses.items() if used)])
+        used = (meaning.value for meaning, is_used in uses.items() if is_used)
+        return frozenset([*unit, *(self.meanings or ()), *used])
 
     def definition(self) -> Definition:
         """What the engine needs and no more: service tokens can read it, so it has no seeds."""
@@ -220,4 +240,6 @@ class Experiment(CommonSettings, Record):
         }
         if self.origin:
             definition["origin"] = self.origin.definition(self.traffic)
+        if self.unit != USER_ID:
+            definition["unit"] = self.unit
         return definition

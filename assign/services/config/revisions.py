@@ -22,6 +22,11 @@ from assign.services.config.records import Experiment, Phase
 from assign.services.config.sampler_settings import revise_samplers
 from assign.services.config.transaction import new_salt
 
+_FIXED_AT_LAUNCH = {
+    "unit": "another would move everyone",
+    "assigned_elsewhere": "the two systems would give users different groups",
+}
+
 
 def first_revision(settings: NewExperiment, now: datetime) -> Experiment:
     settings.check()
@@ -61,6 +66,10 @@ def revised(
     update = dict(settings)
     if update.get("status") == "draft" and current.status != "draft":
         raise Invalid("cannot go back to draft; pause the experiment instead", field="status")
+    for name, why in _FIXED_AT_LAUNCH.items():
+        stands = getattr(current, name)
+        if current.status != "draft" and update.get(name, stands) != stands:
+            raise Invalid(f"is fixed at launch, as {why}; create a new experiment", field=name)
     if update.get("status") in ("running", "paused"):
         update.setdefault("winner", None)
     if "samplers" in update:
