@@ -34,6 +34,7 @@ _BLIND_TO_IDS = {
     Meaning.DATES,
     Meaning.LIST_CONTAINS,
     Meaning.NESTED_ATTRIBUTES,
+    Meaning.UNIT,
     Meaning.WINNER_AUDIENCE,
 }
 
@@ -61,7 +62,7 @@ def compile_experiment(
 def bucket_edges(definition: Definition) -> list[tuple[str, int, list[int]]] | None:
     """Where a decision can change: a salt, which of its two `buckets`, and the edges in order.
 
-    Overrides aside, users who lie between the same edges and on the same side of the targeting
+    Overrides aside, units that lie between the same edges and on the same side of the targeting
     get the same decision. None if an id matters by more than its buckets.
     """
     if scheme_of(definition) != NATIVE_SCHEME or meanings_of(definition) - _BLIND_TO_IDS:

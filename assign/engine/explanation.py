@@ -25,7 +25,10 @@ from assign.engine.imported.operators import IMPORTED_OPERATORS
 from assign.engine.meanings import Meaning, Meanings, meanings_of, rereadings
 from assign.engine.ranges import Ranges
 from assign.engine.targeting import compile_targeting, id_names, reader
+from assign.engine.times import parse_time
+from assign.engine.units import USER_ID, unit_name, unit_of
 from assign.engine.user_ids import recogniser
+from assign.engine.values import attribute_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,7 @@ def explain(
     if experiment.problem:
         return decision, [Step("config", True, experiment.problem)]
     steps = []
-    for step in _steps(experiment.definition, decision, user_id, attributes):
+    for step in _steps(experiment.definition, decision, user_id, attributes, now):
         steps.append(step)
         if step.decided:
             break
@@ -52,30 +55,48 @@ def explain(
 
 
 def _steps(
-    definition: Definition, decision: Decision, user_id: str, attributes: Attributes
+    definition: Definition, decision: Decision, user_id: str, attributes: Attributes, now: float
 ) -> Iterator[Step]:
     reason, status = decision.reason, definition["status"]
+    if reason is Reason.ASSIGNED_ELSEWHERE:
+        yield Step("config", True, "Another system assigns this experiment, so none is given here.")
+        return
+    unit = unit_name(definition)
+    # Without one, the unit's step decides, and no later one is asked for.
+    unit_id = unit_of(unit, user_id, attributes) or ""
+    unit_steps = [] if unit == USER_ID else [_unit_step(unit, unit_id, attributes)]
     attributes = {**attributes, **dict.fromkeys(id_names(definition), user_id)}
     if status == "stopped" and Meaning.WINNER_AUDIENCE in meanings_of(definition):
         yield Step("status", False, "The status is stopped, with a winner for its audience.")
-        yield _holdout_step(definition, reason, user_id)
+        yield from unit_steps if definition["holdout"] else ()
+        yield _holdout_step(definition, reason, unit_id)
         yield _targeting_step(definition, reason, attributes)
         yield Step("winner", True, f"This user gets the winner, {decision.group}.")
         return
     winner = f", and everyone gets the winner, {decision.group}" if reason is Reason.WINNER else ""
     yield Step("status", status != "running", f"The status is {status}{winner}.")
     yield _schedule_step(definition, reason)
-    yield _override_step(definition, reason, user_id)
-    yield _holdout_step(definition, reason, user_id)
+    yield _override_step(definition, [("user", user_id), (unit, unit_id)], now)
+    yield from unit_steps
+    yield _holdout_step(definition, reason, unit_id)
     origin = definition.get("origin")
     yield _targeting_step(definition, reason, attributes)
     if origin:
-        yield from (_gate_step(gate, user_id) for gate in origin["gates"])
+        yield from (_gate_step(gate, unit_id) for gate in origin["gates"])
     if origin and origin["split"]:
-        yield from _split_steps(definition, origin["split"], decision, user_id)
+        yield from _split_steps(definition, origin["split"], decision, unit_id)
     else:
-        yield _traffic_step(definition, reason, user_id)
-        yield _group_step(definition, decision, buckets(definition["salt"], user_id)[1])
+        yield _traffic_step(definition, reason, unit_id)
+        yield _group_step(definition, decision, buckets(definition["salt"], unit_id)[1])
+
+
+def _unit_step(unit: str, unit_id: str, attributes: Attributes) -> Step:
+    if unit_id:
+        return Step("unit", False, f"The unit is {unit}, so {_shown(unit_id)} is hashed.")
+    if (given := attribute_at(unit, attributes)) is None:
+        return Step("unit", True, f"The unit is {unit}, and that attribute is absent.")
+    rule = "an id is an integer, or text of 1 to 256 characters"
+    return Step("unit", True, f"The unit is {unit}, and {_shown(given)[:80]} is no id: {rule}.")
 
 
 def _group_step(definition: Definition, decision: Decision, bucket: int) -> Step:
@@ -93,22 +114,25 @@ def _schedule_step(definition: Definition, reason: Reason) -> Step:
     return Step("schedule", False, "It is within its schedule." if scheduled else "No schedule.")
 
 
-def _override_step(definition: Definition, reason: Reason, user_id: str) -> Step:
+def _override_step(definition: Definition, ids: list[tuple[str, str]], now: float) -> Step:
+    """`ids` are the user's and the unit's, each after the word for it."""
     overrides = {each["user_id"]: each for each in definition["overrides"]}
-    recognise = recogniser(overrides)
-    override = overrides.get(user_id) or overrides.get((recognise and recognise(user_id)) or "")
-    if override is None:
-        return Step("override", False, "No override for this user.")
-    if reason is Reason.OVERRIDE:
-        return Step("override", True, f"An override puts this user in {override['group']}.")
-    return Step("override", False, f"This user's override expired at {override['expires_at']}.")
+    recognise, expired = recogniser(overrides), []
+    for noun, own in ids:
+        if override := overrides.get(own) or overrides.get((recognise and recognise(own)) or ""):
+            until = override["expires_at"]
+            if until is None or now < parse_time(until).timestamp():
+                detail = f"An override puts this {noun} in {override['group']}."
+                return Step("override", True, detail)
+            expired.append(f"This {noun}'s override expired at {until}.")
+    return Step("override", False, expired[0] if expired else "No override for this user.")
 
 
-def _holdout_step(definition: Definition, reason: Reason, user_id: str) -> Step:
+def _holdout_step(definition: Definition, reason: Reason, unit_id: str) -> Step:
     holdout = definition["holdout"]
     if not holdout:
         return Step("holdout", False, "No holdout.")
-    bucket, held = buckets(holdout["salt"], user_id)[0], reason is Reason.HOLDOUT
+    bucket, held = buckets(holdout["salt"], unit_id)[0], reason is Reason.HOLDOUT
     detail = (
         f"Bucket {bucket:,} is {'inside' if held else 'outside'} holdout {holdout['key']}, "
         f"which keeps out {_spans([(0, holdout['buckets'])])}."
@@ -126,9 +150,9 @@ def _targeting_step(definition: Definition, reason: Reason, attributes: Attribut
     return Step("targeting", True, f"Not met: {described}.")
 
 
-def _traffic_step(definition: Definition, reason: Reason, user_id: str) -> Step:
+def _traffic_step(definition: Definition, reason: Reason, unit_id: str) -> Step:
     layer = definition["layer"]
-    bucket = buckets(layer["salt"] if layer else definition["salt"], user_id)[0]
+    bucket = buckets(layer["salt"] if layer else definition["salt"], unit_id)[0]
     outside = reason in (Reason.OUTSIDE_LAYER, Reason.OUTSIDE_TRAFFIC)
     subject = f"In layer {layer['key']}, bucket" if layer else "Traffic bucket"
     owned = layer["ranges"] if layer else [(0, definition["traffic_buckets"])]
@@ -139,8 +163,8 @@ def _traffic_step(definition: Definition, reason: Reason, user_id: str) -> Step:
     return Step("layer" if layer else "traffic", outside, detail, bucket)
 
 
-def _gate_step(gate: GateDefinition, user_id: str) -> Step:
-    slot, subject = _slot(gate["hash"], user_id)
+def _gate_step(gate: GateDefinition, unit_id: str) -> Step:
+    slot, subject = _slot(gate["hash"], unit_id)
     inside = any(start <= slot < end for start, end in gate["slots"])
     detail = (
         f"{subject} is {'inside' if inside else 'outside'} the {gate['name']}, "
@@ -150,9 +174,9 @@ def _gate_step(gate: GateDefinition, user_id: str) -> Step:
 
 
 def _split_steps(
-    definition: Definition, split: SplitDefinition, decision: Decision, user_id: str
+    definition: Definition, split: SplitDefinition, decision: Decision, unit_id: str
 ) -> Iterator[Step]:
-    slot, subject = _slot(split["hash"], user_id)
+    slot, subject = _slot(split["hash"], unit_id)
     if decision.reason is Reason.OUTSIDE_TRAFFIC:
         taken = _spans([variation["slots"] for variation in split["variations"]], "slots")
         yield Step("traffic", True, f"{subject} is outside the experiment, which takes {taken}.")
@@ -163,11 +187,11 @@ def _split_steps(
         f"whose users have group buckets {_spans([found['buckets']])}."
     )
     yield Step("variation", False, detail)
-    yield _group_step(definition, decision, group_bucket(found, definition["salt"], user_id))
+    yield _group_step(definition, decision, group_bucket(found, definition["salt"], unit_id))
 
 
-def _slot(hashed: HashDefinition, user_id: str) -> tuple[int, str]:
-    slot, seed = compile_hash(hashed)(user_id), _shown(hashed["seed"])
+def _slot(hashed: HashDefinition, unit_id: str) -> tuple[int, str]:
+    slot, seed = compile_hash(hashed)(unit_id), _shown(hashed["seed"])
     return slot, f"Slot {slot:,} of {hashed['slots']:,} ({hashed['function']}, seed {seed})"
 
 

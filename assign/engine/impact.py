@@ -1,6 +1,6 @@
 """Whom a change of definition affects, worked out exactly from the buckets.
 
-Shares are of the users who match the targeting. Overrides are left aside.
+Shares are of the users, or other units, that match the targeting. Overrides are left aside.
 """
 
 import math
@@ -10,7 +10,7 @@ from fractions import Fraction
 from assign.engine import ranges
 from assign.engine.definition import Definition, HashDefinition
 from assign.engine.hashing import BUCKETS
-from assign.engine.meanings import Meaning, meanings_of
+from assign.engine.meanings import Meaning, is_assigned_elsewhere, meanings_of
 from assign.engine.ranges import Ranges
 from assign.engine.times import parse_time
 
@@ -64,6 +64,8 @@ def enrolled_shares(definition: Definition) -> dict[str, Fraction] | None:
 
 def _served(definition: Definition, resumed: bool, at: float) -> tuple[_Users, dict[str, _Users]]:
     """The users who get any group, and those who get each."""
+    if is_assigned_elsewhere(definition):
+        return [], {}
     if definition["status"] == "stopped" and definition["winner"] is not None:
         has_audience = Meaning.WINNER_AUDIENCE in meanings_of(definition)
         users = [_not_held_out(definition) if has_audience else {}]

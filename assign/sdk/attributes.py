@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from assign.engine import Attributes, Definition
 from assign.engine.meanings import meanings_of
 from assign.engine.targeting import attribute_names, leaves
+from assign.engine.units import USER_ID, unit_name, unit_of
 from assign.engine.user_ids import text_problem
 from assign.engine.values import as_scalar, is_list
 from assign.errors import Invalid
@@ -23,15 +24,20 @@ def as_attributes(given: object) -> Attributes:
 
 
 class Reads:
-    """What one experiment's targeting looks at."""
+    """What one experiment looks at among a user's attributes."""
 
     def __init__(self, definition: Definition) -> None:
         conditions = definition["targeting"]
         self.names = tuple(attribute_names(conditions, meanings_of(definition)))
+        self.unit = None if unit_name(definition) == USER_ID else unit_name(definition)
         # A dotted name leads into mappings.
         self._inner_names = {
             step for leaf in leaves(conditions) for step in leaf["attribute"].split(".")[1:]
         }
+
+    def reported(self, user_id: str, attributes: Attributes) -> dict[str, object]:
+        """Those that go with an exposure."""
+        return {self.unit: unit_of(self.unit, user_id, attributes)} if self.unit else {}
 
     def copy(self, value: object, depth: int = 0) -> object:
         """A JSON value that targeting takes as it takes `value`."""

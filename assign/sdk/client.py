@@ -16,6 +16,7 @@ from typing import Any, Self, SupportsIndex
 from uuid import UUID
 
 from assign.engine import Attributes, Decision, Reason
+from assign.engine.units import unit_name, unit_of
 from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
 from assign.errors import Invalid
 from assign.sdk import lifecycle
@@ -130,7 +131,8 @@ class Client:
     ) -> Decision:
         """The user's group, or `default` where they have none; `.reason` says why.
 
-        Pass `expose=False` where the user will not see the result.
+        Where the experiment's unit is not the user, `attributes` must hold the unit's id. Pass
+        `expose=False` where the user will not see the result.
         """
         # In the usual case, with `expose=False`, this calls nothing but the clock and the engine.
         poller = self._poller
@@ -158,11 +160,12 @@ class Client:
                 attributes = _NO_ATTRIBUTES if attributes is None else as_attributes(attributes)
             decision = decide(user_id, attributes, 0.0)
             if expose and decision.reason is _ASSIGNED:
-                key = hash((experiment, user_id))
-                if now := self._exposed.add(key, decision, attributes, config.reads[experiment]):
+                key, reads = hash((experiment, user_id)), config.reads[experiment]
+                if now := self._exposed.add(key, decision, attributes, reads):
                     if self._sender.pid != getpid():
                         self._catch_up()
-                    line, sender = exposure_json(decision, user_id, now), self._sender
+                    reported = reads.reported(user_id, attributes) if reads.unit else None
+                    line, sender = exposure_json(decision, user_id, now, reported), self._sender
                     if not sender.exposures.add(line, config.store_id):
                         sender.turn_away(sender.exposures, line)
             if default is None or decision.group is not None:
@@ -200,6 +203,8 @@ class Client:
             attributes = {**self._exposed.attributes(user_id), **as_attributes(attributes)}
             # This config says nothing about what the user saw at another time.
             seen = config if time is None else None
+            if seen and experiment is not None:
+                attributes |= self._missing_unit(seen, experiment, user_id, attributes)
             if seen and experiment is not None and group is None:
                 decision = seen.snapshot.decide(experiment, user_id, attributes, when.timestamp())
                 group = decision.group if decision.reason is _ASSIGNED else None
@@ -300,6 +305,18 @@ class Client:
         self._poller.catch_up(self._start_timeout)
         if not lifecycle.threads_run_when_idle():
             self._sender.flush(_TURN_SECONDS)
+
+    def _missing_unit(
+        self, config: Config, key: str, user_id: str, attributes: Attributes
+    ) -> dict[str, str]:
+        """The unit that the user was exposed with, as an attribute, if `attributes` lack it."""
+        definition, unit_id = (
+            config.snapshot.definitions.get(key),
+            self._exposed.unit_id(key, user_id),
+        )
+        if definition and unit_id and not unit_of(unit_name(definition), user_id, attributes):
+            return {unit_name(definition): unit_id}
+        return {}
 
     def _without_config(self, key: str, default: str | None) -> Decision:
         message = "assign() gives defaults, as there is no config: %s"

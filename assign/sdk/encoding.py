@@ -21,10 +21,13 @@ MAX_BATCH_BYTES = 512 << 10
 _MILLISECONDS = [f'{number:03}Z","user_id":' for number in range(1000)]
 
 
-def exposure_json(decision: Decision, user_id: str, time_ns: int) -> bytes:
+def exposure_json(
+    decision: Decision, user_id: str, time_ns: int, attributes: Mapping[str, object] | None
+) -> bytes:
     second, millisecond = divmod(time_ns // 1_000_000, 1000)
     start = _exposure_start(decision, second)
-    return f"{start}{_MILLISECONDS[millisecond]}{quoted(user_id)}}}\n".encode()
+    rest = f',"attributes":{_encode(attributes)}' if attributes else ""
+    return f"{start}{_MILLISECONDS[millisecond]}{quoted(user_id)}{rest}}}\n".encode()
 
 
 @lru_cache(maxsize=1_024)

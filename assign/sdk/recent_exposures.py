@@ -5,11 +5,13 @@ from time import time_ns
 from typing import Any
 
 from assign.engine import Attributes, Decision
+from assign.engine.units import unit_of
 from assign.sdk.attributes import Reads, is_sendable
 
 GENERATION_SIZE = 100_000
 
-# The group, the phase, the time, the names of the attributes read, and then their values.
+# The group, the phase, the unit's id if it is not the user's, the time, the names of the attributes
+# that targeting read, and then their values.
 Entry = tuple[Any, ...]
 
 
@@ -26,12 +28,21 @@ class Exposed:
         self._targeted: set[str] = set()
 
     def add(self, key: int, decision: Decision, attributes: Attributes, reads: Reads) -> int | None:
-        """Its time in nanoseconds, if it is new. `key` is `hash((experiment, user_id))`."""
+        """Its time in nanoseconds, if it is new. `key` is `hash((experiment, user_id))`.
+
+        A user who comes with another unit is new, as the server must learn that they belong to it.
+        """
         young, now = self._young, None
         entry = young.get(key) or self._old.get(key)
-        if entry is None or entry[0] != decision.group or entry[1] != decision.phase:
+        unit_id = reads.unit and unit_of(reads.unit, "", attributes)
+        if (
+            entry is None
+            or entry[0] != decision.group
+            or entry[1] != decision.phase
+            or entry[2] != unit_id
+        ):
             now, names = time_ns(), reads.names
-            entry = decision.group, decision.phase, now, names
+            entry = decision.group, decision.phase, unit_id, now, names
             for name in names:
                 value = attributes.get(name)
                 entry += (value if type(value) is str else reads.copy(value),)
@@ -47,10 +58,16 @@ class Exposed:
         entries = filter(None, [self._young.get(key) or self._old.get(key) for key in keys])
         return {
             name: value
-            for _, _, _, names, *values in sorted(entries, key=itemgetter(2))
+            for _, _, _, _, names, *values in sorted(entries, key=itemgetter(3))
             for name, value in zip(names, values, strict=True)
             if value is not None and is_sendable(value)
         }
+
+    def unit_id(self, experiment: str, user_id: str) -> str | None:
+        """The one that the user was last exposed with."""
+        key = hash((experiment, user_id))
+        entry = self._young.get(key) or self._old.get(key)
+        return entry[2] if entry else None
 
     def mark_unsent(self, experiment: str, user_id: str) -> None:
         """The user's next exposure is new again. Their events still need the attributes."""

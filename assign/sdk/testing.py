@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from assign.engine import Attributes, Decision, Reason
+from assign.engine.units import USER_ID, unit_of
 from assign.engine.user_ids import user_id_text
 from assign.sdk.attributes import as_attributes
 from assign.sdk.client import Client, Id
@@ -28,6 +29,7 @@ class FakeClient(Client):
         self.exposures: list[Exposure] = []
         self.events: list[dict[str, Any]] = []
         self._forced: dict[tuple[str, str | None], Decision] = {}
+        self._units: dict[str, str] = {}
 
     @property
     def config_version(self) -> int:
@@ -48,8 +50,15 @@ class FakeClient(Client):
         *,
         user_id: Id | None = None,
         payload: Any = None,
+        unit: str | None = None,
     ) -> None:
-        """For one user, or else for all others. A `group` of `None` keeps them out."""
+        """For one user, or else for all others. A `group` of `None` keeps them out.
+
+        Once the experiment's `unit` is named, a call without that attribute gets no group, and
+        `user_id` also matches a unit's id, as an override does.
+        """
+        if unit is not None:
+            self._units[experiment] = unit
         reason = Reason.OUTSIDE_TRAFFIC if group is None else Reason.ASSIGNED
         user = None if user_id is None else user_id_text(user_id)
         self._forced[experiment, user] = Decision(experiment, group, payload, reason, 0)
@@ -63,8 +72,12 @@ class FakeClient(Client):
         expose: bool = True,
     ) -> Decision:
         user_id = user_id_text(user_id)
-        as_attributes(attributes)
-        decision = self._forced.get((experiment, user_id)) or self._forced.get((experiment, None))
+        unit_id = unit_of(self._units.get(experiment, USER_ID), user_id, as_attributes(attributes))
+        decision = self._forced.get((experiment, user_id))
+        if decision is None and unit_id is None:
+            return Decision(experiment, default, None, Reason.NO_UNIT, 0)
+        for whom in (unit_id, None):
+            decision = decision or self._forced.get((experiment, whom))
         if decision is None:
             return Decision(experiment, default, None, Reason.UNKNOWN_EXPERIMENT, 0)
         if decision.group is None:

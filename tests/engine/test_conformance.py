@@ -31,6 +31,8 @@ DECIDING_STEP = {
     "not_started": "schedule",
     "ended": "schedule",
     "unsupported": "config",
+    "assigned_elsewhere": "config",
+    "no_unit": "unit",
 }
 
 

@@ -37,3 +37,14 @@ def test_stands_in_for_every_public_method():
     for name in ("assign", "flush", "close"):
         real, fake = (inspect.signature(getattr(kind, name)) for kind in (Client, FakeClient))
         assert real == fake
+
+
+def test_an_experiment_with_a_unit_needs_its_attribute():
+    client = FakeClient()
+    client.force("pricing", "control", unit="account_id")
+    client.force("pricing", "treatment", user_id=7)
+    assert client.assign("pricing", "ann", {"account_id": 7}).group == "treatment"
+    assert client.assign("pricing", "bob", {"account_id": 8}).group == "control"
+    lacking = client.assign("pricing", "cy", default="safe")
+    assert (lacking.group, lacking.reason) == ("safe", "no_unit")
+    assert [exposure.user_id for exposure in client.exposures] == ["ann", "bob"]

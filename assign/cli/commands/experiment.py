@@ -6,6 +6,7 @@ import click
 from assign.cli.context import actor, open_database, print_json, print_table, reason_option
 from assign.engine.allocation import shares
 from assign.engine.times import parse_time
+from assign.engine.units import USER_ID
 from assign.engine.user_ids import user_id_text
 from assign.engine.values import as_number
 from assign.errors import Invalid
@@ -33,6 +34,16 @@ _OPTIONS = [
         help="Once for every group. A group that exists keeps its payload and name.",
     ),
     click.option("--status", type=click.Choice(get_args(Status))),
+    click.option(
+        "--unit",
+        metavar="NAME",
+        help="What is randomised: user_id, the default, or an attribute such as account_id.",
+    ),
+    click.option(
+        "--assigned-elsewhere/--assigned-here",
+        default=None,
+        help="Another system assigns, and its exposures are reported or loaded.",
+    ),
     click.option("--traffic", type=float, metavar="PERCENT"),
     click.option("--name"),
     click.option("--hypothesis"),
@@ -98,6 +109,10 @@ def list_() -> None:
         split = shares(experiment.weights).items()
         groups = ", ".join(f"{key} {float(100 * share):.4g}%" for key, share in split)
         traffic, phase = f"{experiment.traffic:g}%", str(experiment.phase)
+        if experiment.unit != USER_ID:
+            groups += f" (by {experiment.unit})"
+        if experiment.assigned_elsewhere:
+            groups += " (assigned elsewhere)"
         rows.append([experiment.key, experiment.state, traffic, phase, groups])
     for record in list_unreadable(database, Experiment):
         rows.append([record.key, "unreadable", "", "", record.problem])
@@ -155,7 +170,7 @@ def restart(key: str, reason: str) -> None:
 @command.command()
 @click.argument("key")
 @click.argument("user_id")
-@click.option("--attributes", default="{}", metavar="JSON", help="The user's attributes.")
+@click.option("--attributes", default="{}", metavar="JSON", help="The user's attributes, and unit.")
 @click.option("--at", metavar="TIME", help="A past time, such as 2026-03-01T09:30:00Z.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def explain(key: str, user_id: str, attributes: str, at: str | None, as_json: bool) -> None:

@@ -18,7 +18,7 @@ _id_option = click.option(
     "id_attributes",
     multiple=True,
     metavar="NAME",
-    help="Also take experiments that hash this attribute; callers pass its value as the user id.",
+    help="Callers pass this attribute's value as the user id, so it does not become a unit.",
 )
 
 

@@ -1,4 +1,4 @@
-"""Columns as the attributes that an experiment's targeting reads.
+"""Columns as the attributes that an experiment reads: its unit, and those of its targeting.
 
 Cells have no types, so they are given some where imported conditions tell 25 from "25".
 """
@@ -11,17 +11,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from assign.engine import Definition
 from assign.engine.imported.operators import IMPORTED_OPERATORS, parse_operator
 from assign.engine.meanings import Meaning, meanings_of, rereadings
 from assign.engine.targeting import DATE_TESTS, compile_targeting, leaves, operands
 from assign.engine.times import as_moment
+from assign.engine.units import USER_ID, unit_name
+from assign.engine.user_ids import user_id_text
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid
 from assign.files.cells import Coded
 from assign.files.read.batch import Batch
 from assign.files.read.columns import list_names
+from assign.files.read.ids import read_ids
 from assign.files.read.numbers import NumberColumn
 from assign.files.read.spellings import MISSING
 
@@ -176,26 +180,41 @@ class AttributeReader:
                 by_name.setdefault(condition["attribute"], []).append(condition)
         if origin := definition.get("origin"):  # The engine fills this one in with the user id.
             by_name.pop(origin["id_attribute"], None)
+        self.unit = unit = unit_name(definition)
+        names = list(by_name if unit == USER_ID else {unit: [], **by_name})
         for name in [*columns, *constants]:
-            if name not in by_name:
+            if name not in names:
                 raise Invalid(
                     f"{definition['key']} does not target on {name!r}. "
-                    f"Its attributes: {list_names(list(by_name))}"
+                    f"Its attributes: {list_names(names)}"
                 )
             if name in columns and name in constants:
                 raise Invalid(f"{name!r} is given both a column and a value")
         self._attributes = {name: _Attribute(tests, missing) for name, tests in by_name.items()}
         self._paths = sorted(name for name in by_name if self._attributes[name].types.is_path)
         self._constants = {
-            name: _Attribute(by_name[name], ()).value(text) for name, text in constants.items()
+            name: _Attribute(by_name[name], ()).value(text)
+            for name, text in constants.items()
+            if name in by_name
         }
-        self._columns = {name: columns.get(name, name) for name in by_name if name not in constants}
+        self._unit_id = user_id_text(constants[unit], unit) if constants.get(unit) else None
+        self._columns = {name: columns.get(name, name) for name in names if name not in constants}
         self.name_of_column = {column: name for name, column in self._columns.items()}
+
+    def unit_ids(self, batch: Batch, user_ids: pa.Array) -> pa.Array:
+        """Each row's, read with the same care as a user id. Null where a row has none."""
+        if self.unit == USER_ID:
+            return user_ids
+        if self.unit in self._columns:
+            return read_ids(batch, self._columns[self.unit])
+        return pa.repeat(pa.scalar(self._unit_id, pa.string()), len(batch))
 
     def read(self, batch: Batch) -> Coded:
         """Each row's attributes, with one dict for all the rows that agree."""
         columns = {
-            name: self._attributes[name].read(batch, at) for name, at in self._columns.items()
+            name: self._attributes[name].read(batch, at)
+            for name, at in self._columns.items()
+            if name in self._attributes
         }
         codes = np.zeros(len(batch), np.intp)
         examples = codes[:1]

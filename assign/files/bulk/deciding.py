@@ -1,8 +1,10 @@
 """The engine's decisions for a column of ids.
 
-Users who fall between the same bucket edges, and on the same side of the targeting, get the same
-decision. So the engine decides for one user of each such class, and for every overridden user.
+Users whose units fall between the same bucket edges, and on the same side of the targeting, get the
+same decision. So the engine decides for one user of each such class, and for every overridden user.
 """
+
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -10,34 +12,52 @@ import pyarrow.compute as pc
 from mmh3 import mmh3_x64_128_digest
 from numpy.typing import NDArray
 
-from assign.engine import CompiledExperiment, Decision
+from assign.engine import Attributes, CompiledExperiment, Decision
 from assign.engine.evaluation import bucket_edges
 from assign.engine.hashing import BUCKETS, salt_prefix
 from assign.engine.meanings import meanings_of
-from assign.engine.targeting import compile_targeting
+from assign.engine.targeting import attribute_names, compile_targeting
+from assign.engine.units import USER_ID, unit_name, unit_of
 from assign.files.cells import Coded
 
 Codes = NDArray[np.intp]
 
 
 def decide_column(
-    experiment: CompiledExperiment, ids: pa.Array, attributes: Coded, now: float
+    experiment: CompiledExperiment,
+    ids: pa.Array,
+    attributes: Coded,
+    now: float,
+    unit_ids: pa.Array | None = None,
 ) -> Coded:
-    """A `Decision` for each id. No id may be null."""
-    examples, codes = _examples(_classes(experiment, ids, attributes))
-    decide, known = experiment.decide, attributes.values
-    asked = zip(ids.take(examples).to_pylist(), attributes.codes[examples].tolist(), strict=True)
-    decisions = [decide(user_id, known[code], now) for user_id, code in asked]
+    """A `Decision` for each id. No id may be null, but a unit's may."""
+    unit_ids = ids if unit_ids is None else unit_ids
+    examples, codes = _examples(_classes(experiment, ids, unit_ids, attributes))
+    known = [attributes.values[code] for code in attributes.codes[examples].tolist()]
+    if (unit := unit_name(experiment.definition)) != USER_ID:
+        pairs = zip(known, unit_ids.take(examples).to_pylist(), strict=True)
+        known = [_with_unit(each, unit, unit_id) for each, unit_id in pairs]
+    decisions = list(map(experiment.decide, ids.take(examples).to_pylist(), known, repeat(now)))
     return _distinct(decisions, codes)
 
 
-def _classes(experiment: CompiledExperiment, ids: pa.Array, attributes: Coded) -> Codes:
+def _with_unit(attributes: Attributes, unit: str, unit_id: str | None) -> Attributes:
+    """Where a condition has read the same id as a number, it stays one."""
+    is_there = unit_of(unit, "", attributes) == unit_id
+    return attributes if is_there else {**attributes, unit: unit_id}
+
+
+def _classes(
+    experiment: CompiledExperiment, ids: pa.Array, unit_ids: pa.Array, attributes: Coded
+) -> Codes:
     """Equal numbers for the rows that must get equal decisions."""
     definition = experiment.definition
     if experiment.problem or not (cuts := bucket_edges(definition)):
         return np.arange(len(ids))
-    buckets = {salt: _buckets(salt, ids) for salt in {salt for salt, _, _ in cuts}}
-    classes = np.zeros(len(ids), np.intp)
+    if definition.get("unit") in attribute_names(definition["targeting"], meanings_of(definition)):
+        return np.arange(len(ids))
+    buckets = {salt: _buckets(salt, unit_ids.fill_null("")) for salt in {cut[0] for cut in cuts}}
+    classes = unit_ids.is_null().to_numpy(zero_copy_only=False).astype(np.intp)
     for salt, which, edges in cuts:
         classes = (len(edges) + 1) * classes + np.searchsorted(edges, buckets[salt][which], "right")
     if definition["targeting"]:
@@ -46,7 +66,8 @@ def _classes(experiment: CompiledExperiment, ids: pa.Array, attributes: Coded) -
         classes = 2 * classes + targeted[attributes.codes]
     if definition["overrides"]:
         forced = pa.array([override["user_id"] for override in definition["overrides"]])
-        rows = pc.indices_nonzero(pc.is_in(ids, forced)).to_numpy()
+        is_forced = pc.or_(pc.is_in(ids, forced), pc.is_in(unit_ids, forced))
+        rows = pc.indices_nonzero(is_forced).to_numpy()
         classes[rows] = classes.max(initial=0) + 1 + np.arange(len(rows))
     return np.asarray(classes)
 

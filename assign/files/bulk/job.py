@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from assign.engine import CompiledExperiment, Definition, compile_experiment
+from assign.engine.meanings import is_assigned_elsewhere
 from assign.errors import Invalid
 from assign.files.bulk.attributes import AttributeReader
 from assign.files.bulk.deciding import decide_column
@@ -62,7 +63,8 @@ class _Task:
         ids, attributes = read_ids(batch, self.id_column), self.attributes.read(batch)
         has_id = ids.is_valid().to_numpy(zero_copy_only=False)
         attributes = Coded(attributes.values, attributes.codes[has_id])
-        decisions, codes = decide_column(experiment, ids.drop_null(), attributes, self.now)
+        units = self.attributes.unit_ids(batch, ids).filter(has_id)
+        decisions, codes = decide_column(experiment, ids.drop_null(), attributes, self.now, units)
         for decision, rows in zip(decisions, np.bincount(codes).tolist(), strict=True):
             if decision.group is None:
                 report.ungrouped[str(decision.reason)] += rows
@@ -92,6 +94,11 @@ def assign_files(
     """Write every row with its group to `output`, or as CSV to standard output for None."""
     if problem := compile_experiment(definition, 0).problem:
         raise Invalid(f"this release cannot decide {definition['key']}: {problem}")
+    if is_assigned_elsewhere(definition):
+        raise Invalid(
+            f"another system assigns {definition['key']}, so it has no groups to give. "
+            "Bring that system's in with `assign load exposures`"
+        )
     if not column.strip():
         raise Invalid("must not be empty", field="column")
     attributes = AttributeReader(
@@ -109,6 +116,11 @@ def assign_files(
         if error.column == id_column:
             raise
         name = attributes.name_of_column[error.column]
+        if name == definition.get("unit"):
+            raise Invalid(
+                f"{error}. The unit of {definition['key']} is {name!r}: name its column with "
+                f"--attribute {name}=COLUMN"
+            ) from None
         raise Invalid(
             f"{error}. {definition['key']} targets on {name!r}: name its column with --attribute "
             f"{name}=COLUMN, give every row one value with --set {name}=VALUE, or say that no "

@@ -1,7 +1,7 @@
 """What ties experiments to their layers and holdouts."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -11,12 +11,13 @@ from assign.engine import ranges
 from assign.engine.allocation import resize_in_layer
 from assign.engine.hashing import BUCKETS, BUCKETS_PER_PERCENT, percent_to_buckets
 from assign.engine.ranges import Ranges
+from assign.engine.units import USER_ID
 from assign.errors import Conflict, Invalid
 from assign.services.config import catalog
 from assign.services.config.catalog import RecordT, Unreadable
 from assign.services.config.records import Experiment, Holdout, HoldoutShare, Layer, LayerShare
 from assign.services.config.transaction import config_transaction
-from assign.store.config import history
+from assign.store.config import history, records
 from assign.store.database import Connection, Database
 
 _OVER = ("stopped", "archived")
@@ -33,6 +34,7 @@ def attached(
     update: dict[str, Any] = {"layer_share": None, "holdout_share": None}
     if experiment.layer:
         layer = _referenced(connection, Layer, experiment.layer, experiment.layer_share)
+        _require_shared_unit(connection, experiment, layer, unsaved or {})
         update["layer_share"] = (
             _layer_share(connection, experiment, layer, unsaved or {})
             if layer
@@ -42,6 +44,7 @@ def attached(
         copy = experiment.holdout_share
         if holdout := _referenced(connection, Holdout, experiment.holdout, copy):
             copy = HoldoutShare(salt=holdout.salt, traffic=holdout.traffic)
+        _require_shared_unit(connection, experiment, holdout, unsaved or {})
         update["holdout_share"] = copy
     return experiment.model_copy(update=update)
 
@@ -86,6 +89,44 @@ def delete_unused(
             names = ", ".join(experiment.key for experiment in members)
             raise Conflict(f"{kind.kind} {key!r} is used by {names}", code="in_use")
         transaction.remove(record)
+
+
+def shared_unit(record: Layer | Holdout, members: Iterable[Experiment | Unreadable]) -> str | None:
+    """None while neither it nor any of its experiments names one."""
+    units = (member.unit for member in members if isinstance(member, Experiment))
+    return record.unit or next(units, None)
+
+
+def member_units(connection: Connection, record: Layer | Holdout) -> dict[str, str]:
+    """The unit of each of its experiments, readable or not."""
+    members = {record.kind: record.key}
+    documents = records.documents(connection, Experiment.kind, changed_after=0, **members)
+    return {key: document.get("unit", USER_ID) for key, document in documents.items()}
+
+
+def _require_shared_unit(
+    connection: Connection,
+    experiment: Experiment,
+    record: Layer | Holdout | None,
+    unsaved: Mapping[str, Experiment],
+) -> None:
+    """Hashed by two units, a layer would keep nobody apart, and a holdout nobody out."""
+    if record is None:
+        return
+    stored = records.get(connection, Experiment.kind, experiment.key) or {}
+    if (stored.get(record.kind), stored.get("unit", USER_ID)) == (record.key, experiment.unit):
+        return  # Only one that joins is checked, so nothing here can stand in the way of a pause.
+    units = {k: unit for k, unit in member_units(connection, record).items() if k not in unsaved}
+    units |= {k: e.unit for k, e in unsaved.items() if getattr(e, record.kind) == record.key}
+    units.pop(experiment.key, None)
+    for unit in filter(None, [record.unit, *units.values()]):
+        if unit != experiment.unit:
+            raise Conflict(
+                f"the experiments of {record.kind} {record.key!r} share the unit {unit}, and this "
+                f"one's is {experiment.unit}",
+                field=record.kind,
+                code="unit_differs",
+            )
 
 
 def _layer_share(

@@ -11,10 +11,10 @@ from assign.engine import compile_experiment, ranges
 from assign.engine.hashing import BUCKETS, percent_to_buckets
 from assign.errors import AssignError, Conflict, Invalid
 from assign.services.config import catalog, revisions
-from assign.services.config.attachments import attached, reattached
+from assign.services.config.attachments import attached, member_units, reattached
 from assign.services.config.experiment_settings import Group, NewExperiment
 from assign.services.config.holdouts import replace_holdout
-from assign.services.config.records import Experiment, Holdout, Layer, Record
+from assign.services.config.records import UNSTORED_DEFAULTS, Experiment, Holdout, Layer, Record
 from assign.services.config.sampler_settings import StoredSampler
 from assign.services.config.transaction import Transaction, config_transaction, new_salt
 from assign.services.fields import Model, refuse_repeats, validate
@@ -81,6 +81,10 @@ def _apply_salted(transaction: Transaction, kind: type[Layer | Holdout], entry: 
         return
     stored = current.document()
     wanted = validate(kind, stored | entry | {name: stored[name] for name in transaction.stamps()})
+    used = set(member_units(transaction.connection, current).values())
+    if wanted.unit not in (None, current.unit) and (others := used - {wanted.unit}):
+        message = f"its experiments have the unit {min(others)}"
+        raise Conflict(message, field="unit", code="unit_differs")
     if isinstance(current, Holdout) and isinstance(wanted, Holdout):
         replace_holdout(transaction, current, wanted)
     else:
@@ -138,6 +142,8 @@ def _planned_experiment(
     """The entry's settings go through the same rules as any other change."""
     if current:  # Only a new experiment must name its groups.
         entry = {"groups": current.groups} | entry
+    if "phases" in entry:  # An export leaves these out where they have their defaults.
+        entry = UNSTORED_DEFAULTS | entry
     settings = validate(NewExperiment, {k: v for k, v in entry.items() if k not in _STORE_MADE})
     if "phases" in entry:
         filed = _filed_record(entry, settings)

@@ -7,6 +7,7 @@ from typing import Any
 
 from assign.engine import Attributes, Decision, Reason, compile_experiment
 from assign.engine.explanation import Step, explain
+from assign.engine.units import USER_ID, unit_of
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.fields import Model, Time
@@ -17,6 +18,8 @@ from assign.store.database import Database
 class Explanation(Model):
     experiment: str
     user_id: str
+    unit_id: str | None
+    """The id of the experiment's unit, which by default is the user id. Null if it is lacking."""
     at: Time
     group: str | None
     payload: Any
@@ -46,7 +49,8 @@ def explain_decision(
     else:
         compiled = compile_experiment(experiment.definition(), version)
         decision, steps = explain(compiled, user_id, attributes, at.timestamp())
-    return Explanation(**asdict(decision), user_id=user_id, at=at, steps=steps)
+    unit_id = unit_of(experiment.unit if experiment else USER_ID, user_id, attributes)
+    return Explanation(**asdict(decision), user_id=user_id, unit_id=unit_id, at=at, steps=steps)
 
 
 def explain_as_if_live(

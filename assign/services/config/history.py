@@ -7,6 +7,7 @@ from pydantic import Field
 from assign.audit.events.abridging import SHARED
 from assign.errors import Forbidden
 from assign.services.access.roles import PERMITTED_ROLES, Permission
+from assign.services.config.records import UNSTORED_DEFAULTS
 from assign.services.config.transaction import same_json
 from assign.services.fields import Line, Model, Time
 from assign.store.config import history
@@ -106,6 +107,8 @@ def _act(row: dict[str, Any], changed: list[Difference]) -> str:
 
 def differences(before: Document | None, after: Document | None) -> list[Difference]:
     before, after = before or {}, after or {}
+    if "phases" in before and "phases" in after:  # Two revisions of an experiment.
+        before, after = UNSTORED_DEFAULTS | before, UNSTORED_DEFAULTS | after
     return [
         Difference(field=field, before=before.get(field), after=after.get(field))
         for field in before | after

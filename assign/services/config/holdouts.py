@@ -1,10 +1,10 @@
 """Holdouts, which keep a share of users out of every attached experiment."""
 
 from assign.services.config import catalog
-from assign.services.config.attachments import attached
+from assign.services.config.attachments import attached, shared_unit
 from assign.services.config.records import Experiment, Holdout
 from assign.services.config.transaction import Transaction, config_transaction, new_salt
-from assign.services.fields import Count, Key, Model, Percent, Prose
+from assign.services.fields import Count, Key, Model, Percent, Prose, Unit
 from assign.store.database import Connection, Database
 
 
@@ -12,6 +12,8 @@ class NewHoldout(Model):
     key: Key
     traffic: Percent
     """The percentage of users to keep out."""
+    unit: Unit | None = None
+    """The unit that its experiments must have. If null, they need only agree on one."""
     description: Prose = ""
     reason: Prose = ""
 
@@ -68,4 +70,5 @@ def replace_holdout(transaction: Transaction, before: Holdout, after: Holdout) -
 
 def _with_use(connection: Connection, holdout: Holdout) -> HoldoutUse:
     members = catalog.all_stored(connection, Experiment, holdout=holdout.key)
-    return HoldoutUse(**dict(holdout), experiments=[experiment.key for experiment in members])
+    fields = dict(holdout) | {"unit": shared_unit(holdout, members)}
+    return HoldoutUse(**fields, experiments=[experiment.key for experiment in members])

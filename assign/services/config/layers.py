@@ -7,15 +7,17 @@ from assign.engine import ranges
 from assign.engine.hashing import BUCKETS, BUCKETS_PER_PERCENT
 from assign.engine.ranges import Ranges
 from assign.services.config import catalog
-from assign.services.config.attachments import layer_ranges
+from assign.services.config.attachments import layer_ranges, shared_unit
 from assign.services.config.records import Experiment, Layer
 from assign.services.config.transaction import config_transaction, new_salt
-from assign.services.fields import Count, Key, Model, Prose
+from assign.services.fields import Count, Key, Model, Prose, Unit
 from assign.store.database import Connection, Database
 
 
 class NewLayer(Model):
     key: Key
+    unit: Unit | None = None
+    """The unit that its experiments must have. If null, they need only agree on one."""
     description: Prose = ""
     reason: Prose = ""
 
@@ -51,7 +53,7 @@ def list_layers(database: Database) -> list[LayerMap]:
 def create_layer(database: Database, actor: str, new: NewLayer) -> LayerMap:
     with config_transaction(database, actor, new.reason) as transaction:
         stamps = transaction.stamps()
-        layer = Layer(key=new.key, description=new.description, salt=new_salt(), **stamps)
+        layer = Layer(**new.model_dump(exclude={"reason"}), salt=new_salt(), **stamps)
         return _with_map(transaction.connection, transaction.add(layer))
 
 
@@ -78,7 +80,7 @@ def _with_map(connection: Connection, layer: Layer) -> LayerMap:
     ]
     free = free_ranges(stored)
     return LayerMap(
-        **dict(layer),
+        **dict(layer) | {"unit": shared_unit(layer, stored)},
         experiments=members,
         free_ranges=free,
         percent_free=ranges.size(free) / BUCKETS_PER_PERCENT,

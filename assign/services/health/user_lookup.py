@@ -8,6 +8,7 @@ from typing import NamedTuple
 from assign.audit.events.manifest import day_date
 from assign.audit.events.redaction import pseudonym
 from assign.engine import Attributes, Reason, compile_experiment
+from assign.engine.units import USER_ID, unit_of
 from assign.services.config import catalog
 from assign.services.config.history import differences
 from assign.services.config.records import Experiment
@@ -44,7 +45,9 @@ def read_user_past(
     with database.read() as connection:
         erasure = erasures.get(connection, pseudonym(records.state(connection).store_id, user_id))
         first_day = retention.first_day(connection, "exposures")
-        revisions = [_for_user(each, user_id) for each in history.revisions(connection, keys)]
+        revisions = [
+            _for_user(each, user_id, attributes) for each in history.revisions(connection, keys)
+        ]
     spells = {}
     for key, own in groupby(revisions, lambda revision: revision.key):
         moments = _moments(own, user_id, attributes)
@@ -54,10 +57,9 @@ def read_user_past(
     return UserPast(spells, erased_at, day_date(first_day) if first_day else None)
 
 
-def _for_user(revision: history.Revision, user_id: str) -> history.Revision:
-    own = [
-        each for each in revision.document.get("overrides", []) if each.get("user_id") == user_id
-    ]
+def _for_user(revision: history.Revision, user_id: str, attributes: Attributes) -> history.Revision:
+    ids = user_id, unit_of(str(revision.document.get("unit", USER_ID)), user_id, attributes)
+    own = [each for each in revision.document.get("overrides", []) if each.get("user_id") in ids]
     return revision._replace(document=revision.document | {"overrides": own})
 
 

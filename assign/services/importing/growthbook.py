@@ -19,7 +19,7 @@ from assign.services.importing.translation import (
     ImportOptions,
     Translation,
     as_targeting,
-    check_id_attribute,
+    identity_of,
     position_of,
     translation,
 )
@@ -59,8 +59,8 @@ def _feature(
         return None
     rule = rules[index]
     _check_stateless(rule, options)
-    id_attribute = "id" if rule.hash_attribute is None else rule.hash_attribute
-    notes = check_id_attribute(id_attribute, "id", options)
+    hash_attribute = "id" if rule.hash_attribute is None else rule.hash_attribute
+    id_attribute, unit, notes = identity_of(hash_attribute, "id", options)
     default = _value_outside(rules, index, feature.default_value)
     shown = json.dumps(default, ensure_ascii=False)
     notes.append(f"Users outside it got {shown}: make that your default.")
@@ -85,14 +85,15 @@ def _feature(
         "name": (rule.name or "")[:200],
         "status": "running",
         "groups": groups,
+        "unit": unit,
         "traffic": round(coverage * BUCKETS) / BUCKETS_PER_PERCENT,
         "targeting": as_targeting(condition, "growthbook", id_attribute),
-        "overrides": _forced_users(rules[:index], groups, id_attribute),
+        "overrides": _forced_users(rules[:index], groups, id_attribute, hash_attribute),
     }
     origin = {
         "system": "growthbook",
         "id_attribute": id_attribute,
-        "gates": [gate.model_dump() for gate in _gates(rule, id_attribute, options)],
+        "gates": [gate.model_dump() for gate in _gates(rule, hash_attribute, options)],
         "split": {"hash": hashed.model_dump(), "coverage": coverage},
     }
     return translation(settings, origin, positions, notes)
@@ -154,11 +155,11 @@ def _groups(rule: Rule, weights: list[float]) -> list[dict[str, Any]]:
     return groups
 
 
-def _gates(rule: Rule, id_attribute: str, options: ImportOptions) -> list[Gate]:
+def _gates(rule: Rule, hash_attribute: str, options: ImportOptions) -> list[Gate]:
     gates = []
     for each in rule.filters or []:
-        if each.attribute != id_attribute:
-            raise Invalid(f"a filter hashes {each.attribute!r}, and the rule {id_attribute!r}")
+        if each.attribute != hash_attribute:
+            raise Invalid(f"a filter hashes {each.attribute!r}, and the rule {hash_attribute!r}")
         hashed = _hash(each.seed, each.hash_version, options)
         slots: ranges.Ranges = []
         for span in each.ranges:
@@ -184,13 +185,16 @@ def _only_experiment(rules: list[Rule]) -> int | None:
 
 
 def _forced_users(
-    earlier: list[Rule], groups: list[dict[str, Any]], id_attribute: str
+    earlier: list[Rule], groups: list[dict[str, Any]], id_attribute: str, hash_attribute: str
 ) -> dict[str, str]:
     """Overrides, for the force rules that give listed ids the value of one variation."""
     overrides: dict[str, str] = {}
     for index, rule in enumerate(earlier):
         if not rule.is_force:
             continue
+        # A user's override comes before a unit's, so lists of users must come first here too.
+        if list(rule.condition or ()) == [hash_attribute]:
+            id_attribute = hash_attribute
         user_ids = _listed_ids(rule, id_attribute)
         matching = [group["key"] for group in groups if same_json(group["payload"], rule.force)]
         if user_ids is None or len(matching) != 1:

@@ -5,14 +5,15 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from assign.engine.allocation import allocate
-from assign.engine.imported.operators import compile_imported, operator_name
-from assign.engine.targeting import leaves
+from assign.engine.imported.operators import compile_imported, operator_name, parse_operator
+from assign.engine.targeting import leaves, operands
+from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.origins import MAX_VARIATIONS, Hash, Origin
@@ -42,6 +43,15 @@ class ImportOptions:
     """Which kind served the file. Without it, a flag that they read differently is refused."""
 
 
+class Identity(NamedTuple):
+    """How callers here will pass the attribute that the origin hashes."""
+
+    id_attribute: str
+    """The origin's name for what is passed as the user id."""
+    unit: str
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class Translation:
     settings: NewExperiment
@@ -65,6 +75,10 @@ def translation(
         raise Invalid(f"it has more than {MAX_VARIATIONS} variations")
     new = validate(NewExperiment, settings)
     new.check()
+    if new.unit == USER_ID:  # The digest must stay what it was in releases that had no units.
+        settings = {name: value for name, value in settings.items() if name != "unit"}
+    else:
+        _check_unit(new, origin["id_attribute"])
     variations = [
         {"start": start, "width": width, "buckets": owned[0] if owned else (0, 0)}
         for (start, width), owned in zip(positions, allocate(new.weights).values(), strict=True)
@@ -72,7 +86,8 @@ def translation(
     origin = origin | {"split": origin["split"] | {"variations": variations}}
     text = json.dumps([settings, origin], default=_as_in_file, sort_keys=True)
     kept = validate(Origin, origin | {"digest": hashlib.sha256(text.encode()).hexdigest()})
-    if names := sorted({leaf["attribute"] for leaf in leaves(new.targeting)} - {kept.id_attribute}):
+    read = {leaf["attribute"] for leaf in leaves(new.targeting)} | ({new.unit} - {USER_ID})
+    if names := sorted(read - {kept.id_attribute}):
         notes = [*notes, f"Pass these attributes: {', '.join(names)}."]
     return Translation(new, kept, notes)
 
@@ -88,16 +103,32 @@ def position_of(hashed: Hash, slots: tuple[int, int]) -> tuple[float, float]:
     return start / hashed.slots, max(end - start - 0.5, 0) / hashed.slots
 
 
-def check_id_attribute(name: str, usual: str, options: ImportOptions) -> list[str]:
-    """Returns the note to the caller, if one is needed."""
-    if name == usual:
-        return []
-    if name not in options.id_attributes:
-        raise Invalid(
-            f"it hashes {name!r}, not {usual!r}; if callers will pass that value as the user id, "
-            f"import with --id-attribute {name}"
-        )
-    return [f"Pass the value of {name!r} as the user id."]
+def identity_of(hashed: str, usual: str, options: ImportOptions) -> Identity:
+    """`usual` is the origin's name for its user id."""
+    if hashed == usual:
+        return Identity(usual, USER_ID, [])
+    if hashed in (USER_ID, *options.id_attributes):
+        return Identity(hashed, USER_ID, [f"Pass the value of {hashed!r} as the user id."])
+    return Identity(usual, hashed, [f"Its unit is {hashed}: without it, a user gets no group."])
+
+
+def _check_unit(settings: NewExperiment, id_attribute: str) -> None:
+    """Refuses what would be decided otherwise where the user id and the unit's are two things."""
+    unit = settings.unit
+    advice = f"import with --id-attribute {unit}, and pass that value as the user id"
+    for override in settings.overrides:
+        if override.user_id.isdecimal():
+            raise Invalid(
+                f"it forces the id {override.user_id}, and an override would match both the user "
+                f"and the {unit} of that number; take the id out of the file, or {advice}"
+            )
+    for test in leaves(settings.targeting):
+        is_listing = parse_operator(test["op"])[1] in ("is", "in") and None not in operands(test)
+        if test["attribute"] == id_attribute and not is_listing:
+            raise Invalid(
+                f"a condition on {id_attribute!r} could tell a visitor who has none from the user "
+                f"id that stands in for it here; {advice}"
+            )
 
 
 def attribute_test(system: str, name: str, test: str, value: object, holds: bool) -> Condition:

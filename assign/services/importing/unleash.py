@@ -12,7 +12,7 @@ from assign.services.importing.translation import (
     ImportOptions,
     Translation,
     as_targeting,
-    check_id_attribute,
+    identity_of,
     joined,
     position_of,
     translation,
@@ -74,11 +74,11 @@ def _flag(
     rollout = hashed[0].rollout
     if not all(_is_same(rule.rollout, rollout) for rule in hashed):
         raise Invalid("its strategies differ in rollout, groupId, variants or dates")
-    variants, id_attribute = rollout.variants, rollout.variants.stickiness
-    notes = check_id_attribute(id_attribute, "userId", options)
+    variants = rollout.variants
+    id_attribute, unit, notes = identity_of(variants.stickiness, "userId", options)
     if all(rule.takes_sessions for rule in hashed):
         notes.append("For a user with no id, pass the session id as the user id.")
-    elif id_attribute == "userId":
+    elif variants.stickiness == "userId":
         notes.append("A user with no id is outside it: use your default, not the session id.")
     if not flag.enabled:
         notes.append("The flag is off, so the experiment is paused.")
@@ -92,6 +92,7 @@ def _flag(
         "hypothesis": (flag.description or "")[:10_000],
         "status": "running" if flag.enabled else "paused",
         "groups": variants.groups,
+        "unit": unit,
         "traffic": rollout.percent,
         "targeting": as_targeting(condition, "unleash", id_attribute),
         "overrides": overrides,

@@ -202,6 +202,47 @@ def test_another_attribute_can_be_the_user_id(system, name, payload):
     assert ours(experiment, users) == ORACLES[system](payload, users, id_attribute=name)
 
 
+@pytest.mark.parametrize(
+    ("system", "payload"),
+    [
+        ("growthbook", growthbook_payload(hashAttribute="team", coverage=0.7)),
+        (
+            "growthbook",
+            growthbook_payload(
+                [
+                    {"condition": {"id": {"$in": ["u1", "u2", "u3"]}}, "force": "old"},
+                    {"condition": {"team": {"$in": ["t1", "t2", "t3"]}}, "force": "new"},
+                ],
+                hashAttribute="team",
+                condition={"id": {"$nin": ["u5", "u11"]}, "team": {"$ne": 13}},
+                filters=[{"seed": "f", "attribute": "team", "ranges": [[0, 0.8]]}],
+            ),
+        ),
+        ("unleash", unleash_payload(strategy("60", {"stickiness": "team"}))),
+    ],
+)
+def test_another_hashed_attribute_becomes_the_unit_and_moves_nobody(system, payload):
+    teams = [n % 50 + 1 if n % 3 == 1 and n > 3 else f"t{n % 50}" for n in range(300)]
+    users = [(f"u{n}", {"team": team}) for n, team in enumerate(teams)] + [("alone", {})]
+    experiment = translated(system, payload)
+    assert experiment.unit == "team"
+    served = ours(experiment, users)
+    # GrowthBook names no variation for a forced value.
+    forced = {override.user_id for override in experiment.overrides}
+    hashed = [n for n, (user, own) in enumerate(users) if not forced & {user, own.get("team")}]
+    expected = ORACLES[system](payload, users)
+    assert [served[n] for n in hashed] == [expected[n] for n in hashed]
+    assert len(set(served)) == 3
+    if forced:
+        assert [served[n][1] for n in (1, 51)] == ['"old"', '"new"']
+
+
+def test_a_hashed_attribute_named_user_id_is_the_user_id():
+    payload, users = growthbook_payload(hashAttribute="user_id"), plain(IDS)
+    expected = from_growthbook(payload, users, id_attribute="user_id")
+    assert ours(translated("growthbook", payload), users) == expected
+
+
 def test_forced_ids_keep_their_values():
     before = [
         {"condition": {"id": {"$in": IDS[:20]}}, "force": "new"},

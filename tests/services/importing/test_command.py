@@ -29,7 +29,7 @@ def together(*payloads):
 MIXED = together(
     growthbook_payload(key="good", seed="s", coverage=0.5, condition={"country": "US"}),
     growthbook_payload(key="twin", seed="s", after=[{"force": "later"}]),
-    growthbook_payload(key="bad\nline", hashAttribute="device"),
+    growthbook_payload(key="bad\nline", fallbackAttribute="device"),
     {"features": {"switch": {"defaultValue": True, "rules": [{"force": False}]}}},
 )
 
@@ -52,8 +52,9 @@ def test_the_rest_is_imported_when_some_are_refused(cli, save):
         "  Pass these attributes: country.",
         "imported twin: running at 100% of traffic; groups 0 50%, 1 50%",
         '  Users outside it got "later": make that your default.',
-        "refused bad\\nline: it hashes 'device', not 'id'; if callers will pass that value as the "
-        "user id, import with --id-attribute device",
+        "refused bad\\nline: it is set up for sticky bucketing, and the stored assignments are not "
+        "in the file; if your SDKs have no sticky bucket service, import with "
+        "--without-sticky-bucketing",
         "skipped switch: it has no variations or variants",
     ]
     assert "2 imported, 1 refused, 1 skipped." in result.stderr

@@ -31,7 +31,23 @@ WIDENING = {str(n): uses(*[str(n + 1)] * 20) for n in range(7)} | {"7": uses()}
 @pytest.mark.parametrize(
     ("payload", "cause"),
     [
-        (growthbook_payload(hashAttribute="device"), "--id-attribute device"),
+        (
+            growthbook_payload(hashAttribute="device", condition={"id": {"$exists": False}}),
+            "a visitor who has none",
+        ),
+        (
+            growthbook_payload(
+                [{"condition": {"team": "7"}, "force": "new"}], hashAttribute="team"
+            ),
+            "both the user and the team of that number",
+        ),
+        (
+            growthbook_payload(
+                [{"condition": {name: "a"}, "force": "new"} for name in ("team", "id")],
+                hashAttribute="team",
+            ),
+            "rules[1]",
+        ),
         (growthbook_payload(fallbackAttribute="device"), "sticky bucketing"),
         (growthbook_payload(bucketVersion=2), "sticky bucketing"),
         (growthbook_payload(hashVersion=3), "rules[0].hashVersion"),
@@ -104,7 +120,6 @@ BY_SESSION = [{"name": "a", "weight": 1, "stickiness": "sessionId"}]
     ("payload", "cause"),
     [
         (unleash_payload(strategy("50", {"stickiness": "random"})), "no group to keep"),
-        (unleash_payload(strategy("50", {"stickiness": "team"})), "--id-attribute team"),
         (unleash_payload(strategy(variants=[]), variants=BY_SESSION), "variants 'sessionId'"),
         (unleash_payload(strategy("12.5")), "whole percentage"),
         (unleash_payload(strategy("150")), "whole percentage"),
