@@ -1,15 +1,15 @@
 """Brings a database's tables up to this release."""
 
-import pkgutil
+from importlib.resources import files
 
-from assign_migrations import versions
 from sqlalchemy import func, inspect, select, text
 
 from assign.errors import Conflict
 from assign.store.database import Connection, Database
 
 # Read from names such as r0001_config, as Alembic is slow to load and most starts do not need it.
-REVISIONS = sorted(found.name[1:5] for found in pkgutil.iter_modules(versions.__path__))
+_SCRIPTS = files("assign_migrations.versions").iterdir()
+REVISIONS = sorted(script.name[1:5] for script in _SCRIPTS if script.name.startswith("r"))
 _MIGRATION_LOCK = int.from_bytes(b"assign")
 
 
