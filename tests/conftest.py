@@ -1,10 +1,12 @@
 import os
 import shutil
+import sys
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from assign.files.executors import NoPandas
 from assign.services.installation import open_store
 from assign.settings import Settings
 from tests.support.postgres import Postgres, postgres_bin
@@ -34,6 +36,13 @@ def pytest_sessionfinish(session):
 def _state_folder(tmp_path_factory):
     """Keeps the SDK's spools out of the developer's home."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def _pandas_stays_importable():
+    """A file command hides pandas from its process, which may be this one."""
+    yield
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, NoPandas)]
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 import click
 
-from assign.files.executors import Workers
+from assign.files.executors import NoPandas, Workers
 from assign.files.options import Format, IdPolicy, ReadOptions
 from assign.files.read.inputs import Advance
 
@@ -48,7 +48,7 @@ _OPTIONS = (
         type=click.IntRange(1, 1024),
         default=4,
         show_default=True,
-        help="The longest line or row. Reading one can take 35 times its size in memory.",
+        help="The longest line or row. Reading one can take 25 times its size in memory.",
     ),
     click.option(
         "-j",
@@ -81,6 +81,8 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         workers = Workers(given.pop("jobs"), given.pop("scheduler"))
         # Arrow reads this when it is imported. Its own allocator keeps 40 MB more in each process.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        if workers.scheduler is None:  # Dask would warn that its workers have other packages.
+            sys.meta_path.insert(0, NoPandas())
         # Leaving by an exception removes the unfinished output and stops the workers.
         previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         try:

@@ -72,7 +72,7 @@ def json_values(column: pa.Array) -> list[Any]:
 def json_text(value: Any) -> str | None:
     if value is None:
         return None
-    if type(value) in (int, Decimal):
+    if type(value) is int:
         return str(value)
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=float)
 

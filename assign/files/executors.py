@@ -36,6 +36,18 @@ class Workers:
 THIS_PROCESS = Workers()
 
 
+class NoPandas:
+    """Put it first in `sys.meta_path`, in a process of our own.
+
+    Arrow loads pandas wherever that is installed, which takes 50 MB and a quarter of a second.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _on_this_machine(
     function: Callable[[Partition], Result], partitions: Iterator[Partition], processes: int
 ) -> Generator[tuple[Partition, Result]]:

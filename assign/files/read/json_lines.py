@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -11,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from assign.engine.user_ids import text_problem
-from assign.errors import Malformed
+from assign.errors import Malformed, TooLarge
 from assign.files.cells import Coded, json_text
 from assign.files.read.batch import TextBatch
 
-# Decimal keeps every digit for the output; decisions get floats, as they do in the API.
-_DECODER = json.JSONDecoder(parse_float=Decimal)
+# A fraction stays the bytes that were written: that keeps every digit for the output, in half of a
+# Decimal's memory. Decisions get floats, as they do in the API.
+_DECODER = json.JSONDecoder(parse_float=str.encode)
+# Parsed, a list or object takes up to 200 bytes, however short its text.
+_LINE_BYTES_PER_BRACKET = 16
 
 
 class JsonBatch(TextBatch):
@@ -24,13 +26,19 @@ class JsonBatch(TextBatch):
     def objects(self) -> list[dict[str, Any]]:
         objects: list[dict[str, Any]] = []
         decode = _DECODER.decode
+        most = self.source.options.max_line_bytes // _LINE_BYTES_PER_BRACKET
         try:
             for line in self._decoded().to_pylist():
+                if len(line) > most and line.count("[") + line.count("{") > most:
+                    raise TooLarge(
+                        f"{self.place(len(objects))}: it has over {most:,} lists and objects. "
+                        "With memory to spare, use --max-line-mb"
+                    )
                 record = decode(line)
                 if type(record) is not dict:
                     raise ValueError("it holds another kind of value")
                 objects.append(record)
-        except (ValueError, ArithmeticError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             cause = "nested too deeply" if isinstance(error, RecursionError) else error
             if isinstance(error, json.JSONDecodeError):
                 cause = f"{error.msg} at character {error.pos + 1}"
@@ -56,7 +64,7 @@ class JsonBatch(TextBatch):
         return min((kinds.index(kind) for kind in {bool, list, dict} & set(kinds)), default=None)
 
     def floats(self, name: str) -> pa.Array | None:
-        found, kinds = self._found(name), (Decimal, float)
+        found, kinds = self._found(name), (bytes, float)
         if set(map(type, found)).isdisjoint(kinds):
             return None
         return pa.array([float(value) if type(value) in kinds else None for value in found])
@@ -73,7 +81,7 @@ class JsonBatch(TextBatch):
         return [each[name] if name in each else _follow(path, each) for each in self.objects]
 
     def _as_text(self, name: str, values: list[Any]) -> pa.Array:
-        texts = [value if type(value) is str else json_text(value) for value in values]
+        texts = [value if type(value) in (str, bytes) else json_text(value) for value in values]
         try:
             return pa.array(texts, pa.string())
         except UnicodeEncodeError as error:
@@ -88,5 +96,7 @@ def _follow(path: list[str], value: Any) -> Any:
 
 def _with_floats(value: Any) -> Any:
     if type(value) is list:
-        return [float(item) if type(item) is Decimal else item for item in value]
-    return float(value) if type(value) is Decimal else value
+        return list(map(_with_floats, value))
+    if type(value) is dict:
+        return dict(zip(value, map(_with_floats, value.values()), strict=True))
+    return float(value) if type(value) is bytes else value

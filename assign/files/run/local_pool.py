@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from assign.errors import Unavailable
+from assign.files.executors import NoPandas
 from assign.files.read.partitions import Partition
 from assign.files.run.ordering import Result, in_order
 
@@ -21,7 +23,7 @@ def run_in_processes(
 ) -> Iterator[tuple[Partition, Result]]:
     # Forking is unsafe once Arrow or a progress bar has started threads.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(processes, context, initializer=_follow_parent)
+    pool = ProcessPoolExecutor(processes, context, initializer=_start_worker)
     try:
         yield from in_order(
             lambda each: pool.submit(function, each).result,
@@ -34,6 +36,11 @@ def run_in_processes(
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    sys.meta_path.insert(0, NoPandas())
+    _follow_parent()
 
 
 def _follow_parent() -> None:

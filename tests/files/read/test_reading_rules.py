@@ -178,6 +178,13 @@ def test_a_line_too_long_for_the_stated_memory_is_refused(tmp_path):
     assert "kept 1 of 1" in sample(path, "--id", "id", "--max-line-mb", 6).stderr
 
 
+def test_a_json_line_too_dense_for_the_stated_memory_is_refused(tmp_path):
+    path = put(tmp_path / "a.jsonl", '{"id": "a"}\n' + json.dumps({"id": "b", "v": [[]] * 70_000}))
+    message = refusal("sample", path, "-k", 1, "--id", "id", "--max-line-mb", 1)
+    assert "line 2: it has over 65,536 lists and objects" in message
+    assert "kept 2 of 2" in sample(path, "--id", "id").stderr
+
+
 def test_int96_nanoseconds_are_unchanged_or_named(tmp_path):
     path, times = (
         tmp_path / "a.parquet",

@@ -2,6 +2,8 @@
 
 import gzip
 import multiprocessing
+import os
+import subprocess
 import sys
 from contextlib import nullcontext
 
@@ -16,6 +18,7 @@ from assign.files.sampling import Plan, sample_files
 from tests.support.dask_cluster import DaskCluster
 from tests.support.definitions import definition
 from tests.support.ports import free_port
+from tests.support.servers import ASSIGN
 from tests.support.tables import put, refusal, run, write_rows
 
 OPTIONS = ReadOptions(partition_bytes=8_000)
@@ -75,6 +78,12 @@ def test_cores_do_not_change_the_output(files, job, format, plan):
     )
     assert len(children) == 2
     assert shared == job(files[format], plan)
+
+
+def test_the_command_loads_no_pandas(files, tmp_path):
+    put(tmp_path / "pandas.py", "raise SystemExit('pandas was loaded')")
+    command = [ASSIGN, "sample", *files["jsonl"], "-k", "1", "--id", "id"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True)
 
 
 def test_a_small_input_starts_no_process(job, tmp_path):
