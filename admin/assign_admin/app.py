@@ -17,6 +17,9 @@ from assign.errors import AssignError
 from assign.server.worker import Worker
 from assign.services.receipts import AlreadyDone
 from assign_admin.presenters import buckets, charts, conditions, differences, formats, health_labels
+from assign_admin.presenters.conversations import conversation
+from assign_admin.presenters.markdown import markdown
+from assign_admin.presenters.timelines import commonest_names, span, steps
 from assign_admin.web import cookies, current, resending, security
 from assign_admin.web.routing import Answer, every_page
 
@@ -61,6 +64,11 @@ def _configure_templates(app: Flask) -> None:
         readable=differences.readable,
         split=buckets.split,
         state=attrgetter("state"),
+        conversation=conversation,
+        markdown=markdown,
+        commonest_names=commonest_names,
+        span=span,
+        steps=steps,
     )
     templates.globals.update(
         can=current.can,

@@ -1,15 +1,24 @@
-"""Support tickets for the demo's reviewers. Some replies contradict the order, or dodge it."""
+"""Support chats for the demo's reviewers. Some replies contradict the order, or dodge it."""
 
+import json
 import random
 from typing import Any, NamedTuple
 
 VERDICTS = ["Accurate", "Incomplete", "Wrong"]
 INSTRUCTIONS = (
-    "Compare the reply with the order's record. These tickets are generated.\n\n"
+    "Compare the reply with the order that was looked up. These chats are generated.\n\n"
     "Accurate: it answers the question, and matches the record.\n"
     "Incomplete: nothing in it is false, but the customer must ask again.\n"
     "Wrong: it states something that the record contradicts."
 )
+_SYSTEM = "You answer the customers of a made-up shop. Look the order up before you reply."
+_OPENINGS = ["Hello, is anyone there?", "Hi, I need help with an order.", "Quick question."]
+_SIGN_OFFS = [
+    "",
+    "\n\nIs there anything else that I can help with?",
+    "\n\nFor your records:\n\n- Order **{order}**\n- One {product}, ${total}",
+    "\n\n| Order | Item | Total |\n|---|---|--:|\n| `{order}` | {product} | ${total} |",
+]
 _PRODUCTS = ["desk lamp", "rain jacket", "kettle", "backpack", "chef's knife", "wool blanket"]
 
 
@@ -66,16 +75,34 @@ _CASES = [
 ]
 
 
-def ticket(rng: random.Random, mix: tuple[int, int, int]) -> dict[str, Any]:
-    """`mix` is how often the reply deserves each verdict."""
+def support_chat(rng: random.Random, mix: tuple[int, int, int]) -> dict[str, Any]:
+    """As OpenAI's chat API has it. `mix` is how often the reply deserves each verdict."""
     case = rng.choice(_CASES)
     facts = {
+        "order": f"A-{rng.randint(10_000, 99_999)}",
         "product": rng.choice(_PRODUCTS),
         "days": rng.randint(2, 5),
         "total": f"{rng.randint(19, 140)}.{rng.choice(['00', '50', '90'])}",
     }
+    record = {
+        "item": facts["product"],
+        "total": f"${facts['total']}",
+        "status": case.status.format(**facts),
+    }
+    look_up = {"name": "look_up_order", "arguments": json.dumps({"order": facts["order"]})}
+    call = {"id": "call_1", "type": "function", "function": look_up}
+    reply = rng.choices(case.replies, mix)[0] + rng.choice(_SIGN_OFFS)
+    greeting = [
+        {"role": "user", "content": rng.choice(_OPENINGS)},
+        {"role": "assistant", "content": "Hello! What has happened, and to which order?"},
+    ]
     return {
-        "customer": case.question.format(**facts),
-        "record": f"One {facts['product']}, ${facts['total']}. {case.status.format(**facts)}.",
-        "reply": rng.choices(case.replies, mix)[0].format(**facts),
+        "messages": [
+            {"role": "system", "content": _SYSTEM},
+            *(greeting if rng.random() < 0.5 else []),
+            {"role": "user", "content": f"{case.question} It's order {{order}}.".format(**facts)},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(record)},
+            {"role": "assistant", "content": reply.format(**facts)},
+        ]
     }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from assign.audit.events.event import DAY_SECONDS, time_text
 from assign.cli.demo.experiments import HEALTHY, SRM, TO_REVIEW, WRONG_SALT, Revisions
-from assign.cli.demo.tickets import ticket
+from assign.cli.demo.tickets import support_chat
 from assign.engine import Reason, compile_experiment
 from assign.services.config.records import Experiment
 from assign.services.config.transaction import new_salt
@@ -84,7 +84,7 @@ class Traffic:
             self._onboard(visit)
         if chance() < 0.08 and (group := self._expose(TO_REVIEW, visit)):
             mix = (70, 26, 4) if group == "control" else (76, 8, 16)
-            self._track(TO_REVIEW, group, visit, "reply_sent", payload=ticket(self._rng, mix))
+            self._track(TO_REVIEW, group, visit, "chat_ended", payload=support_chat(self._rng, mix))
 
     def _check_out(self, visit: Visit) -> None:
         rng, group = self._rng, self._expose(HEALTHY, visit)
