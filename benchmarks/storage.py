@@ -23,22 +23,16 @@ from assign.store.data import transfer
 from assign.store.database import Database
 from assign.store.migrate import migrate
 from tests.support.events import backfill
+from tests.support.exposures import add_exposures
 from tests.support.postgres import Postgres
 from tests.support.servers import ASSIGN
 from tests.support.stores import Store
-
-_EXPOSURES = """
-    WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
-    INSERT INTO exposures
-    SELECT 'checkout', 1, printf('user-%012d', n), 'control', 1e15 + n, 1 FROM numbers
-"""
 
 
 def fill(store, exposures):
     store.create(samplers=[{"key": "uniform", "kind": "uniform"}])
     store.expose(["first"], "2026-01-01T00:00:00Z")
-    with store.database.write() as connection:
-        connection.exec_driver_sql(_EXPOSURES, (exposures,))
+    add_exposures(store.database, "checkout", exposures, "-of-the-shop")
     events = backfill("checkout", exposures // 10, days=exposures // 15_000 + 1)
     for start in range(0, len(events), 10_000):
         store.send(events[start : start + 10_000])
@@ -59,7 +53,7 @@ def bare_copy(path, url):
     """The two large tables, unchecked."""
     with closing(sqlite3.connect(path)) as source, psycopg.connect(url) as target:
         for table in transfer.every_table():
-            if table.name in ("exposures", "reservoir_events"):
+            if table.name in ("first_exposures", "reservoir_events"):
                 with target.cursor().copy(f"COPY {table.name} FROM STDIN") as stream:
                     for row in source.execute(f"SELECT * FROM {table.name}"):
                         stream.write_row(row)

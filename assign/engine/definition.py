@@ -90,6 +90,7 @@ class Definition(TypedDict):
     phase: int
     origin: NotRequired[OriginDefinition]
     unit: NotRequired[str]
+    segments: NotRequired[list[str]]
 
 
 class ConfigDocument(TypedDict):

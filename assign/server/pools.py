@@ -17,7 +17,7 @@ _BUSY = "the server has too many requests waiting"
 
 # These match a request's method and path.
 _DOWNLOADS = re.compile(
-    r"(GET|HEAD) (/v1/(experiments/[^/]+/exposures|(experiments|draws)/[^/]+/(.+/)?export)"
+    r"(GET|HEAD) (/v1/((\w+/[^/]+/)?exposures|(experiments|draws)/[^/]+/(.+/)?export)"
     r"|/admin/(experiments|draws)/[^/]+/\w+\.(csv|json))"
 )
 # Their cost grows with the stored data.

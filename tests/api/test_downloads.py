@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -54,10 +55,12 @@ def test_the_pages_of_an_export_cost_the_same_wherever_they_begin(tmp_path):
     def steps_to_export(key, count):
         add_exposures(database, key, count)
         steps.clear()
-        after, read = (0, "", ""), 0
+        after = read = 0
         with database.read() as connection:
-            while rows := exposures.page(connection, key, after, 500):
-                after, read = rows[-1][1:4], read + len(rows)
+            until = exposures.last_sequence(connection)
+            while after < until:
+                rows, after = exposures.page(connection, key, after, until, 500)
+                read += len(rows)
         assert read == count
         return len(steps)
 
@@ -74,6 +77,7 @@ def test_the_pages_of_an_export_cost_the_same_wherever_they_begin(tmp_path):
     "slow",
     [
         "GET /v1/experiments/a/exposures",
+        "GET /v1/exposures",
         "GET /v1/draws/1/verdicts/export",
         "GET /admin/experiments/a/samples.csv",
         "GET /admin/draws/1/report",
@@ -102,7 +106,8 @@ def test_slow_requests_never_take_the_threads_of_a_pause_or_a_revocation(slow):
             done.set()
             await asyncio.gather(*busy)
 
-    asyncio.run(crowd())
+    with ThreadPoolExecutor() as thread:  # The browser's tests leave a loop on the main thread.
+        thread.submit(asyncio.run, crowd()).result()
 
 
 @pytest.mark.parametrize(("total", "free"), [(10 << 20, 2 << 20), (100 << 30, 1 << 30)])

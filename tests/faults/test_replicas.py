@@ -19,6 +19,7 @@ from tests.support.events import (
     samplers,
     send,
 )
+from tests.support.exposures import add_exposures
 from tests.support.faults import full_disk
 from tests.support.servers import answer
 from tests.support.waiting import eventually
@@ -187,9 +188,8 @@ def test_a_worker_that_dies_in_an_outage_takes_no_other_with_it(cluster, replica
 def test_an_export_that_an_outage_cuts_short_does_not_pass_for_whole(cluster, replicas):
     server = replicas[1]
     key = server.create()["key"]
-    with sql(server) as execute:
-        rows = "SELECT %s, 1, n, 'control', 0, 0 FROM generate_series(1, 200000) AS n"
-        execute(f"INSERT INTO exposures {rows}", [key])
+    with server.database() as database:
+        add_exposures(database, key, 200_000)
     with ThreadPoolExecutor(1) as pool:
         export = pool.submit(server.admin.get, f"/v1/experiments/{key}/exposures")
         eventually(lambda: list(server.data_dir.glob("download-*")))

@@ -45,7 +45,7 @@ def best_event_of(experiment):
 DAMAGE = {
     "lost exposure in edited": (
         checks.check_exposures,
-        "DELETE FROM exposures WHERE experiment = 'edited' AND user_id LIKE 'user-0-%%'",
+        "DELETE FROM first_exposures WHERE experiment = 'edited' AND user_id LIKE 'user-0-%%'",
     ),
     "lost event": (checks.check_events, best_event_of("itemised")),
     "miscounted events": (

@@ -14,14 +14,17 @@ from assign.services.data.retention import Pruner
 from assign.services.health import checks as health
 from assign.services.health.clients import ClientReport
 from assign.services.ingest import events as event_ingest
-from assign.services.ingest import exposures, spool_files
+from assign.services.ingest import exposure_exports, exposures, spool_files
+from assign.services.ingest.exposure_exports import ExportRange
 from assign.services.installation import open_store
+from assign.services.receipts import Once
 from assign.services.reviews import queue, verdicts
 from assign.services.samples import draws, live_samples
 from assign.settings import Settings
 from assign.store.access.sessions import add_attempt
 from assign.store.data import transfer
 from tests.support.events import LONG_AGO, backfill, moment, samplers
+from tests.support.exposures import answer_decision
 from tests.support.servers import HALVES
 
 PASSWORD = "correct horse battery staple"
@@ -69,6 +72,10 @@ class Store:
     def decide(self, user_id, key="checkout"):
         return self.worker.config.current.snapshot.decide(key, user_id, {}, 0)
 
+    def answer(self, user_id, now, key="checkout", **attributes):
+        """As `/v1/assign` does."""
+        return answer_decision(self.worker, key, user_id, now, attributes)
+
     def send(self, events):
         return event_ingest.ingest_events(self.worker, self.sender, events)
 
@@ -86,10 +93,11 @@ class Store:
         assert not exposures.report_exposures(self.worker, self.sender, reports).rejected
 
     def exposed(self, key="checkout"):
-        exposures.await_exposures(self.worker, key, allow_behind=False)
-        return {
-            e["user_id"] for page in exposures.stored_exposures(self.database, key) for e in page
-        }
+        return {row["unit_id"] for row in self.exported(key)}
+
+    def exported(self, key="checkout", **wanted):
+        export = exposure_exports.export_experiment(self.worker, key, ExportRange(**wanted))
+        return [row for page in export.pages() for row in page]
 
     def health(self, key="checkout", phase=None):
         return health.read_health(self.worker, key, phase)
@@ -117,7 +125,8 @@ class Store:
         events = [event | {"payload": awkward} for event in backfill("checkout", 60)]
         self.send([*events, events[0] | {"id": "early", "time": moment(3_600)}])
         self.expose(map(str, range(20)), LONG_AGO.isoformat())
-        self.expose([awkward, "\\N"], moment())
+        for seconds in (0, -1):
+            self.expose([awkward, "\\N"], moment(seconds))
         manifest = self.draw()
         self.review(manifest.id, limit=3, note=awkward)
         queue.claim(self.database, "reviewer", manifest.id)
@@ -129,6 +138,7 @@ class Store:
         about = dict.fromkeys(("id", "name", "host", "version"), "shop")
         report = ClientReport(**about, sequence=1, dropped_events={"checkout": 2})
         self.worker.clients.note(report)
+        Once(self.database, "secret", "key", b"").run(lambda: self.change(owner="x").key.encode())
         return manifest
 
     def _add_spool_records(self):

@@ -4,7 +4,7 @@ from flask import request
 
 from assign.services.access.roles import Permission
 from assign.services.data.erasures import NewErasure, erase_user, list_erasures
-from assign.services.ingest.exposures import user_exposures
+from assign.services.ingest.exposure_exports import user_exposures
 from assign_admin.forms.form import Form
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages

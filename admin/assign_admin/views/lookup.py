@@ -8,7 +8,7 @@ from assign.engine.user_ids import user_id_text
 from assign.services.access.roles import Permission
 from assign.services.config.explanations import explain_decision
 from assign.services.health.user_lookup import read_user_past
-from assign.services.ingest.exposures import user_exposures
+from assign.services.ingest.exposure_exports import user_exposures
 from assign_admin.forms.field_codecs import ATTRIBUTES, TIME
 from assign_admin.forms.form import Form
 from assign_admin.views.listing import search

@@ -73,10 +73,11 @@ def assign(call: Call) -> Reply:
     if not isinstance(user_id, str):
         user_id = user_id_text(user_id)
     experiment = _experiment(call, request.experiment)
-    decision = experiment.decide(user_id, request.attributes or {}, now)
+    attributes = request.attributes or {}
+    decision = experiment.decide(user_id, attributes, now)
     worker.counters.decided(decision)
     if request.expose:
-        worker.exposures.record(decision, user_id, now)
+        worker.exposures.record(experiment.definition, decision, user_id, attributes, now)
     return 200, JSON_HEADERS, _decision_json(decision)
 
 
@@ -91,11 +92,11 @@ def assign(call: Call) -> Reply:
 def assign_batch(call: Call) -> Reply:
     """Many users in one experiment, in the order given."""
     request = validate(BatchRequest, read_json(call.raw_body))
-    decide, now = _experiment(call, request.experiment).decide, time.time()
-    decisions = [decide(user.user_id, user.attributes or {}, now) for user in request.users]
+    experiment, now = _experiment(call, request.experiment), time.time()
+    users = [(user.user_id, user.attributes or {}) for user in request.users]
+    decisions = [experiment.decide(user_id, attributes, now) for user_id, attributes in users]
     if request.expose:
-        user_ids = (user.user_id for user in request.users)
-        call.worker.exposures.record_many(zip(decisions, user_ids, strict=True), now)
+        call.worker.exposures.record_many(experiment.definition, decisions, users, now)
     return _assignments(call, decisions)
 
 

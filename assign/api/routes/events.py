@@ -1,6 +1,6 @@
 """What product services report. Both calls answer only after the commit."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from pydantic import ConfigDict, Field
@@ -31,11 +31,16 @@ class EventBatch(Model):
 
 
 class NewExposure(Model):
-    experiment: Line
+    experiment: Line | None = None
+    """Required, unless `holdout` is given."""
+    holdout: Line | None = None
+    """For a member of a holdout, whose `group` is `held_out` or `included`."""
     user_id: UserId
     group: Line
     time: Time
     config_version: Count | None = None
+    attributes: dict[str, Any] | None = None
+    """Only the experiment's unit and its segments are kept."""
 
 
 class ExposureBatch(Model):

@@ -24,13 +24,11 @@ def estimate_audience(worker: Worker, experiment: Experiment) -> float:
     if not exposed:
         return 0
     with worker.database.read() as connection:
-        # The order of ids has nothing to do with their hashes, so the first are a fair sample.
-        rows = exposures.page(connection, key, (phase, "", ""), _SAMPLE_SIZE)
-    sample = {row.user_id for row in rows if row.phase == phase}
+        sample = exposures.some_units(connection, key, phase, max(exposed // _SAMPLE_SIZE, 1))
     estimates = [0.0]
     for definition in _shares_served(worker, experiment):
         decide = compile_experiment(definition, 0).decide
-        inside = sum(decide(user_id, {}, 0).group is not None for user_id in sample)
+        inside = sum(decide(id, {experiment.unit: id}, 0).group is not None for id in sample)
         if inside and inside >= min(_MIN_INSIDE, len(sample) / 2):
             estimates.append(exposed * inside / len(sample) / enrolled_share(definition))
     return max(estimates)

@@ -78,6 +78,8 @@ class CommonSettings(Model):
     fixed at launch."""
     assigned_elsewhere: Flag = False
     """Another system assigns, and its exposures are reported or loaded. It is fixed at launch."""
+    segments: list[Label] = Field(default_factory=list, max_length=20)
+    """Attributes, such as `country`, whose values are kept with each unit's first exposure."""
     traffic: Percent = 100
     """The percentage of targeted users who are in the experiment."""
     targeting: list[Condition] = Field(default_factory=list, max_length=1_000)
@@ -106,6 +108,7 @@ class CommonSettings(Model):
         """The rules that involve more than one field."""
         refuse_repeats((group.key for group in self.groups), "groups[{}].key")
         refuse_repeats((override.user_id for override in self.overrides), "overrides[{}].user_id")
+        refuse_repeats(self.segments, "segments[{}]")
         # Forms reach here too, without passing through the API's check of a body.
         check_json({"groups": [dict(group) for group in self.groups], "targeting": self.targeting})
         compile_targeting(self.targeting)

@@ -23,7 +23,7 @@ from assign.services.config.sampler_settings import StoredSampler
 from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time, Unit
 
 # Stored only where they differ, so that a release without these settings reads all other records.
-UNSTORED_DEFAULTS = {"unit": USER_ID, "assigned_elsewhere": False}
+UNSTORED_DEFAULTS = {"unit": USER_ID, "assigned_elsewhere": False, "segments": []}
 
 
 class Record(Model):
@@ -242,4 +242,6 @@ class Experiment(CommonSettings, Record):
             definition["origin"] = self.origin.definition(self.traffic)
         if self.unit != USER_ID:
             definition["unit"] = self.unit
+        if self.segments:
+            definition["segments"] = self.segments
         return definition

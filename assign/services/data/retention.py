@@ -12,14 +12,15 @@ from assign.audit.events.manifest import day_date
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.transaction import config_transaction
-from assign.services.health.counting import MICROSECONDS
+from assign.services.ingest.sightings import MICROSECONDS
 from assign.services.periodic import PeriodicTask
 from assign.settings import Settings
 from assign.store.data import retention
 from assign.store.data.retention import Subject
 from assign.store.database import Database
 from assign.store.health import counts
-from assign.store.ingest import batches
+from assign.store.ingest import batches, writer_lock
+from assign.store.ingest.exposures import HOLDOUT_PREFIX
 
 CHECK_SECONDS = 600
 # Between two transactions, so that other processes get their turn to write to SQLite.
@@ -120,17 +121,19 @@ def _exposure_steps(database: Database, first_day: int) -> Steps:
         retention.remove_examples(connection, start)
     with database.read() as connection:
         experiments = {each.key: each for each in catalog.every(connection, Experiment)}
-        phases = counts.counters(connection, list(experiments))
+        phases = list(counts.counters(connection, list(experiments)))
+        phases += counts.named_like(connection, HOLDOUT_PREFIX)
     for key, phase in phases:
-        ended_at = _ended_at(experiments[key], phase)
+        ended_at = _ended_at(experiments[key], phase) if key in experiments else None
         yield from _phase_steps(database, key, phase, start, bool(ended_at and ended_at < start))
 
 
 def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_over: bool) -> Steps:
     before_time = int(start.timestamp()) * MICROSECONDS
-    after: str | None = ""
+    after: int | None = 0
     while after is not None:
         with database.write() as connection:
+            writer_lock.take(connection)
             counters = counts.lock(connection, key, phase)
             is_over = is_over or counters.is_final
             rows, after = retention.take_exposures(connection, key, phase, after, before_time)
@@ -141,7 +144,7 @@ def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_o
         yield "exposures", len(rows)
     while is_over:
         with database.write() as connection:
-            counts.lock(connection, key, phase)
+            writer_lock.take(connection)
             if not retention.forget_users(connection, key, phase):
                 return
         yield "exposures", 0

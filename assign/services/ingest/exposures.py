@@ -1,134 +1,121 @@
-"""Exposures that clients report, and reading the stored ones."""
+"""Exposures that senders report: each is read, checked against the salt, and stored."""
 
 import time
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
-from assign.audit.events.event import MAX_SECONDS_AHEAD, Event, read_event
-from assign.engine.times import format_time
-from assign.errors import Invalid, Unavailable
+from assign.audit.events.event import MAX_SECONDS_AHEAD, Event, future_time, read_event
+from assign.engine import Definition
+from assign.engine.exposures import HELD_OUT, INCLUDED
+from assign.engine.units import unit_name, unit_of
+from assign.errors import AssignError, Invalid
 from assign.server.worker import Worker
 from assign.services.access.tokens import Token
-from assign.services.config import catalog
-from assign.services.config.records import Experiment
-from assign.services.fields import Model, Time
-from assign.services.health.backlog import Completeness
-from assign.services.health.counting import MICROSECONDS, Findings, Mismatch, find_refusals
+from assign.services.config.snapshots import LoadedConfig
+from assign.services.health.counting import Findings, Mismatch, find_refusals
 from assign.services.ingest.batches import Receipt, defer_unreadable, read_each, refusals
+from assign.services.ingest.sightings import (
+    MICROSECONDS,
+    Sighting,
+    save_sightings,
+    sighting_in_experiment,
+    sighting_in_holdout,
+)
 from assign.store.config import records
-from assign.store.database import Database
-from assign.store.ingest import exposures
 
-PAGE_ROWS = 5_000
-EXPORT_WAIT_SECONDS = 15
-
-_FIELDS = {"experiment", "user_id", "group", "time", "config_version"}
-_EPOCH = datetime.fromtimestamp(0, UTC)
-
-
-class Exposure(Model):
-    """A user's first exposure to one group in one phase."""
-
-    experiment: str
-    phase: int
-    user_id: str
-    group: str
-    time: Time
-    config_version: int | None
+_FIELDS = {"experiment", "holdout", "user_id", "group", "time", "config_version", "attributes"}
 
 
 def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
     """Returns once they are committed."""
-    reported, errors = read_each(items, _read_exposure)
+    read, errors = read_each(items, _read_exposure)
     with worker.database.read() as connection:
         state = records.state(connection)
     # The sender may have learnt of a change from another worker.
     if worker.config.current.identity != (state.store_id, state.config_version):
         worker.config.refresh()
-    keys = {exposure.experiment or "" for exposure in reported.values()}
-    loaded = worker.config.current
-    audited = worker.timelines.get(loaded, keys)
-    errors |= refusals(reported, audited, time.time() + MAX_SECONDS_AHEAD)
-    findings = Findings()
-    findings.refusals = find_refusals("exposure", items, errors, loaded.experiments)
+    config, latest = worker.config.current, time.time() + MAX_SECONDS_AHEAD
+    reported = {index: each for index, (each, is_member) in read.items() if not is_member}
+    members = {index: each for index, (each, is_member) in read.items() if is_member}
+    audited = worker.timelines.get(config, {each.experiment or "" for each in reported.values()})
+    errors |= refusals(reported, audited, latest)
+    findings, sightings = Findings(), _holdout_sightings(config, members, latest, errors)
     for index, exposure in reported.items():
         if index in errors:
             continue
         key, group, version = exposure.experiment, exposure.group, exposure.config_version
         assert key is not None
         assert group is not None
-        check = audited[key].timeline.check(exposure.user_id, group, exposure.time, version)
+        definition, user_id = config.snapshot.definitions[key], exposure.user_id
+        attributes, moment = exposure.attributes, round(exposure.time * MICROSECONDS)
+        if (unit_id := unit_of(unit_name(definition), user_id, attributes)) is None:
+            errors[index] = _no_unit(definition)
+            continue
+        check = audited[key].timeline.check(unit_id, group, exposure.time, version)
         if check.is_counted:
-            moment = round(exposure.time * MICROSECONDS)
-            findings.expose(key, check.phase, group, version, exposure.user_id, moment)
+            sightings.append(
+                sighting_in_experiment(
+                    definition, check.phase, group, version, user_id, attributes, moment
+                )
+            )
         if check.is_mismatch:
             findings.mismatches[key, check.phase].append(Mismatch(exposure, check.expected))
+    findings.refusals = find_refusals("exposure", items, errors, config.experiments)
     with worker.database.write() as connection:
+        save_sightings(connection, sightings)
         findings.save(connection, sender)
-    defer_unreadable(reported.values(), loaded.unreadable)
+    defer_unreadable(reported.values(), config.unreadable)
     return Receipt.of(len(items), errors)
 
 
-def user_exposures(
-    worker: Worker, experiments: Sequence[Experiment], user_id: str
-) -> list[Exposure]:
-    """Those that are stored, oldest first."""
-    keys = [experiment.key for experiment in experiments]
-    last_phase = max((experiment.phase for experiment in experiments), default=0)
-    with worker.database.read() as connection:
-        return [
-            Exposure(**_fields(row))
-            for row in exposures.of_user(connection, keys, last_phase, user_id)
-        ]
+def _holdout_sightings(
+    config: LoadedConfig,
+    members: Mapping[int, Event],
+    latest: float,
+    errors: dict[int, AssignError],
+) -> list[Sighting]:
+    """Adds those that it refuses to `errors`."""
+    if not members:
+        return []
+    definitions = config.snapshot.definitions.values()
+    by_holdout = {each["holdout"]["key"]: each for each in definitions if each["holdout"]}
+    sightings = []
+    for index, member in members.items():
+        definition, side = by_holdout.get(member.experiment or ""), member.group
+        if definition is None:
+            problem = f"no experiment has the holdout {member.experiment!r}"
+            errors[index] = Invalid(problem, field="holdout", code="unknown_holdout")
+        elif side is None or side not in (HELD_OUT, INCLUDED):
+            problem = f"must be {HELD_OUT} or {INCLUDED} for a holdout"
+            errors[index] = Invalid(problem, field="group", code="unknown_group")
+        elif member.time > latest:
+            errors[index] = future_time()
+        elif unit_of(unit_name(definition), member.user_id, member.attributes) is None:
+            errors[index] = _no_unit(definition)
+        else:
+            about = member.config_version, member.user_id, member.attributes
+            moment = round(member.time * MICROSECONDS)
+            sightings.append(sighting_in_holdout(definition, side, *about, moment))
+    return sightings
 
 
-def await_exposures(worker: Worker, key: str, *, allow_behind: bool) -> Completeness:
-    """Before an export, which must not pass for whole while exposures wait to be stored."""
-    with worker.database.read() as connection:
-        catalog.get(connection, Experiment, key)
-    completeness = worker.backlog.catch_up(1 if allow_behind else EXPORT_WAIT_SECONDS)
-    if completeness.behind and not allow_behind:
-        raise Unavailable(
-            "the store is behind: some exposures that were answered are not stored yet. "
-            "Try again, or add allow_behind=true for those that are",
-            code="behind",
-        )
-    return completeness
+def _no_unit(definition: Definition) -> Invalid:
+    problem = f"must have the unit {unit_name(definition)!r}, as text or an integer"
+    return Invalid(problem, field="attributes", code="no_unit")
 
 
-def stored_exposures(database: Database, key: str) -> Iterator[list[dict[str, Any]]]:
-    """Pages by phase and user, with the fields of `Exposure`. Each is a transaction of its own."""
-    after = (0, "", "")
-    while True:
-        with database.read() as connection:
-            rows = exposures.page(connection, key, after, PAGE_ROWS)
-        if not rows:
-            return
-        yield list(map(_fields, rows))
-        after = rows[-1].phase, rows[-1].user_id, rows[-1].group_key
-
-
-def _read_exposure(raw: object) -> Event:
-    """An exposure is checked like an event, and has an empty id."""
+def _read_exposure(raw: object) -> tuple[Event, bool]:
+    """It is checked like an event, and has an empty id. True if its `experiment` is a holdout."""
     if not isinstance(raw, dict):
         raise Invalid("must be a JSON object")
     if unknown := raw.keys() - _FIELDS:
         raise Invalid(f"unknown field {min(unknown)[:60]!r}")
     if raw.get("group") is None:
         raise Invalid("is required", field="group")
-    return structs.replace(read_event(raw | {"id": "exposure"}), id="")
-
-
-def _fields(row: Any) -> dict[str, Any]:
-    experiment, phase, user_id, group, microseconds, config_version = row
-    return {
-        "experiment": experiment,
-        "phase": phase,
-        "user_id": user_id,
-        "group": group,
-        "time": format_time(_EPOCH + timedelta(microseconds=microseconds)),
-        "config_version": config_version,
-    }
+    fields = raw | {"id": "exposure"}
+    if (holdout := fields.pop("holdout", None)) is not None:
+        if raw.get("experiment") is not None or not isinstance(holdout, str):
+            raise Invalid("must be a holdout's key, in place of `experiment`", field="holdout")
+        fields["experiment"] = holdout
+    return structs.replace(read_event(fields), id=""), holdout is not None

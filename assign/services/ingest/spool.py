@@ -9,33 +9,32 @@ import math
 import os
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 
 import structlog
-from msgspec.structs import astuple
 
-from assign.engine import Decision, Reason
+from assign.engine import Attributes, Decision, Definition
 from assign.errors import Unavailable
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
-from assign.services.health.counting import Findings
 from assign.services.ingest import spool_files
-from assign.services.ingest.spool_files import line_of, parse_lines, set_aside
+from assign.services.ingest.sightings import Sighting, save_sightings
+from assign.services.ingest.spool_files import lines_of, parse_lines, set_aside
 from assign.services.periodic import PeriodicTask
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
+from assign.store.ingest.exposures import HOLDOUT_PREFIX
 from assign.store.ingest.spools import DataError
 
 DRAIN_SECONDS = 1
 SYNC_SECONDS = 1
 FLUSH_WAIT_SECONDS = 5
 MAX_HELD_BYTES = 8 << 20
-
-_ASSIGNED = Reason.ASSIGNED
 
 log = structlog.get_logger()
 
@@ -55,7 +54,7 @@ class ExposureSpool:
         self._live = live
         self._root = data_dir.resolve() / "spool"
         self._writing = threading.Lock()
-        self._unwritten: deque[str] = deque()
+        self._unwritten: deque[bytes] = deque()
         self._is_gathering = False
         self._file: int | None = None
         self._file_store = ""
@@ -81,16 +80,31 @@ class ExposureSpool:
         if lost := sum(data.count(b"\n") for _, data in self._held_so_far()):
             log.error("exposures_lost", exposures=lost)
 
-    def record(self, decision: Decision, user_id: str, now: float) -> None:
-        """Never raises or waits on the database. Only what the salt assigned is an exposure."""
-        if decision.reason is _ASSIGNED:
-            self._unwritten.append(line_of(decision, user_id, now))
+    def record(
+        self,
+        definition: Definition,
+        decision: Decision,
+        user_id: str,
+        attributes: Attributes,
+        now: float,
+    ) -> None:
+        """Never raises or waits on the database."""
+        if lines := lines_of(definition, decision, user_id, attributes, now):
+            self._unwritten.append(lines)
             if not self._is_gathering:
                 self._write()
 
-    def record_many(self, decisions: Iterable[tuple[Decision, str]], now: float) -> None:
-        lines = [line_of(d, user, now) for d, user in decisions if d.reason is _ASSIGNED]
-        self._unwritten.append("".join(lines))
+    def record_many(
+        self,
+        definition: Definition,
+        decisions: Iterable[Decision],
+        users: Iterable[tuple[str, Attributes]],
+        now: float,
+    ) -> None:
+        decided = zip(decisions, users, strict=True)
+        self._unwritten.append(
+            b"".join([lines_of(definition, decision, *user, now) for decision, user in decided])
+        )
         self._write()
 
     @contextmanager
@@ -133,7 +147,7 @@ class ExposureSpool:
     def _write(self) -> None:
         store_id, unwritten = self._live.current.identity[0], self._unwritten
         with self._writing:
-            data = "".join([unwritten.popleft() for _ in range(len(unwritten))]).encode()
+            data = b"".join([unwritten.popleft() for _ in range(len(unwritten))])
             if not data:
                 return
             if not self.is_disk_failing:
@@ -239,13 +253,10 @@ class ExposureSpool:
     def _save(self, store_id: str, lines: bytes) -> None:
         """Where their content is at fault, it halves them until it has found the bad ones."""
         try:
-            findings = Findings()
             # A power cut can leave a run of zeros in front of a good line.
-            for each in parse_lines(lines.lstrip(b"\0") if b"[" in lines else lines):
-                findings.expose(*astuple(each))
+            sightings = parse_lines(lines.lstrip(b"\0") if b"[" in lines else lines)
             with self._transaction(store_id) as connection:
-                _drop_lost_phases(connection, findings)
-                findings.save(connection)
+                save_sightings(connection, _without_lost_phases(connection, sightings))
         except (ValueError, DataError) as error:
             parts = io.BytesIO(lines).readlines()
             if middle := len(parts) // 2:
@@ -270,19 +281,22 @@ def _lines_for(store_id: str, held: list[tuple[str, bytes]]) -> bytes:
     return b"".join(data for store, data in held if store == store_id)
 
 
-def _drop_lost_phases(connection: Connection, findings: Findings) -> None:
+def _without_lost_phases(connection: Connection, sightings: list[Sighting]) -> list[Sighting]:
     """They would be counted in the next phase, or experiment, to take that number or key."""
-    versions = {version or 0 for each in findings.sightings.values() for _, version in each}
+    versions = {each.config_version or 0 for each in sightings}
     lost = {version for version in versions if not history.has_version(connection, version)}
     if not lost:
-        return
-    for (key, phase), sightings in findings.sightings.items():
+        return sightings
+    source = attrgetter("experiment", "phase", "config_version")
+    dropped = set()
+    for (key, phase, version), users in Counter(map(source, sightings)).items():
+        # A holdout's members are stored under its salt, which no later one can have.
+        if version not in lost or key.startswith(HOLDOUT_PREFIX):
+            continue
         experiment = catalog.find(connection, Experiment, key)
         own = experiment.phases[phase - 1 : phase] if experiment else []
-        for group, version in list(sightings):
-            # A version is a time in milliseconds. A phase that is older was in the backup.
-            if version in lost and not (own and own[0].started_at.timestamp() * 1000 < version):
-                users = sightings.pop((group, version))
-                log.warning(
-                    "exposures_of_lost_phase", experiment=key, phase=phase, users=len(users)
-                )
+        # A version is a time in milliseconds. A phase that is older was in the backup.
+        if not (own and own[0].started_at.timestamp() * 1000 < version):
+            dropped.add((key, phase, version))
+            log.warning("exposures_of_lost_phase", experiment=key, phase=phase, users=users)
+    return [each for each in sightings if source(each) not in dropped]

@@ -1,6 +1,7 @@
 """The spool on disk: one folder per store, and in it files that one process each appends to.
 
-A line is `[experiment, phase, group, config version, user id, microseconds]`.
+A line is a `Sighting`: `[experiment, phase, group, config version, user id, microseconds]`, and
+then the unit's id and the segments if the experiment has either.
 
 A writer holds a lock on its file. So a file that can be locked is finished, whether its writer
 moved on or was killed, and may be deleted once it has been read to its end.
@@ -14,19 +15,21 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
-from json.encoder import encode_basestring_ascii as json_string
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 import structlog
-from msgspec import Meta
 
-from assign.audit.events.event import MAX_NAME_LENGTH, MAX_VERSION
-from assign.engine import Decision
-from assign.engine.user_ids import MAX_ID_LENGTH
-from assign.services.health.counting import MICROSECONDS
+from assign.audit.events.event import MAX_NAME_LENGTH
+from assign.engine import Attributes, Decision, Definition, Reason
+from assign.engine.exposures import holdout_side
+from assign.services.ingest.sightings import (
+    MICROSECONDS,
+    Sighting,
+    sighting_in_experiment,
+    sighting_in_holdout,
+)
 from assign.store.data import erasures
 from assign.store.database import Connection
 from assign.store.ingest import spools
@@ -38,7 +41,6 @@ PROBE_BYTES = 64 << 10
 
 _KEPT_BYTES = 4_000
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
-_Key = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 
 
 def create(folder: Path) -> tuple[Path, int]:
@@ -104,31 +106,39 @@ def whole_lines(file: BinaryIO, offset: int) -> Iterator[bytes]:
         offset += len(chunk)
 
 
-class Spooled(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    experiment: _Key
-    phase: Annotated[int, Meta(ge=1, lt=2**31)]
-    group: _Key
-    config_version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] | None
-    user_id: Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
-    time: Annotated[int, Meta(ge=0, le=10**11 * MICROSECONDS)]
-
-
-_DECODER = msgspec.json.Decoder(Spooled)
+_DECODER = msgspec.json.Decoder(Sighting)
+_ASSIGNED = Reason.ASSIGNED
 
 log = structlog.get_logger()
 
 
-def line_of(decision: Decision, user_id: str, now: float) -> str:
-    return f"{_head(decision)}{json_string(user_id)},{int(now * MICROSECONDS)}]\n"
+def lines_of(
+    definition: Definition, decision: Decision, user_id: str, attributes: Attributes, now: float
+) -> bytes:
+    """What the salt assigned is an exposure. A holdout that was asked gains a member."""
+    lines, version, time = b"", decision.config_version, int(now * MICROSECONDS)
+    if decision.reason is _ASSIGNED:
+        key, phase, group = decision.experiment, definition["phase"], decision.group or ""
+        if "unit" in definition or "segments" in definition:
+            about = version, user_id, attributes, time
+            lines = _line(sighting_in_experiment(definition, phase, group, *about))
+        else:
+            lines = _line((key, phase, group, version, user_id, time))
+    if definition["holdout"] and (side := holdout_side(definition, decision)):
+        member = sighting_in_holdout(definition, side, version, user_id, attributes, time)
+        lines += _line(member)
+    return lines
 
 
-@lru_cache(maxsize=4_096)
-def _head(decision: Decision) -> str:
-    shared = [decision.experiment, decision.phase, decision.group, decision.config_version]
-    return json.dumps(shared, separators=(",", ":"))[:-1] + ","
+def _line(sighting: object) -> bytes:
+    """In ASCII, which is the spelling that an erasure looks for."""
+    line = msgspec.json.encode(sighting)
+    if not line.isascii():
+        line = json.dumps(json.loads(line), separators=(",", ":")).encode()
+    return line + b"\n"
 
 
-def parse_lines(lines: bytes) -> list[Spooled]:
+def parse_lines(lines: bytes) -> list[Sighting]:
     """Raises ValueError if any is not an exposure."""
     return _DECODER.decode_lines(lines)
 

@@ -7,9 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
-from assign.services.ingest.exposures import Exposure, stored_exposures
 from assign.services.samples.live_samples import Samples
-from assign.store.database import Database
 
 Format = Literal["csv", "jsonl"]
 MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
@@ -35,10 +33,6 @@ def sample_lines(samples: Samples, format: Format) -> Iterator[str]:
     return table_lines(_SAMPLE_COLUMNS, pages, format)
 
 
-def exposure_lines(database: Database, key: str, format: Format) -> Iterator[str]:
-    return table_lines(list(Exposure.model_fields), stored_exposures(database, key), format)
-
-
 def csv_text(text: str) -> str:
     """Keeps a spreadsheet from running the cell as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
@@ -57,7 +51,7 @@ def table_lines(
 
 
 def _cell(column: str, value: object) -> object:
-    if value is not None and column in ("attributes", "payload"):
+    if value is not None and column in ("attributes", "payload", "segments"):
         return json.dumps(value, ensure_ascii=False)
     return csv_text(value) if isinstance(value, str) else value
 

@@ -14,7 +14,7 @@ from assign.store.health import counts
 from assign.store.health.refusals import examples as refusal_examples
 from assign.store.ingest import spools
 from assign.store.ingest.batches import has_event, refusals
-from assign.store.ingest.exposures import exposures
+from assign.store.ingest.exposures import exposures, replaced
 from assign.store.samples.reservoirs import entries, reservoirs
 from assign.store.schema import Insert, look_up, metadata, upsert, use_indexes
 
@@ -73,16 +73,24 @@ def pruned_among(
 
 
 def take_exposures(
-    connection: Connection, experiment: str, phase: int, after: str, before_time: int
-) -> tuple[list[Any], str | None]:
-    """Deletes the old ones of a page of users. Gives them, and the user to continue after."""
+    connection: Connection, experiment: str, phase: int, after: int, before_time: int
+) -> tuple[list[Any], int | None]:
+    """Deletes the old ones of a page. Gives them, and the sequence number to continue after."""
     use_indexes(connection)
-    user = exposures.c.user_id
-    rest = exposures.c.experiment == experiment, exposures.c.phase == phase, user > after
-    last = connection.scalar(select(user).where(*rest).order_by(user).offset(PAGE_ROWS).limit(1))
-    old = *rest, true() if last is None else user <= last, exposures.c.time < before_time
-    taken = exposures.delete().where(*old).returning(user, exposures.c.group_key)
-    return list(connection.execute(taken)), last
+    sequence = exposures.c.sequence
+    rest = exposures.c.experiment == experiment, sequence > after
+    page = select(sequence).where(*rest).order_by(sequence)
+    last = connection.scalar(page.offset(PAGE_ROWS).limit(1))
+    old = exposures.delete().where(*rest, true() if last is None else sequence <= last)
+    old = old.where(exposures.c.phase == phase, exposures.c.time < before_time)
+    columns = exposures.c["unit_id", "group_key", "replaces"]
+    taken = list(connection.execute(old.returning(*columns)))
+    # What they replaced is dated later, and would outlast them.
+    earlier = [row.replaces for row in taken if row.replaces]
+    while earlier:
+        gone = replaced.delete().where(replaced.c.sequence.in_(earlier))
+        earlier = list(filter(None, connection.scalars(gone.returning(replaced.c.replaces))))
+    return taken, last
 
 
 @upsert
@@ -93,11 +101,11 @@ def _add_fingerprints(insert: Insert) -> Any:
 def keep_fingerprints(connection: Connection, experiment: str, phase: int, rows: list[Any]) -> None:
     """They also stand in for these users' records of a mismatch."""
     where = {"experiment": experiment, "phase": phase}
-    users = {row.user_id for row in rows}
+    users = {row.unit_id for row in rows}
     marks = {user: mark for mark, user in fingerprints(connection, users).items()}
     connection.execute(
         _add_fingerprints(connection),
-        [where | {"fingerprint": marks[user], "group_key": group} for user, group in rows],
+        [where | {"fingerprint": marks[user], "group_key": group} for user, group, _ in rows],
     )
     mismatched = counts.mismatched_users
     own = mismatched.delete().filter_by(**where)

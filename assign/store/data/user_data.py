@@ -16,14 +16,14 @@ from assign.store.data.erasures import erasures
 from assign.store.data.retention import pruned_users
 from assign.store.health import counts
 from assign.store.health.refusals import examples as refusal_examples
-from assign.store.ingest import spools
+from assign.store.ingest import spools, writer_lock
 from assign.store.ingest.batches import refusals
-from assign.store.ingest.exposures import exposures
+from assign.store.ingest.exposures import exposures, of_id, replaced
 from assign.store.reviews.reviews import reviews
 from assign.store.reviews.verdicts import review_verdicts
 from assign.store.samples.draws import draw_events, draws
 from assign.store.samples.reservoirs import entries, reservoirs
-from assign.store.schema import is_sqlite, metadata
+from assign.store.schema import metadata
 
 _REVIEW_PROSE = reviews.c.title, reviews.c.instructions, review_verdicts.c.note
 
@@ -31,8 +31,8 @@ _REVIEW_PROSE = reviews.c.title, reviews.c.instructions, review_verdicts.c.note
 def possible_ids(connection: Connection) -> Iterator[str]:
     """Every text that may be a user's id, with repeats: what a pseudonym can be tested against."""
     for table in metadata.tables.values():
-        if "user_id" in table.c:
-            yield from filter(None, connection.scalars(select(table.c.user_id)))
+        for name in {"user_id", "unit_id"}.intersection(table.c.keys()):
+            yield from filter(None, connection.scalars(select(table.c[name])))
     for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
         for prose in connection.scalars(select(column)):
             yield from _words(prose)
@@ -52,11 +52,19 @@ def remove_fingerprint(connection: Connection, pseudonym: str) -> int:
 
 
 def remove_exposures(connection: Connection, user_id: str) -> int:
-    """Also their mismatches. The counters of health stay, as nobody can be told from them."""
-    if not is_sqlite(connection):
-        # Waits for writers that asked about this user before the erasure was recorded.
-        connection.exec_driver_sql(f"LOCK TABLE {counts.phases.name} IN EXCLUSIVE MODE")
-    removed = Counter(_remove(connection, exposures, user_id=user_id))
+    """Also their mismatches. The counters of health stay, as nobody can be told from them.
+
+    The id may be a unit's. An exposure of another unit, such as the user's account, stays for its
+    other users, and loses what it says of this one.
+    """
+    writer_lock.take(connection)  # Waits for writers that asked before the erasure was recorded.
+    rows = of_id(connection, user_id)
+    for table in (exposures, replaced):
+        unit, user = table.c["unit_id", "user_id"]
+        connection.execute(table.delete().where(unit == user_id))
+        through_unit = table.update().where(user == user_id, user != unit)
+        connection.execute(through_unit.values(user_id=None, segments=None))
+    removed = Counter((row.experiment, row.phase) for row in rows if row.unit_id == user_id)
     for (experiment, phase), count in removed.items():
         erased = counts.phases.c.erased_exposures + count
         own = counts.phases.update().filter_by(experiment=experiment, phase=phase)
@@ -65,7 +73,7 @@ def remove_exposures(connection: Connection, user_id: str) -> int:
     _remove(connection, counts.examples, user_id=user_id)
     _remove(connection, refusal_examples, user_id=user_id)
     spools.blank_lines_of(connection, user_id)
-    return removed.total()
+    return len(rows)
 
 
 def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> int:

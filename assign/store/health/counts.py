@@ -164,6 +164,11 @@ def counters(connection: Connection, experiments: Collection[str]) -> dict[tuple
     return {(row.experiment, row.phase): row for row in rows}
 
 
+def named_like(connection: Connection, prefix: str) -> list[tuple[str, int]]:
+    query = select(*phases.primary_key).where(phases.c.experiment.startswith(prefix))
+    return [(name, phase) for name, phase in connection.execute(query)]
+
+
 def details(connection: Connection, table: Table, experiment: str, phase: int) -> list[Any]:
     """One phase's rows of a table of days, senders or examples."""
     query = select(table).filter_by(experiment=experiment, phase=phase)

@@ -1,86 +1,222 @@
-"""Each user's first exposure to each group of a phase. Times are microseconds since 1970.
+"""Each unit's first exposure to each group of a phase. Times are microseconds since 1970.
 
-Users go in and out as one JSON value. With a row for each, SQLite's driver would hand Python's
-lock back and forth per user, and slow the decisions that the same process is serving.
+Write only under the writer lock. It keeps a unit to one row for each group, and makes `sequence`
+rise in the order of commits, which an export's cursor relies on.
+
+Units go in and out as one JSON value. With a row for each, SQLite's driver would hand Python's
+lock back and forth per unit, and slow the decisions that the same process is serving.
 """
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, text, tuple_
-
-from assign.store.schema import is_sqlite, look_up, metadata, use_indexes
-
-exposures = Table(
-    "exposures",
-    metadata,
-    Column("experiment", Text, primary_key=True),
-    Column("phase", Integer, primary_key=True),
-    Column("user_id", Text, primary_key=True),
-    Column("group_key", Text, primary_key=True),
-    Column("time", BigInteger, nullable=False),
-    Column("config_version", BigInteger),
-    sqlite_with_rowid=False,
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Index,
+    Integer,
+    Table,
+    Text,
+    bindparam,
+    exists,
+    select,
+    text,
 )
 
-_PUT = """
-    INSERT INTO exposures (experiment, phase, user_id, group_key, time, config_version)
-    SELECT :experiment, :phase, key, :group, CAST(value AS BIGINT), CAST(:version AS BIGINT)
-    FROM {pairs} WHERE true
-    ON CONFLICT (experiment, phase, user_id, group_key)
-    DO UPDATE SET time = excluded.time, config_version = excluded.config_version
+from assign.store.schema import RowId, is_sqlite, look_up, metadata, use_indexes
+
+# A holdout's members are kept as the exposures of a name that no experiment can have.
+HOLDOUT_PREFIX = "holdout:"
+
+
+def _columns() -> list[Column[Any]]:
+    return [
+        Column("sequence", RowId, primary_key=True, autoincrement=False),
+        Column("experiment", Text, nullable=False),
+        Column("phase", Integer, nullable=False),
+        Column("group_key", Text, nullable=False),
+        Column("unit_id", Text, nullable=False),
+        # Null if the user was erased, and the unit is something else, such as their account.
+        Column("user_id", Text),
+        Column("time", BigInteger, nullable=False),
+        Column("config_version", BigInteger),
+        # A JSON object of texts.
+        Column("segments", Text),
+        # For samples, in place of `time`, if it came too late to meet the events that followed it.
+        Column("counts_from", BigInteger),
+        # The `sequence` of the row that stood for this unit and group until this one came.
+        Column("replaces", BigInteger),
+    ]
+
+
+def _index(name: str, *columns: str, where: Any = None) -> Index:
+    name = f"ix_first_exposures_by_{name}"
+    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+
+
+exposures = Table(
+    "first_exposures",
+    metadata,
+    *_columns(),
+    # It has all that an event needs, so a join by unit never visits the table.
+    _index("unit", "unit_id", "experiment", "phase", "group_key", "time", "counts_from"),
+    _index("experiment", "experiment", "sequence"),
+    _index("user", "user_id", where=text("user_id != unit_id")),
+    _index("late", "experiment", where=text("counts_from IS NOT NULL")),
+)
+
+# With these, an export shows the table as it was at one cursor, however long it takes.
+replaced = Table(
+    "replaced_exposures", metadata, *_columns(), Column("replaced_by", BigInteger, nullable=False)
+)
+
+_counter = Table(
+    "exposure_sequence",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("last", BigInteger, nullable=False),
+)
+
+
+class NewRow(msgspec.Struct, array_like=True, gc=False):
+    """The columns after `sequence`, in their order."""
+
+    experiment: str
+    phase: int
+    group_key: str
+    unit_id: str
+    user_id: str
+    time: int
+    config_version: int | None
+    segments: str | None
+    counts_from: int | None = None
+    replaces: int | None = None
+
+
+def _insert(cell: str, rows: str) -> Any:
+    cells = (cell.format(n, column.type) for n, column in enumerate(list(exposures.c)[1:]))
+    return text(f"INSERT INTO {exposures.name} SELECT :first + {rows.format(', '.join(cells))}")
+
+
+_SQLITE_INSERT = _insert("json_extract(value, '$[{}]')", "key, {} FROM json_each(:rows)")
+_POSTGRESQL_INSERT = _insert(
+    "CAST(value ->> {} AS {})",
+    "ordinality - 1, {} FROM jsonb_array_elements(CAST(:rows AS JSONB)) WITH ORDINALITY",
+)
+_SQLITE_FOUND = """
+    SELECT * FROM first_exposures INDEXED BY ix_first_exposures_by_unit
+    WHERE unit_id IN (SELECT value FROM json_each(:units))
+        AND experiment = :experiment AND phase = :phase
 """
-_SQLITE_PUT = text(_PUT.format(pairs="json_each(:times)"))
-_POSTGRESQL_PUT = text(_PUT.format(pairs="json_each_text(CAST(:times AS JSON))"))
+# Given `experiment =`, the planner takes a new experiment for an empty one, and reads all of its
+# rows for each unit. Only the index by unit can serve a range of this pair.
+_POSTGRESQL_FOUND = """
+    SELECT probed.* FROM json_array_elements_text(CAST(:units AS JSON)) AS wanted (id), LATERAL (
+        SELECT * FROM first_exposures WHERE unit_id = id AND phase = :phase
+            AND (unit_id, experiment) BETWEEN (id, :experiment) AND (id, :experiment) OFFSET 0
+    ) AS probed
+"""
+_IS_REPLACED = exposures.c.sequence == bindparam("old")
+_KEEP_REPLACED = replaced.insert().from_select(
+    replaced.c.keys(), select(exposures, bindparam("new", type_=BigInteger)).where(_IS_REPLACED)
+)
+
+
+def holdout_name(key: str, salt_fingerprint: str) -> str:
+    """A holdout that is deleted and made again has another salt, and other members."""
+    return f"{HOLDOUT_PREFIX}{key}:{salt_fingerprint}"
+
+
+def last_sequence(connection: Connection) -> int:
+    return connection.scalar(select(_counter.c.last)) or 0
 
 
 def known(
-    connection: Connection, experiment: str, phase: int, users: Collection[str]
+    connection: Connection, experiment: str, phase: int, units: Collection[str]
 ) -> dict[str, dict[str, int]]:
-    """For each group, those of the users who have an exposure there, with its time."""
+    """For each group, those of the units that have an exposure there, with its time."""
     as_json = "json_group_object" if is_sqlite(connection) else "json_object_agg"
-    query = f"SELECT group_key, CAST({as_json}(user_id, time) AS TEXT) FROM found GROUP BY 1"
-    rows = look_up(
-        connection, exposures.c.user_id, users, query, experiment=experiment, phase=phase
-    )
-    return {group: msgspec.json.decode(times) for group, times in rows}
+    query = f"SELECT group_key, CAST({as_json}(unit_id, time) AS TEXT) FROM found GROUP BY 1"
+    found = _find(connection, query, experiment, phase, units)
+    return {group: msgspec.json.decode(times) for group, times in found}
 
 
-def put(
-    connection: Connection,
-    experiment: str,
-    phase: int,
-    group: str,
-    config_version: int | None,
-    times: dict[str, int],
-) -> None:
-    where = {"experiment": experiment, "phase": phase, "group": group}
-    connection.execute(
-        _SQLITE_PUT if is_sqlite(connection) else _POSTGRESQL_PUT,
-        where | {"version": config_version, "times": msgspec.json.encode(times).decode()},
-    )
+def of_units(
+    connection: Connection, experiment: str, phase: int, units: Collection[str]
+) -> list[Any]:
+    return list(_find(connection, "SELECT * FROM found", experiment, phase, units))
+
+
+def _find(
+    connection: Connection, query: str, experiment: str, phase: int, units: Collection[str]
+) -> Iterable[Any]:
+    found = _SQLITE_FOUND if is_sqlite(connection) else _POSTGRESQL_FOUND
+    ids = msgspec.json.encode(list(units)).decode()
+    given = {"experiment": experiment, "phase": phase, "units": ids}
+    return connection.execute(text(f"WITH found AS ({found}) {query}"), given)
+
+
+def add(connection: Connection, rows: Sequence[NewRow]) -> None:
+    """Also moves the rows that these replace out of the table."""
+    if not rows:
+        return
+    last = last_sequence(connection)
+    # Following the clock, numbers stay above every cursor given out, even after a restore.
+    first = max(last + 1, time.time_ns() // 1_000)
+    moves = [{"old": row.replaces, "new": first + n} for n, row in enumerate(rows) if row.replaces]
+    if moves:
+        connection.execute(_KEEP_REPLACED, moves)
+        connection.execute(exposures.delete().where(_IS_REPLACED), moves)
+    insert = _SQLITE_INSERT if is_sqlite(connection) else _POSTGRESQL_INSERT
+    connection.execute(insert, {"first": first, "rows": msgspec.json.encode(rows).decode()})
+    counting = _counter.update() if last else _counter.insert().values(id=1)
+    connection.execute(counting.values(last=first + len(rows) - 1))
 
 
 def page(
-    connection: Connection, experiment: str, after: tuple[int, str, str], limit: int
-) -> list[Any]:
-    """Continues after a phase, user and group."""
+    connection: Connection, experiment: str | None, after: int, until: int, limit: int
+) -> tuple[list[Any], int]:
+    """The next rows as they stood at `until`, of one experiment or all, and where they end."""
     use_indexes(connection)
-    # With the experiment in this comparison too, SQLite would begin each page at its first row.
-    key = exposures.c["phase", "user_id", "group_key"]
-    query = select(exposures).filter_by(experiment=experiment)
-    query = query.where(tuple_(*key) > tuple_(*after)).order_by(*key).limit(limit)
-    return list(connection.execute(query))
+
+    def up_to(end: int, table: Table) -> Any:
+        name, sequence = table.c.experiment, table.c.sequence
+        own = name == experiment if experiment else ~name.startswith(HOLDOUT_PREFIX)
+        return select(table).where(own, sequence > after, sequence <= end).order_by(sequence)
+
+    rows = list(connection.execute(up_to(until, exposures).limit(limit)))
+    end = rows[-1].sequence if len(rows) == limit else until
+    standing = up_to(end, replaced).where(replaced.c.replaced_by > until).limit(limit)
+    if since_replaced := list(connection.execute(standing)):
+        rows = sorted(rows + since_replaced, key=attrgetter("sequence"))[:limit]
+    return rows, rows[-1].sequence if len(rows) == limit else until
 
 
-def of_user(
-    connection: Connection, experiments: Collection[str], last_phase: int, user_id: str
-) -> list[Any]:
-    """Naming every phase lets the primary key find the user."""
-    query = select(exposures).where(
-        exposures.c.experiment.in_(experiments),
-        exposures.c.phase.in_(range(1, last_phase + 1)),
-        exposures.c.user_id == user_id,
-    )
-    return sorted(connection.execute(query), key=lambda row: row.time)
+def predecessors(connection: Connection, sequences: Collection[int]) -> dict[int, int | None]:
+    """What each of these replaced rows had itself replaced."""
+    query = "SELECT sequence, replaces FROM found"
+    return dict(look_up(connection, replaced.c.sequence, sequences, query).all())
+
+
+def has_late(connection: Connection, experiment: str) -> bool:
+    late = exposures.c.experiment == experiment, exposures.c.counts_from.is_not(None)
+    return bool(connection.scalar(select(exists().where(*late))))
+
+
+def some_units(connection: Connection, experiment: str, phase: int, one_in: int) -> set[str]:
+    """Spread evenly over the phase's time."""
+    query = select(exposures.c.unit_id).filter_by(experiment=experiment, phase=phase)
+    return set(connection.scalars(query.where(exposures.c.sequence % one_in == 0)))
+
+
+def of_id(connection: Connection, id: str) -> list[Any]:
+    """Those of a unit or of a user, oldest first."""
+    use_indexes(connection)
+    unit, user = exposures.c["unit_id", "user_id"]
+    own = select(exposures).where(unit == id)
+    through_unit = select(exposures).where(user == id, user != unit)
+    return sorted(connection.execute(own.union_all(through_unit)), key=attrgetter("time"))

@@ -69,7 +69,7 @@ def leave_traces(store):
     manifests = [store.draw(kind) for kind in KINDS]
     for manifest in manifests[::3]:
         store.review(manifest.id, note=f"like {USER}, slow")
-    store.worker.exposures.record(store.decide(USER), USER, 1e9)
+    store.answer(USER, 1e9)
     store.worker.exposures.start()
     store.worker.exposures.stop()
     return batches, manifests
@@ -78,7 +78,7 @@ def leave_traces(store):
 def test_nothing_of_the_user_is_left_or_comes_back(store):
     batches, manifests = leave_traces(store)
     assert holders(store, USER) - {".db"} == {
-        *("changes", "config_items", "exposures", "mismatched_users", "mismatch_examples"),
+        *("changes", "config_items", "first_exposures", "mismatched_users", "mismatch_examples"),
         *("reservoir_events", "refused_events", "draws", "draw_events", "review_verdicts"),
         "refusal_examples",
     }

@@ -53,7 +53,7 @@ def test_every_row_of_every_table_arrives_and_work_goes_on(new_store, target):
 def test_exposures_that_were_only_spooled_arrive(new_store, target):
     old = new_store()
     old.create()
-    old.worker.exposures.record(old.decide("spooled"), "spooled", 1e9)
+    old.answer("spooled", 1e9)
     move(old, target)
     assert new_store(target, "elsewhere").exposed() == {"spooled"}
 

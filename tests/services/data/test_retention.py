@@ -123,7 +123,7 @@ def test_a_pruned_user_who_returns_is_not_counted_again(store):
     assert store.exposed() == set(users(10, "new"))
     store.expose(users(30), moment())
     store.expose(users(3), OLD, wrongly=True)
-    store.worker.exposures.record(store.decide("user-9"), "user-9", time.time())
+    store.answer("user-9", time.time())
     after = store.health()
     assert counts(after) == counts(before)
     assert (after.pruned_exposures, after.late_users) == (33, 0)
@@ -191,4 +191,4 @@ def test_a_server_and_the_command_follow_the_settings(new_store, tmp_path, shell
     with Server(tmp_path, env={"ASSIGN_KEEP_SAMPLES_DAYS": "30"}) as server:
         assert eventually(lambda: server.log("pruned"))[0]["reservoirs"] == 4
     assert len(store.exposed()) == 5
-    assert "Deleted 5 exposures" in shell(documented("ASSIGN_KEEP")).stderr
+    assert "Deleted 5 exposures" in shell(documented("ASSIGN_KEEP_EXPOSURES_DAYS=90 ASSIGN")).stderr

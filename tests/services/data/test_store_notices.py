@@ -68,7 +68,7 @@ def test_a_restore_is_noticed_across_a_restart_by_every_worker(store, save, monk
 
 def test_spooled_exposures_of_a_lost_phase_are_not_counted_in_its_successor(store, save):
     def spool(user_id):
-        store.worker.exposures.record(store.decide(user_id), user_id, 1e9)
+        store.answer(user_id, 1e9)
 
     def reweight(weight):
         store.change(groups=[HALVES[0] | {"weight": weight}, HALVES[1]], confirm_moves=True)

@@ -10,6 +10,7 @@ import pytest
 
 from assign.audit import srm_test
 from tests.support.events import health, live, moment, send
+from tests.support.exposures import answer_decision
 from tests.support.servers import Server, answer, unique
 from tests.support.waiting import eventually
 
@@ -192,13 +193,12 @@ def test_the_spool_is_synced_while_it_cannot_drain(create, new_worker, monkeypat
     create()
     worker, synced = new_worker(), set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
-    decision = worker.config.current.snapshot.decide("checkout", "user", {}, time.time())
-    worker.exposures.record(decision, "user", time.time())
+    answer_decision(worker, "checkout", "user", time.time())
     [path] = worker.exposures.files()
     try:
         with path.open() as file, worker.database.write() as connection:
             if not worker.database.is_sqlite:
-                connection.exec_driver_sql("LOCK TABLE exposures")
+                connection.exec_driver_sql("LOCK TABLE first_exposures")
             worker.exposures.start()
             wanted = {os.fstat(file.fileno()).st_ino, path.parent.stat().st_ino}
             eventually(lambda: wanted <= synced, 10)

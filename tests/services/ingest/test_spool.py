@@ -12,6 +12,7 @@ from assign.services.ingest import spool, spool_files
 from assign.services.installation import open_store
 from assign.settings import Settings
 from tests.support.events import health
+from tests.support.exposures import answer_decision
 from tests.support.postgres import Postgres
 from tests.support.servers import HALVES, Server, answer
 from tests.support.waiting import eventually
@@ -20,8 +21,7 @@ from tests.support.waiting import eventually
 def expose(worker, numbers):
     now = time.time()
     for user in map("user-{}".format, numbers):
-        decision = worker.config.current.snapshot.decide("checkout", user, {}, now)
-        worker.exposures.record(decision, user, now)
+        answer_decision(worker, "checkout", user, now)
 
 
 def exposed(worker):
