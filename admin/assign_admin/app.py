@@ -20,6 +20,7 @@ from assign_admin.presenters import buckets, charts, conditions, differences, fo
 from assign_admin.presenters.conversations import conversation
 from assign_admin.presenters.markdown import markdown
 from assign_admin.presenters.timelines import commonest_names, span, steps
+from assign_admin.presenters.units import unit_noun
 from assign_admin.web import cookies, current, resending, security
 from assign_admin.web.routing import Answer, every_page
 
@@ -64,6 +65,7 @@ def _configure_templates(app: Flask) -> None:
         readable=differences.readable,
         split=buckets.split,
         state=attrgetter("state"),
+        unit_noun=unit_noun,
         conversation=conversation,
         markdown=markdown,
         commonest_names=commonest_names,

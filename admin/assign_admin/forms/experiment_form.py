@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from assign.errors import AssignError, Conflict, Invalid
-from assign.services.config.records import Experiment
+from assign.services.config.records import UNSTORED_DEFAULTS, Experiment
 from assign_admin.forms.field_codecs import (
     JSON,
     LINE,
@@ -21,7 +21,9 @@ from assign_admin.forms.field_codecs import (
     PROSE,
     TIME,
     TRIMMED,
+    UNIT,
     WHOLE,
+    YES,
     Codec,
     optional,
 )
@@ -36,6 +38,8 @@ _SINGLE = {
     "name": LINE,
     "hypothesis": PROSE,
     "owner": LINE,
+    "unit": UNIT,
+    "assigned_elsewhere": YES,
     "traffic": NUMBER,
     "layer": optional(LINE),
     "holdout": optional(LINE),
@@ -128,7 +132,7 @@ class ExperimentForm(RevisionForm):
     @classmethod
     def new(cls, settings: Mapping[str, Any]) -> Self:
         """`settings` are in their JSON form."""
-        form = cls({"key": settings["key"]})
+        form, settings = cls({"key": settings["key"]}), {**UNSTORED_DEFAULTS, **settings}
         for name, codec in _SINGLE.items():
             form.put(name, settings[name], codec)
         for index, group in enumerate(settings["groups"]):
@@ -172,7 +176,9 @@ class ExperimentForm(RevisionForm):
 
     def fail(self, error: AssignError) -> None:
         field, message = re.sub(r"\.(any|all)\b", ".of", error.field or ""), error.message
-        if field.startswith(("overrides", "winner")):
+        if field == "overrides":
+            field, message = "assigned_elsewhere", "first remove the overrides on the QA tab"
+        elif field.startswith(("overrides[", "winner")):
             user = "it is the winner" if field == "winner" else "an override on the QA tab uses it"
             field, message = "groups", f"{message.replace('no group', 'keep the group')}: {user}"
         super().fail(Invalid(message, field=field))

@@ -176,6 +176,8 @@ def optional(codec: Codec) -> Codec:
 
 LINE = Codec("line", _one_line, str)
 TRIMMED = Codec("trimmed", _one_line, str.strip)
+YES = Codec("yes", lambda is_so: "yes" if is_so else "", bool)
+UNIT = Codec("unit", _one_line, lambda text: text.strip() or "user_id")
 PROSE = Codec("prose", lambda text: re.sub(r"\r\n?", "\n", text), str)
 ONE_TEXT = Codec("one text", _show_text, _read_one_text)
 USER_ID = Codec("user id", _show_text, _read_id)

@@ -67,6 +67,8 @@ def _lines(field: str, before: Any, after: Any) -> Iterator[Line]:
         if before:
             yield Line("Phase", str(before[-1]["number"]), str(after[-1]["number"]))
         yield _line("Salt fingerprint", lambda p: fingerprint(p[-1]["salt"]), before, after)
+    elif field == "assigned_elsewhere":
+        yield _line("Assigned", lambda is_so: "elsewhere" if is_so else "here", before, after)
     elif field == "salt":
         yield _line("Salt fingerprint", fingerprint, before, after)
     elif field == "layer_share":

@@ -38,8 +38,8 @@ def health_label(health: Health | HealthSummary) -> HealthLabel:
     return HealthLabel("No users yet", "plain", "dash")
 
 
-def unseen_loss(health: HealthSummary) -> str:
+def unseen_loss(health: HealthSummary, units: str = "users") -> str:
     if health.unseen_loss == 1:
         return "Even the loss of a whole group might not raise an alarm yet."
     loss = percent(100 * health.unseen_loss)
-    return f"A group could still have lost up to {loss} of its users without an alarm."
+    return f"A group could still have lost up to {loss} of its {units} without an alarm."

@@ -9,16 +9,19 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from assign.engine import Reason, compile_experiment
 from assign.engine.evaluation import Decide
+from assign.engine.times import format_time
+from assign.engine.units import USER_ID, unit_of
 from assign.engine.values import as_number, as_text
 from assign.services.config.records import Experiment
 from assign_admin.presenters import conditions
 from assign_admin.presenters.conditions import Condition
+from assign_admin.presenters.units import unit_noun
 from assign_admin.web import current
 
 _USER_IDS = [f"user-{number}" for number in range(42, 2_042)]
@@ -34,6 +37,18 @@ class ExampleUser(NamedTuple):
 
 def example_user(experiment: Experiment) -> ExampleUser:
     """One who is also inside the traffic and outside the holdout, if such an id is found."""
+    user = _targeted_user(experiment.model_copy(update={"unit": USER_ID}))
+    if (unit := experiment.unit) == USER_ID:
+        return user
+    decide, noun = _decider(experiment, experiment.targeting), unit_noun(unit).one
+    named = unit_of(unit, user.user_id, user.attributes)  # A condition may be about the unit.
+    guesses = [user.attributes] if named else []
+    guesses += [user.attributes | {unit: each.replace("user", noun)} for each in _USER_IDS]
+    inside = (each for each in guesses if decide(user.user_id, each, 0).group is not None)
+    return user._replace(attributes=next(inside, guesses[0]))
+
+
+def _targeted_user(experiment: Experiment) -> ExampleUser:
     id_names = {"user_id", experiment.origin.id_attribute if experiment.origin else "user_id"}
     decide = _decider(experiment, experiment.targeting)
     found = ExampleUser(_USER_IDS[0], {}, is_targeted=False)
@@ -60,7 +75,8 @@ def example_user(experiment: Experiment) -> ExampleUser:
 
 def _decider(experiment: Experiment, targeting: Sequence[Condition], **changes: None) -> Decide:
     live = {"status": "running", "winner": None, "start_at": None, "end_at": None}
-    trial = experiment.model_copy(update=live | changes | {"targeting": targeting, "overrides": []})
+    own = {"targeting": targeting, "overrides": [], "assigned_elsewhere": False}
+    trial = experiment.model_copy(update={**live, **changes, **own})
     return compile_experiment(trial.definition(), 0).decide
 
 
@@ -126,6 +142,8 @@ def _beside(value: object) -> Iterator[object]:
 def snippets(experiment: Experiment) -> dict[str, str]:
     """Running them records nothing, so trying one leaves the experiment's counts alone."""
     url, user = current.server_url(), example_user(experiment)
+    if experiment.assigned_elsewhere:
+        return _reporting_snippets(experiment, user)
     question: dict[str, object] = {"experiment": experiment.key, "user_id": user.user_id}
     arguments = f"{_literal(experiment.key)}, {_literal(user.user_id)}"
     if user.attributes:
@@ -157,6 +175,26 @@ console.log(group, reason, payload);""",
         "A whole file, from the command line": (
             f"assign bulk {shlex.quote(experiment.key)} users.csv --id user_id > groups.csv"
         ),
+    }
+
+
+def _reporting_snippets(experiment: Experiment, user: ExampleUser) -> dict[str, str]:
+    """Unlike the others, these record what they send."""
+    unit, key = experiment.unit, experiment.key
+    exposure: dict[str, object] = {
+        "experiment": key,
+        "user_id": user.user_id,
+        "group": experiment.groups[0].key,
+        "time": format_time(datetime.now(UTC).replace(microsecond=0)),
+    }
+    if unit != USER_ID:
+        exposure["attributes"] = {unit: user.attributes.get(unit)}
+    columns = ", ".join(dict.fromkeys([USER_ID, unit, "group"]))
+    return {
+        f"A file with the columns {columns} and time": (
+            f"assign load exposures exposures.csv --set {shlex.quote(f'experiment={key}')}"
+        ),
+        "curl": curl("/v1/exposures", {"exposures": [exposure]}),
     }
 
 

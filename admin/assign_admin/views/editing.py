@@ -2,9 +2,11 @@
 
 from flask import request, url_for
 
+from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.services.access.roles import Permission
 from assign.services.config import experiments
+from assign.services.config.attachments import shared_unit
 from assign.services.config.experiment_settings import ExperimentSettings, Group, NewExperiment
 from assign.services.config.records import Experiment, Holdout, Layer
 from assign_admin.forms import pending_changes, sample_size_form
@@ -79,17 +81,26 @@ def _first_form(original_key: str | None) -> ExperimentForm:
 def _show(form: ExperimentForm, experiment: Experiment | None = None, **context: object) -> Answer:
     form.values = sample_size_form.DEFAULTS | form.values
     form.rearrange(form["do"])
-    holdouts, members = current.records(Holdout), current.members(Layer)
-    free = {layer.key: percent_free(members[layer.key]) for layer in current.records(Layer)}
+    layers, members = current.records(Layer), current.members(Layer)
+    holdouts, held = current.records(Holdout), current.members(Holdout)
+    free = {layer.key: percent_free(members[layer.key]) for layer in layers}
     return form.render(
         "experiments/edit.html",
         experiment=experiment,
         operators=conditions.OPERATOR_WORDS,
-        layers={key: f"{key} ({formats.percent(left, 2)} free)" for key, left in free.items()},
-        holdouts={h.key: f"{h.key} ({formats.percent(h.traffic, 4)})" for h in holdouts},
+        layers={
+            layer.key: _choice(layer, members, f"{formats.percent(free[layer.key], 2)} free")
+            for layer in layers
+        },
+        holdouts={h.key: _choice(h, held, formats.percent(h.traffic, 4)) for h in holdouts},
         plan=_plan(form, holdouts) if form["do"] == "plan" else None,
         **context,
     )
+
+
+def _choice(record: Layer | Holdout, members: dict[str, list[Experiment]], size: str) -> str:
+    unit = shared_unit(record, members[record.key])
+    return f"{record.key} ({size}{'' if unit in (None, USER_ID) else f', by {unit}'})"
 
 
 def _plan(form: ExperimentForm, holdouts: list[Holdout]) -> sample_size_form.Plan | None:

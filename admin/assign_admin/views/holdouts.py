@@ -4,7 +4,7 @@ from flask import render_template, request, url_for
 
 from assign.services.access.roles import Permission
 from assign.services.config import holdouts
-from assign.services.config.attachments import delete_unused
+from assign.services.config.attachments import delete_unused, shared_unit
 from assign.services.config.records import Holdout
 from assign_admin.forms import pending_changes
 from assign_admin.forms.field_codecs import NUMBER, PROSE
@@ -31,8 +31,9 @@ def index() -> Answer:
 
 @page("GET /holdouts/<key>", Permission.READ)
 def show(key: str) -> Answer:
-    holdout, paged = current.record(Holdout, key), Paged(current.members(Holdout)[key], PAGE_SIZE)
-    return render_template("holdouts/show.html", holdout=holdout, paged=paged)
+    holdout, members = current.record(Holdout, key), current.members(Holdout)[key]
+    paged, unit = Paged(members, PAGE_SIZE), shared_unit(holdout, members)
+    return render_template("holdouts/show.html", holdout=holdout, paged=paged, unit=unit)
 
 
 @page("GET POST /new-holdout", Permission.EDIT)

@@ -6,7 +6,7 @@ from flask import render_template, request, url_for
 
 from assign.services.access.roles import Permission
 from assign.services.config import layers
-from assign.services.config.attachments import delete_unused, layer_ranges
+from assign.services.config.attachments import delete_unused, layer_ranges, shared_unit
 from assign.services.config.catalog import Unreadable
 from assign.services.config.records import Experiment, Layer
 from assign_admin.forms import pending_changes
@@ -33,9 +33,9 @@ def index() -> Answer:
 
 @page("GET /layers/<key>", Permission.READ)
 def show(key: str) -> Answer:
-    layer = current.record(Layer, key)
+    layer, members = current.record(Layer, key), current.members(Layer)[key]
     return render_template(
-        "layers/show.html", layer=layer, map=_Map(key, current.members(Layer)[key])
+        "layers/show.html", layer=layer, map=_Map(key, members), unit=shared_unit(layer, members)
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from flask import url_for
 
+from assign.engine import units
 from assign.engine.meanings import Meaning
 from assign.engine.targeting import attribute_names
 from assign.engine.user_ids import user_id_text
@@ -73,6 +74,8 @@ def _save(experiment: Experiment, overrides: list[Override]) -> None:
 def _show(experiment: Experiment, trial: Form, form: Form) -> Answer:
     supplied = {Meaning.USER_ID.value}.intersection(experiment.meanings or ())
     names = sorted(attribute_names(experiment.targeting, frozenset(supplied)))
+    if experiment.unit != units.USER_ID:
+        names = list(dict.fromkeys([experiment.unit, *names]))
     outcome: dict[str, Any] = {}
     if "user" in trial.values:
         with trial.checking():
