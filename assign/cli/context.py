@@ -1,6 +1,9 @@
 """What the commands that use the store share."""
 
 import getpass
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
 
 import click
 import structlog
@@ -9,15 +12,32 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from assign.errors import NotFound
+from assign.errors import Invalid, NotFound
 from assign.logs import configure_logging
 from assign.services.installation import open_existing, open_store
+from assign.services.json_input import read_json_file
 from assign.settings import load_settings
 from assign.store.database import Database
 
 log = structlog.get_logger()
 
 reason_option = click.option("--reason", default="", help="Why, for the history.")
+
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+def with_options(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
+
+
+def request_body(options: Mapping[str, Any], when_empty: Mapping[str, Any]) -> dict[str, Any]:
+    """The API's body: what `--file` holds, and over that the options that were given."""
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    body = read_json_file(given.pop("file")) if "file" in given else {}
+    if not isinstance(body, dict):
+        raise Invalid("must hold a JSON object", field="--file")
+    return body | given | {name: to for name, to in when_empty.items() if given.get(name) == ""}
 
 
 def open_database(*, may_create: bool = False) -> Database:

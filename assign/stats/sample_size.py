@@ -1,69 +1,88 @@
-"""How many users an experiment needs, for two-sided tests of each group against the first."""
+"""How many units an experiment needs, for the test that its results will use."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 from assign.errors import Invalid
+from assign.stats.lifts import MIN_NONZERO, variance_of_difference
+from assign.stats.plan import Plan
 
-MAX_USERS = 10**12
-
-
-@dataclass(frozen=True, slots=True)
-class Goal:
-    baseline: float
-    """The first group's mean, or its rate from 0 to 1."""
-    change: float
-    """The smallest change worth finding, relative to the baseline: 0.05 is a rise of 5%."""
-    deviation: float | None = None
-    """The standard deviation between users, or None for a rate."""
-    significance: float = 0.05
-    """Split evenly between the comparisons (Bonferroni)."""
-    power: float = 0.8
+MAX_UNITS = 10**12
 
 
-def users_needed(goal: Goal, weights: Sequence[float]) -> list[int]:
-    """For each group, so that every comparison reaches the power. A weight of 0 needs nobody."""
-    _check(goal, weights)
-    control, *others = (weight for weight in weights if weight)
-    z_alpha = -NormalDist().inv_cdf(goal.significance / 2 / len(others))
-    z_beta = NormalDist().inv_cdf(goal.power)
-    in_control = max(_control_size(goal, other / control, z_alpha, z_beta) for other in others)
-    sizes = [in_control * (weight / control) for weight in weights]
-    if not sum(sizes) <= MAX_USERS:
+class Baseline(NamedTuple):
+    mean: float
+    """The control's mean, or its rate from 0 to 1."""
+    variance: float | None = None
+    """Between units. None for a conversion, whose rate settles it."""
+
+
+def units_needed(
+    baseline: Baseline,
+    lift: float,
+    weights: Sequence[float],
+    *,
+    goals: int = 1,
+    has_planned_end: bool = False,
+    power: float = 0.8,
+) -> list[int]:
+    """For each group, the control first, so that every comparison finds `lift` with that power.
+
+    Their sum is the experiment's `planned_units`. A weight of 0 needs nobody.
+    """
+    _check(baseline, lift, weights, goals, power)
+    shares = [weight / sum(weights) for weight in weights]
+    control, *others = filter(None, shares)
+    # Only the ratio of units to planned units matters to the test, so any large size will do.
+    plan = Plan(MAX_UNITS, goals, 0, len(others), has_planned_end, is_at_end=True)
+    units = max(_total(baseline, lift, control, other, plan, power) for other in others)
+    if not units + len(weights) <= MAX_UNITS:
         raise Invalid("is too small to find with a trillion users", field="change")
-    return [math.ceil(size) for size in sizes]
+    return [math.ceil(units * share) for share in shares]
 
 
-def _control_size(goal: Goal, ratio: float, z_alpha: float, z_beta: float) -> float:
-    """`ratio` is the other group's size over the control's."""
-    if goal.deviation is None:
-        first, second = goal.baseline, goal.baseline * (1 + goal.change)
-        pooled = (first + ratio * second) / (1 + ratio)
-        if_same = math.sqrt(pooled * (1 - pooled) * (1 + 1 / ratio))
-        if_changed = math.sqrt(first * (1 - first) + second * (1 - second) / ratio)
-        spread, extra = z_alpha * if_same + z_beta * if_changed, 0.0
+def _total(
+    baseline: Baseline, lift: float, share_a: float, share_b: float, plan: Plan, power: float
+) -> float:
+    m_a, m_b = baseline.mean, baseline.mean * (1 + lift)
+    if baseline.variance is None:
+        v_a, v_b = m_a * (1 - m_a), m_b * (1 - m_b)
+        # Twice the conversions that an interval needs, so that chance rarely leaves too few.
+        least = 2 * MIN_NONZERO / min(m_a, m_b) / min(share_a, share_b)
     else:
-        spread = (z_alpha + z_beta) * goal.deviation * math.sqrt(1 + 1 / ratio)
-        extra = z_alpha**2 / (2 * (1 + ratio))  # A t-test needs a little more than a z-test.
-    root = spread / goal.baseline / goal.change
-    return root * root + extra
+        # The spread may stay, or grow with the mean. This allows for the worse of the two.
+        v_a, v_b = baseline.variance, baseline.variance * max(1, (1 + lift) * (1 + lift))
+        least = MIN_NONZERO / min(share_a, share_b)
+    if m_a > 0 and m_b > 0:
+        effect, v_a, v_b = math.log1p(lift), v_a / m_a / m_a, v_b / m_b / m_b
+    else:
+        effect = m_a * lift
+    n_a, n_b = share_a * plan.planned_units, share_b * plan.planned_units
+    z = plan.critical_value("goal", n_a + n_b)
+    margin = z * math.sqrt(variance_of_difference(n_a, v_a, n_b, v_b))
+    chance = NormalDist().inv_cdf(power) * math.sqrt(v_a / n_a + v_b / n_b)
+    root = (margin + chance) / effect if effect else math.inf
+    return max(plan.planned_units * root * root, least)
 
 
-def _check(goal: Goal, weights: Sequence[float]) -> None:
-    is_rate = goal.deviation is None
+def _check(
+    baseline: Baseline, lift: float, weights: Sequence[float], goals: int, power: float
+) -> None:
+    mean, variance = baseline
     used = [weight for weight in weights if weight]
-    changed = goal.baseline * (1 + goal.change)
+    is_mean = variance is not None
     rules = [
-        ("baseline", not is_rate or 0 < goal.baseline < 1, "must be above 0% and below 100%"),
-        ("baseline", goal.baseline != 0, "must not be 0"),
-        ("change", goal.change != 0, "must not be 0"),
-        ("change", not is_rate or 0 < changed < 1, "must keep the rate between 0% and 100%"),
-        ("deviation", goal.deviation is None or goal.deviation > 0, "must be above 0"),
-        ("significance", 1e-9 <= goal.significance <= 0.5, "must be above 0% and at most 50%"),
-        ("power", 0.5 <= goal.power < 1, "must be at least 50% and below 100%"),
+        ("baseline", is_mean or 0 < mean < 1, "must be above 0% and below 100%"),
+        ("baseline", mean != 0, "must not be 0"),
+        ("change", lift != 0, "must not be 0"),
+        ("change", is_mean or 0 < mean * (1 + lift) < 1, "must keep the rate between 0% and 100%"),
+        ("deviation", variance is None or variance > 0, "must be above 0"),
+        ("goals", 1 <= goals <= 1_000, "must be from 1 to 1,000"),
+        ("power", 0.5 <= power < 1, "must be at least 50% and below 100%"),
         ("weights", len(used) > 1 and min(used) > 0, "two or more groups need a weight above 0"),
+        ("weights", math.isfinite(sum(used)), "are too large to add up"),
     ]
     for field, holds, message in rules:
         if not holds:

@@ -9,7 +9,7 @@ import pytest
 from assign.services.config.history import differences
 from assign.services.config.snapshots import LiveConfig
 from assign.services.health.clients import ClientRegister, ClientReport
-from assign.stats.sample_size import Goal, users_needed
+from assign.stats.sample_size import Baseline, units_needed
 from assign_admin.presenters.differences import readable
 from tests.support.admin import fields, person
 from tests.support.servers import HALVES, answer, unique
@@ -182,7 +182,7 @@ def test_health_shows_earlier_phases_and_troubled_clients(sqlite_server, staff):
 
 def test_the_calculator_plans_an_average_over_unequal_groups(staff):
     query = {"metric": "mean", "baseline": "40", "deviation": "50", "weights": "2:1:1"}
-    sizes = users_needed(Goal(40, 0.1, 50), [2, 1, 1])
+    sizes = units_needed(Baseline(40, 50**2), 0.1, [2, 1, 1])
     page = text(staff("reviewer").get("/calculator", params=query | {"traffic": "10"}))
     assert " + ".join(f"{size:,}" for size in sizes) in page
     assert f"Duration {math.ceil(sum(sizes) / 1_000)} days" in page

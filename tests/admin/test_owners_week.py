@@ -90,7 +90,7 @@ def create_the_experiment(page):
         Only_events_named="refund",
     )
     press(page, "Calculate")
-    shows(page, "62,468 31,234 in each group Duration 13 days")
+    shows(page, "119,728 59,864 in each group Duration 24 days")
     press(page, "Create draft")
     expect(page.get_by_label("Payload").last).to_be_focused()
     check_accessible(page)

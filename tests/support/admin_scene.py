@@ -16,7 +16,15 @@ TARGETING = [
     },
 ]
 LONG_KEY = "k" * 128
-EMPTY_PAGES = ["", "new-experiment", "lookup", "layers", "holdouts", "history?kind=layer"]
+EMPTY_PAGES = [
+    "",
+    "new-experiment",
+    "lookup",
+    "layers",
+    "holdouts",
+    "metrics",
+    "history?kind=layer",
+]
 FULL_PAGES = [
     "",
     "?q=nothing+like+this",
@@ -46,6 +54,9 @@ FULL_PAGES = [
     "holdouts/quarter",
     "holdouts/quarter/edit",
     "new-holdout",
+    "metrics",
+    "metrics/revenue",
+    "metrics/revenue/edit",
     "history",
     "calculator",
     "people",
@@ -74,8 +85,12 @@ def fill(server):
     admin, users = server.admin, [f"user-{number}" for number in range(2_400)]
     answer(admin.post("/v1/layers", json={"key": "cart", "description": "Cart and payment"}), 201)
     answer(admin.post("/v1/holdouts", json={"key": "quarter", "traffic": 5}), 201)
+    revenue = {"key": "revenue", "name": "Revenue", "kind": "sum", "event": "purchase"}
+    limits = {"filters": TARGETING[:1], "window_seconds": 604_800, "cap_percentile": 99}
+    answer(admin.post("/v1/metrics", json=revenue | limits), 201)
     server.create(
         key="checkout",
+        metrics=[{"key": "revenue", "role": "goal"}],
         name="One-page checkout",
         owner="Payments team",
         hypothesis="With the address and the card on one page, fewer people give up halfway.",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid, Malformed
+from assign.services.config.metric_settings import duration_text, read_duration
 from assign.services.json_input import read_json
 
 # As JSON quotes text, or as SQL, Python and word processors do.
@@ -185,6 +186,7 @@ USER_ID = Codec("user id", _show_text, _read_id)
 NUMBER = Codec("number", _one_line, lambda text: _read_number(text.strip().removesuffix("%")))
 THRESHOLD = Codec("threshold", _one_line, _read_number)
 WHOLE = Codec("whole", _one_line, _read_whole)
+DURATION = optional(Codec("duration", duration_text, read_duration))
 TIME = optional(Codec("time", lambda text: text[:16], _read_time))
 JSON = optional(Codec("json", _show_json, _read_json))
 ATTRIBUTE = optional(Codec("attribute", _one_line, _read_attribute))

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from assign.errors import Invalid
-from assign.stats.sample_size import Goal, users_needed
+from assign.stats.sample_size import Baseline, units_needed
 from assign_admin.forms.field_codecs import NUMBER, WHOLE, optional
 from assign_admin.forms.form import Form
 
@@ -12,36 +13,51 @@ DEFAULTS = {
     "metric": "rate",
     "baseline": "5",
     "change": "10",
-    "significance": "5",
     "power": "80",
     "daily_users": "10,000",
 }
 
 
 @dataclass(frozen=True)
-class Plan:
-    goal: Goal
-    users: list[int]
+class SampleSize:
+    baseline: Baseline
+    lift: float
+    goals: int
+    has_planned_end: bool
+    units: list[int]
     """For each group."""
+    units_with_end: int
+    """In all, if it had a planned end."""
     days: int | None
 
 
-def plan(form: Form, weights: list[float], percent_enrolled: float) -> Plan | None:
+def calculate(
+    form: Form,
+    weights: list[float],
+    percent_enrolled: float,
+    *,
+    goals: int = 1,
+    has_planned_end: bool = False,
+) -> SampleSize | None:
     """None if the form has errors, from these fields or from reading the arguments."""
-    is_rate = form["metric"] != "mean"
-    baseline, change, significance, power = (
-        form.get(name, NUMBER) for name in ("baseline", "change", "significance", "power")
-    )
-    deviation = None if is_rate else form.get("deviation", NUMBER)
+    mean, change, power = (form.get(name, NUMBER) for name in ("baseline", "change", "power"))
+    deviation = form.get("deviation", NUMBER) if form["metric"] == "mean" else None
     daily_users = form.get("daily_users", optional(WHOLE))
     if form.errors:
         return None
     with form.checking():
         if not 0.0001 <= percent_enrolled <= 100:
             raise Invalid("must be above 0% and at most 100%", field="traffic")
-        baseline = baseline / 100 if is_rate else baseline
-        goal = Goal(baseline, change / 100, deviation, significance / 100, power / 100)
-        users = users_needed(goal, weights)
+        # The sign is kept, so that a negative deviation is refused.
+        baseline = (
+            Baseline(mean / 100)
+            if deviation is None
+            else Baseline(mean, deviation * abs(deviation))
+        )
+        lift = change / 100
+        needed = partial(units_needed, baseline, lift, weights, goals=goals, power=power / 100)
+        units, with_end = needed(has_planned_end=has_planned_end), needed(has_planned_end=True)
         per_day = (daily_users or 0) * percent_enrolled / 100
-        return Plan(goal, users, math.ceil(sum(users) / per_day) if per_day else None)
+        days = math.ceil(sum(units) / per_day) if per_day else None
+        return SampleSize(baseline, lift, goals, has_planned_end, units, sum(with_end), days)
     return None

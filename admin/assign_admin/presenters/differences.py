@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from assign.engine import ranges
 from assign.engine.hashing import BUCKETS_PER_PERCENT, fingerprint
 from assign.services.config.history import Difference
+from assign.services.config.metric_settings import duration_text
 from assign.services.config.transaction import same_json
 from assign_admin.presenters import conditions, formats
 
@@ -53,13 +54,22 @@ def _lines_or_raw(difference: Difference) -> list[Line]:
 def _lines(field: str, before: Any, after: Any) -> Iterator[Line]:
     if field == "groups":
         yield from _group_lines(before, after)
-    elif field == "targeting":
+    elif field in ("targeting", "filters"):
         old, new = ([conditions.describe(c) for c in side or []] for side in (before, after))
         gone, come = [c for c in old if c not in new], [c for c in new if c not in old]
-        yield Line("Targeting", "\n".join(gone), "\n".join(come))
+        yield Line(field.capitalize(), "\n".join(gone), "\n".join(come))
     elif field == "overrides":
         for user_id, *pair in _paired(before, after, "user_id"):
             yield _line(f"Override for {user_id}", _override, *pair)
+    elif field == "metrics":
+        for key, *pair in _paired(before, after, "key"):
+            yield _line(f"Metric {key}", lambda metric: metric["role"], *pair)
+    elif field in ("delay_seconds", "window_seconds"):
+        yield _line(field.split("_")[0].capitalize(), duration_text, before or None, after or None)
+    elif field == "planned_units":
+        yield _line("Planned size", formats.number, before, after)
+    elif field == "segments":
+        yield _line("Segments", ", ".join, before, after)
     elif field == "samplers":
         for key, *pair in _paired(before, after, "key"):
             yield _line(f"Sampler {key}", describe_sampler, *pair)

@@ -4,7 +4,7 @@ import re
 
 from assign.services.access.roles import Permission
 from assign_admin.forms import sample_size_form
-from assign_admin.forms.field_codecs import NUMBER, Codec
+from assign_admin.forms.field_codecs import NUMBER, WHOLE, Codec
 from assign_admin.forms.form import Form
 from assign_admin.web.routing import Answer, Pages
 
@@ -18,11 +18,18 @@ def _read_weights(text: str) -> list[float]:
 
 
 _WEIGHTS = Codec("weights", str, _read_weights)
+_DEFAULTS = {"weights": "50 / 50", "traffic": "100", "goals": "1", "end": "open"}
 
 
 @page("GET /calculator", Permission.READ)
 def index() -> Answer:
     form = Form.submitted()
-    form.values = sample_size_form.DEFAULTS | {"weights": "50 / 50", "traffic": "100"} | form.values
-    plan = sample_size_form.plan(form, form.get("weights", _WEIGHTS), form.get("traffic", NUMBER))
+    form.values = sample_size_form.DEFAULTS | _DEFAULTS | form.values
+    plan = sample_size_form.calculate(
+        form,
+        form.get("weights", _WEIGHTS),
+        form.get("traffic", NUMBER),
+        goals=form.get("goals", WHOLE),
+        has_planned_end=form["end"] == "planned",
+    )
     return form.render("calculator.html", plan=plan)

@@ -1,5 +1,7 @@
 """Creating, cloning and editing an experiment."""
 
+from datetime import UTC, datetime
+
 from flask import request, url_for
 
 from assign.engine.units import USER_ID
@@ -9,6 +11,7 @@ from assign.services.config import experiments
 from assign.services.config.attachments import shared_unit
 from assign.services.config.experiment_settings import ExperimentSettings, Group, NewExperiment
 from assign.services.config.records import Experiment, Holdout, Layer
+from assign.services.results.plans import phase_plan
 from assign_admin.forms import pending_changes, sample_size_form
 from assign_admin.forms.experiment_form import SETTINGS, ExperimentForm
 from assign_admin.forms.field_codecs import NUMBER
@@ -17,7 +20,7 @@ from assign_admin.views.layers import percent_free
 from assign_admin.web import cookies, current
 from assign_admin.web.routing import Answer, Pages
 
-_ONLY_WORDS = {"name", "hypothesis", "owner"}
+_REACH_NO_USER = {"name", "hypothesis", "owner", "metrics", "control", "planned_units", "segments"}
 
 page = Pages()
 
@@ -26,7 +29,9 @@ page = Pages()
 @page("GET POST /new-experiment", Permission.EDIT)
 def create() -> Answer:
     if request.method != "POST":
-        return _show(_first_form(request.args.get("from")))
+        form = _first_form(request.args.get("from"))
+        form.values["planned_units"] = request.args.get("planned_units") or form["planned_units"]
+        return _show(form)
     form = ExperimentForm.submitted()
     if form["do"] == "save":
         with form.checking():
@@ -54,7 +59,7 @@ def edit(key: str) -> Answer:
         form.rebase(ExperimentForm.editing(experiment))
         return _show(form, experiment, missed=missed)
     if pending := pending_changes.prepare(key, form, form.read(touched)):
-        affects_users = experiment.status != "draft" and not _ONLY_WORDS.issuperset(touched)
+        affects_users = experiment.status != "draft" and not _REACH_NO_USER.issuperset(touched)
         if affects_users and form["previewed"] != pending.digest:
             return form.render("experiments/review.html", experiment=experiment, pending=pending)
         with form.checking():
@@ -93,7 +98,8 @@ def _show(form: ExperimentForm, experiment: Experiment | None = None, **context:
             for layer in layers
         },
         holdouts={h.key: _choice(h, held, formats.percent(h.traffic, 4)) for h in holdouts},
-        plan=_plan(form, holdouts) if form["do"] == "plan" else None,
+        metrics={key: metric.name or key for key, metric in current.config().metrics.items()},
+        plan=_plan(form, holdouts, experiment) if form["do"] == "plan" else None,
         **context,
     )
 
@@ -103,12 +109,32 @@ def _choice(record: Layer | Holdout, members: dict[str, list[Experiment]], size:
     return f"{record.key} ({size}{'' if unit in (None, USER_ID) else f', by {unit}'})"
 
 
-def _plan(form: ExperimentForm, holdouts: list[Holdout]) -> sample_size_form.Plan | None:
-    weights = [form.get(f"{row}.weight", NUMBER) for row in form.rows("groups")]
+def _plan(
+    form: ExperimentForm, holdouts: list[Holdout], experiment: Experiment | None
+) -> sample_size_form.SampleSize | None:
+    """Also puts the size into the form's `planned_units`."""
+    rows = sorted(form.rows("groups"), key=lambda row: form[f"{row}.key"] != form["control"])
     held = sum(holdout.traffic for holdout in holdouts if holdout.key == form["holdout"])
-    return sample_size_form.plan(
-        form, weights, (form.get("traffic", NUMBER) or 0) * (1 - held / 100)
+    roles = [form[f"{row}.role"] for row in form.rows("metrics")]
+    size = sample_size_form.calculate(
+        form,
+        [form.get(f"{row}.weight", NUMBER) for row in rows],
+        (form.get("traffic", NUMBER) or 0) * (1 - held / 100),
+        goals=roles.count("goal") or 1,
+        has_planned_end=_has_planned_end(form, experiment),
     )
+    if size:
+        form.values["planned_units"] = formats.number(sum(size.units))
+    return size
+
+
+def _has_planned_end(form: ExperimentForm, experiment: Experiment | None) -> bool:
+    if experiment:
+        with current.database().read() as connection:
+            planned = phase_plan(connection, experiment, experiment.phase, datetime.now(UTC))
+        if planned.began_at:
+            return planned.plan.has_planned_end and not form.touched(["end_at"])
+    return bool(form["end_at"])
 
 
 def _done(notice: str, key: str) -> Answer:

@@ -1,9 +1,16 @@
-from collections.abc import Callable
 from typing import Any, get_args
 
 import click
 
-from assign.cli.context import actor, open_database, print_json, print_table, reason_option
+from assign.cli.context import (
+    actor,
+    open_database,
+    print_json,
+    print_table,
+    reason_option,
+    request_body,
+    with_options,
+)
 from assign.engine.allocation import shares
 from assign.engine.times import parse_time
 from assign.engine.units import USER_ID
@@ -23,9 +30,9 @@ from assign.services.config.experiment_settings import (
 from assign.services.config.explanations import explain_decision
 from assign.services.config.records import Experiment
 from assign.services.fields import validate
-from assign.services.json_input import read_attributes, read_json_file
+from assign.services.json_input import read_attributes
 
-_OPTIONS = [
+_settings_options = with_options(
     click.option(
         "--group",
         "groups",
@@ -52,6 +59,16 @@ _OPTIONS = [
     click.option("--holdout", metavar="KEY", help="An empty value detaches its holdout."),
     click.option("--start-at", metavar="TIME"),
     click.option("--end-at", metavar="TIME"),
+    click.option(
+        "--metric",
+        "metrics",
+        multiple=True,
+        metavar="KEY[=ROLE]",
+        help="Once for every metric: a goal, unless the role is guardrail or secondary. "
+        "An empty value removes them all.",
+    ),
+    click.option("--control", metavar="GROUP", help="By default, the first group."),
+    click.option("--planned-units", type=int, metavar="N", help="How many it should need."),
     click.option("--winner", metavar="GROUP", help="With --status stopped: what users get."),
     click.option(
         "--winner-for",
@@ -65,28 +82,21 @@ _OPTIONS = [
         help="Any settings, such as targeting, as the API's JSON body; - for stdin. Options win.",
     ),
     click.option("--reason", help="Why, for the history."),
-]
-_CLEARED_BY_EMPTY = ("layer", "holdout", "start_at", "end_at", "winner")
-
-
-def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
+_WHEN_EMPTY = dict.fromkeys(("layer", "holdout", "start_at", "end_at", "winner", "control"))
 
 
 def _settings_from(options: dict[str, Any], current_groups: list[Group]) -> dict[str, Any]:
     """The body that the API would take for these options."""
-    given = {name: value for name, value in options.items() if value not in (None, ())}
-    body = read_json_file(given.pop("file")) if "file" in given else {}
-    if not isinstance(body, dict):
-        raise Invalid("must hold a JSON object", field="--file")
-    if "groups" in given:
+    body = request_body(options, _WHEN_EMPTY)
+    if options["groups"]:
         existing = {group.key: dict(group) for group in current_groups}
-        groups = map(_group, given["groups"])
-        given["groups"] = [existing.get(group["key"], {}) | group for group in groups]
-    cleared = {name: None for name in _CLEARED_BY_EMPTY if given.get(name) == ""}
-    return body | given | cleared
+        groups = map(_group, options["groups"])
+        body["groups"] = [existing.get(group["key"], {}) | group for group in groups]
+    if options["metrics"]:
+        named = (option.partition("=") for option in options["metrics"] if option)
+        body["metrics"] = [{"key": key, "role": role or "goal"} for key, _, role in named]
+    return body
 
 
 def _group(option: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from assign.cli.context import open_database
 from assign.errors import Conflict
 from assign.services.config.catalog import list_unreadable
 from assign.services.config.config_files import export_config
-from assign.services.config.records import Experiment, Holdout, Layer
+from assign.services.config.records import Experiment, Holdout, Layer, Metric
 
 
 @click.command()
@@ -17,11 +17,12 @@ def command(output: Path | None) -> None:
     database = open_database()
     config = export_config(database)
     # Most likely the settings name the wrong store, and an earlier export must not be lost to it.
-    if output and output.exists() and not (config.experiments or config.layers or config.holdouts):
+    has_config = config.experiments or config.layers or config.holdouts or config.metrics
+    if output and output.exists() and not has_config:
         raise Conflict(f"{database.description} holds no config, so {output} was left as it is")
     text = config.model_dump_json(indent=2) + "\n"
     os.umask(0o077)  # Seeds are for staff alone.
     with click.open_file(output or "-", "wb", atomic=output is not None) as file:
         file.write(text.encode())
-    for record in list_unreadable(database, Layer, Holdout, Experiment):
+    for record in list_unreadable(database, Layer, Holdout, Metric, Experiment):
         click.echo(f"Exported as stored: {record}", err=True)

@@ -1,4 +1,4 @@
-"""What ties experiments to their layers and holdouts."""
+"""What ties experiments to their layers, holdouts and metrics."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,14 @@ from assign.engine.units import USER_ID
 from assign.errors import Conflict, Invalid
 from assign.services.config import catalog
 from assign.services.config.catalog import RecordT, Unreadable
-from assign.services.config.records import Experiment, Holdout, HoldoutShare, Layer, LayerShare
+from assign.services.config.records import (
+    Experiment,
+    Holdout,
+    HoldoutShare,
+    Layer,
+    LayerShare,
+    Metric,
+)
 from assign.services.config.transaction import config_transaction
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
@@ -31,6 +38,10 @@ def attached(
 
     `unsaved` holds other experiments that change in the same transaction.
     """
+    for index, metric in enumerate(experiment.metrics):
+        if not records.get(connection, Metric.kind, metric.key):
+            problem = f"no metric {metric.key!r}; create it first"
+            raise Invalid(problem, field=f"metrics[{index}].key")
     update: dict[str, Any] = {"layer_share": None, "holdout_share": None}
     if experiment.layer:
         layer = _referenced(connection, Layer, experiment.layer, experiment.layer_share)

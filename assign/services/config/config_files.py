@@ -1,5 +1,6 @@
 """All config as one JSON file, salts included, so that another store assigns alike."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,17 +11,29 @@ from pydantic import Field
 from assign.engine import compile_experiment, ranges
 from assign.engine.hashing import BUCKETS, percent_to_buckets
 from assign.errors import AssignError, Conflict, Invalid
-from assign.services.config import catalog, revisions
+from assign.services.config import catalog, metrics, revisions
 from assign.services.config.attachments import attached, member_units, reattached
 from assign.services.config.experiment_settings import Group, NewExperiment
 from assign.services.config.holdouts import replace_holdout
-from assign.services.config.records import UNSTORED_DEFAULTS, Experiment, Holdout, Layer, Record
+from assign.services.config.records import (
+    UNSTORED_DEFAULTS,
+    Experiment,
+    Holdout,
+    Layer,
+    Metric,
+    Record,
+)
 from assign.services.config.sampler_settings import StoredSampler
 from assign.services.config.transaction import Transaction, config_transaction, new_salt
 from assign.services.fields import Model, refuse_repeats, validate
 from assign.store.database import Database
 
-_KINDS: dict[str, type[Record]] = {"layers": Layer, "holdouts": Holdout, "experiments": Experiment}
+_KINDS: dict[str, type[Record]] = {
+    "layers": Layer,
+    "holdouts": Holdout,
+    "metrics": Metric,
+    "experiments": Experiment,
+}
 
 Entry = dict[str, Any]
 
@@ -33,6 +46,8 @@ class ConfigFile(Model):
     format: Literal[1]
     layers: list[Entry] = Field(default_factory=list)
     holdouts: list[Entry] = Field(default_factory=list)
+    # Left out when empty, so that a release without metrics can apply the file.
+    metrics: list[Entry] = Field(default_factory=list, exclude_if=operator.not_)
     experiments: list[Entry] = Field(default_factory=list)
 
 
@@ -69,6 +84,7 @@ def apply_config(
         for index, entry in enumerate(file.holdouts):
             with _within(f"holdouts[{index}]"):
                 _apply_salted(transaction, Holdout, entry)
+        _apply_metrics(transaction, file.metrics)
         _apply_experiments(transaction, file.experiments, confirm_moves)
         _refuse_shared_salts(transaction)
         return transaction.changes
@@ -89,6 +105,22 @@ def _apply_salted(transaction: Transaction, kind: type[Layer | Holdout], entry: 
         replace_holdout(transaction, current, wanted)
     else:
         transaction.replace(current, wanted)
+
+
+def _apply_metrics(transaction: Transaction, entries: list[Entry]) -> None:
+    saved = []
+    for index, entry in enumerate(entries):
+        with _within(f"metrics[{index}]"):
+            current = catalog.find(transaction.connection, Metric, str(entry.get("key", "")))
+            if current is None:
+                saved.append(transaction.add(metrics.checked(transaction.stamps() | entry)))
+                continue
+            stored = current.document()
+            wanted = stored | entry | {name: stored[name] for name in transaction.stamps()}
+            saved.append(transaction.replace(current, metrics.checked(wanted)))
+    for index, metric in enumerate(saved):  # Last, so that a ratio may come before its parts.
+        with _within(f"metrics[{index}]"):
+            metrics.check_ratios(transaction.connection, metric)
 
 
 def _apply_experiments(transaction: Transaction, entries: list[Entry], confirmed: bool) -> None:

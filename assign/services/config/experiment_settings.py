@@ -8,6 +8,7 @@ from assign.engine.targeting import compile_targeting
 from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.services.config.conditions import Condition
+from assign.services.config.metric_settings import ExperimentMetric
 from assign.services.config.sampler_settings import SamplerSettings, default_samplers
 from assign.services.fields import (
     Count,
@@ -25,6 +26,7 @@ from assign.services.fields import (
     refuse_repeats,
 )
 from assign.services.json_input import check_json
+from assign.stats.plan import DEFAULT_PLANNED_UNITS
 
 Status = Literal["draft", "running", "paused", "stopped", "archived"]
 State = Literal[Status, "scheduled", "ended"]
@@ -97,6 +99,12 @@ class CommonSettings(Model):
         default=None, exclude_if=is_none
     )
     """The later meanings that its conditions have. Leave it out: saving a condition sets it."""
+    metrics: list[ExperimentMetric] = Field(default_factory=list, max_length=100)
+    """What its results show. Like `control` and `planned_units`, they change no decision."""
+    control: Label | None = None
+    """The group that the others are compared with. If null, the first."""
+    planned_units: Annotated[int, Field(strict=True, ge=1, le=10**12)] = DEFAULT_PLANNED_UNITS
+    """How many units it is expected to need, in all groups. Intervals are tuned to this size."""
     conclusion: Prose = ""
     """What was decided when the experiment stopped."""
 
@@ -104,11 +112,16 @@ class CommonSettings(Model):
     def weights(self) -> dict[str, float]:
         return {group.key: group.weight for group in self.groups}
 
+    @property
+    def control_group(self) -> str:
+        return self.control or self.groups[0].key
+
     def check(self) -> None:
         """The rules that involve more than one field."""
         refuse_repeats((group.key for group in self.groups), "groups[{}].key")
         refuse_repeats((override.user_id for override in self.overrides), "overrides[{}].user_id")
         refuse_repeats(self.segments, "segments[{}]")
+        refuse_repeats((metric.key for metric in self.metrics), "metrics[{}].key")
         # Forms reach here too, without passing through the API's check of a body.
         check_json({"groups": [dict(group) for group in self.groups], "targeting": self.targeting})
         compile_targeting(self.targeting)
@@ -116,6 +129,8 @@ class CommonSettings(Model):
         for index, override in enumerate(self.overrides):
             if override.group not in groups:
                 raise Invalid(f"no group {override.group!r}", field=f"overrides[{index}].group")
+        if self.control is not None and self.control not in groups:
+            raise Invalid(f"no group {self.control!r}", field="control")
         if self.winner is not None and self.winner not in groups:
             raise Invalid(f"no group {self.winner!r}", field="winner")
         if self.winner is not None and self.status not in ("stopped", "archived"):
@@ -139,7 +154,7 @@ class NewExperiment(ExperimentSettings):
     """Why, for the history."""
 
 
-def _without_defaults(schema: dict[str, Any]) -> None:
+def without_defaults(schema: dict[str, Any]) -> None:
     for field in schema["properties"].values():
         field.pop("default", None)
 
@@ -147,7 +162,7 @@ def _without_defaults(schema: dict[str, Any]) -> None:
 class SettingsChange(ExperimentSettings):
     """A field that is left out keeps its value."""
 
-    model_config = ConfigDict(json_schema_extra=_without_defaults)
+    model_config = ConfigDict(json_schema_extra=without_defaults)
 
     groups: Groups = Field(default_factory=list)
     revision: Count | None = None

@@ -25,6 +25,7 @@ _ACTS_BY_FIELD = {
     "traffic": "ramped",
     "overrides": "changed the overrides of",
     "targeting": "retargeted",
+    "metrics": "changed the metrics of",
     "holdout_share": "resized the holdout of",
 }
 
@@ -37,7 +38,8 @@ class Paging(Model):
 
 class HistoryQuery(Paging):
     kind: Line | None = None
-    """`experiment`, `layer`, `holdout`, `store`; for admins also `token`, `account`, `erasure`."""
+    """`experiment`, `layer`, `holdout`, `metric` or `store`. For admins, also `token`, `account`
+    or `erasure`."""
     key: Line | None = None
 
 

@@ -18,12 +18,21 @@ from assign.engine.units import USER_ID
 from assign.engine.user_ids import is_sealed
 from assign.errors import Invalid
 from assign.services.config.experiment_settings import CommonSettings, State, is_none
+from assign.services.config.metric_settings import MetricSettings
 from assign.services.config.origins import SYSTEM_NAMES, Origin
 from assign.services.config.sampler_settings import StoredSampler
 from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time, Unit
+from assign.stats.plan import DEFAULT_PLANNED_UNITS
 
 # Stored only where they differ, so that a release without these settings reads all other records.
-UNSTORED_DEFAULTS = {"unit": USER_ID, "assigned_elsewhere": False, "segments": []}
+UNSTORED_DEFAULTS = {
+    "unit": USER_ID,
+    "assigned_elsewhere": False,
+    "segments": [],
+    "metrics": [],
+    "control": None,
+    "planned_units": DEFAULT_PLANNED_UNITS,
+}
 
 
 class Record(Model):
@@ -65,6 +74,13 @@ class Holdout(SaltedRecord):
 
     traffic: Percent
     """The percentage of users who are kept out of every attached experiment."""
+
+
+class Metric(MetricSettings, Record):
+    kind = "metric"
+
+    def salts(self) -> list[str]:
+        return []
 
 
 class Phase(Model):

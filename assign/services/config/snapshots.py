@@ -14,8 +14,8 @@ from assign.engine import ConfigDocument, Snapshot
 from assign.engine.definition import CONFIG_FORMAT, Definition
 from assign.errors import Unavailable
 from assign.services.access.tokens import Token, tokens_by_hash
-from assign.services.config.catalog import Unreadable, parse
-from assign.services.config.records import Experiment
+from assign.services.config.catalog import Unreadable, all_stored, parse
+from assign.services.config.records import Experiment, Metric
 from assign.services.data.store_notices import (
     Served,
     ServedFile,
@@ -41,6 +41,9 @@ class LoadedConfig:
     """By key, in key order."""
     unreadable: dict[str, Unreadable]
     """The experiments that are left out of `experiments`. They decide `unsupported`."""
+    metrics: dict[str, Metric]
+    """By key, in key order. They are no part of the snapshot."""
+    unreadable_metrics: dict[str, Unreadable]
     tokens: dict[str, Token]
     """The active ones, by hash."""
     first_sample_day: int
@@ -52,6 +55,13 @@ class LoadedConfig:
     @property
     def identity(self) -> tuple[str, int]:
         return self.snapshot.document["store_id"], self.snapshot.config_version
+
+    @cached_property
+    def metric_events(self) -> frozenset[str]:
+        """The names of the events that metrics read. An unreadable metric's is among them."""
+        names = [metric.event for metric in self.metrics.values()]
+        names += [each.document.get("event") for each in self.unreadable_metrics.values()]
+        return frozenset(name for name in names if isinstance(name, str))
 
     @cached_property
     def config_json(self) -> bytes:
@@ -189,8 +199,17 @@ def _load(
     }
     by_key = {key: experiments[key] for key in sorted(experiments)}
     first_day = retention.first_day(connection, "samples")
+    metrics = all_stored(connection, Metric)  # All of them, as one may have been deleted.
     return LoadedConfig(
-        snapshot, by_key, unreadable, tokens, first_day, lineage, sqlite_files.is_sealed(connection)
+        snapshot=snapshot,
+        experiments=by_key,
+        unreadable=unreadable,
+        metrics={each.key: each for each in metrics if isinstance(each, Metric)},
+        unreadable_metrics={each.key: each for each in metrics if isinstance(each, Unreadable)},
+        tokens=tokens,
+        first_sample_day=first_day,
+        lineage=lineage,
+        is_moved=sqlite_files.is_sealed(connection),
     )
 
 

@@ -43,7 +43,7 @@ def without_id(experiment: Experiment, user_id: str, store_id: str, now: datetim
         return dict(renamed(alone, user_id, name)["targeting"][0])
 
     keys = [group.key for group in experiment.groups]
-    control = next((key for key in keys if key.lower() == "control"), keys[0])
+    control = experiment.control or next((key for key in keys if key.lower() == "control"), keys[0])
     overrides = {each.user_id: each for each in experiment.overrides}
     own = overrides.pop(user_id, None)
     if own and own.group == control and not (own.expires_at and own.expires_at <= now):

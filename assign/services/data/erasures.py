@@ -27,7 +27,7 @@ from assign.audit.events.redaction import (
 from assign.errors import Invalid
 from assign.server.worker import Worker
 from assign.services.config import catalog
-from assign.services.config.records import Experiment, Holdout, Layer
+from assign.services.config.records import Experiment, Holdout, Layer, Metric, Record
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.data.erased_config import without_id
 from assign.services.data.erased_samples import erase_from_draw, may_be_in_draw, with_places
@@ -170,8 +170,8 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
             cleared = without_id(current, user_id, transaction.store_id, transaction.time)
             prose = _redacted_prose(cleared.document(), user_id)
             transaction.replace(current, cleared.model_copy(update=prose))
-    for kind in (Layer, Holdout):
-        _erase_from_descriptions(transaction, kind, user_id)
+    for kind in (Layer, Holdout, Metric):
+        _erase_from_shared(transaction, kind, user_id, name)
     keys, about_user = set(), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)
@@ -185,16 +185,21 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
     return sorted(keys)
 
 
-def _erase_from_descriptions(
-    transaction: Transaction, kind: type[Layer | Holdout], user_id: str
+def _erase_from_shared(
+    transaction: Transaction, kind: type[Record], user_id: str, name: str
 ) -> None:
+    def cleared(document: Document) -> Document:
+        if filters := document.get("filters"):  # A metric's may list ids, as targeting does.
+            listing = _without({"overrides": [], "targeting": filters}, user_id, name)
+            document = document | {"filters": listing.get("targeting", listing)}
+        return document | _redacted_prose(document, user_id)
+
     connection = transaction.connection
     for record in catalog.every(connection, kind):
-        prose = _redacted_prose(record.document(), user_id)
-        transaction.replace(record, record.model_copy(update=prose))
+        transaction.replace(record, kind.model_validate(cleared(record.document())))
     for id in history.mentioning(connection, kind.kind, json.dumps(user_id)[1:-1]):
         sides = history.documents(connection, id)
-        history.rewrite(connection, id, *(s and s | _redacted_prose(s, user_id) for s in sides))
+        history.rewrite(connection, id, *(side and cleared(side) for side in sides))
 
 
 def _without(experiment: Document, user_id: str, name: str) -> Document:
