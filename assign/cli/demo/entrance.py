@@ -35,6 +35,7 @@ def create_demo_app() -> Gateway:
 
 def _mount(app: Flask, worker: Worker) -> None:
     app.extensions["worker"] = worker  # The admin's cookies are named after its store.
+    app.after_request(cookies.send_pending)
 
     @app.get("/demo/<role>")
     def enter(role: str) -> Answer:
