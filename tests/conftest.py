@@ -39,9 +39,11 @@ def _state_folder(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _pandas_stays_importable():
-    """A file command hides pandas from its process, which may be this one."""
+def _own_process_restored():
+    """Commands that run in this process may set its umask, and hide pandas from it."""
+    umask = os.umask(0o022)
     yield
+    os.umask(umask)
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, NoPandas)]
 
 
@@ -103,7 +105,9 @@ def sqlite_server(_servers):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The headless shell draws no window, and so takes less than half of the CPU time.
+    programs = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))
+    chromium = next(filter(None, programs), None)
     if not chromium:
         missing("Chromium")
     with sync_playwright() as playwright:

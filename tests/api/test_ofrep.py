@@ -53,6 +53,8 @@ def test_every_outcome_has_one_of_the_protocols_reasons(sqlite_server):
     sqlite_server.change(key, status="paused")
     assert outcome() == ("DISABLED", "paused", "left out")
     sqlite_server.change(key, status="stopped", winner="treatment")
+    assert outcome() == ("DISABLED", "not_targeted", "left out")
+    sqlite_server.change(key, winner_for="everyone")
     assert outcome() == ("STATIC", "winner", "treatment")
 
 

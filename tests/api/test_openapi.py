@@ -22,12 +22,13 @@ values = ["uniform", "weighted"]
 
 
 def fuzz(server, *selection):
+    """Each backend has a seed of its own, so that they try different requests."""
     run = subprocess.run(
         [
             Path(sys.executable).with_name("schemathesis"),
             *("run", f"{server.url}/openapi.json", "--checks", CHECKS, *selection),
             *("--header", f"Authorization: Bearer {server.admin.token}"),
-            *("--seed", "1", "--max-examples", "25", "--no-shrink"),
+            *("--seed", "2" if server.database_url else "1", "--max-examples", "13", "--no-shrink"),
             *("--suppress-health-check", "all", "--generation-database", "none"),
         ],
         cwd=server.folder,

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -68,7 +67,7 @@ def test_an_installed_copy_serves(origin, repository, wheel, tmp_path):
     python = environment / "bin/python"
     # Borrows the dependencies. A path listed this way does not bring the editable install along.
     packages = next(environment.glob("lib/*/site-packages"))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(Path(httpx.__file__).parents[1]))
     source = wheel if origin == "wheel" else f"git+{repository.as_uri()}"
     options = "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"
     run(python, "-m", "pip", "install", *options, source, cwd=tmp_path)

@@ -1,9 +1,12 @@
+from unittest.mock import Mock
+
 import psycopg
 import pytest
 
 from assign.errors import Unavailable
 from assign.server import readiness
 from assign.server.worker import Worker
+from assign.services.config import snapshots
 from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.experiments import create_experiment
 from assign.services.installation import open_store
@@ -45,12 +48,8 @@ def test_a_locked_database_takes_no_replica_out(worker):
     eventually(lambda: not worker.readiness.problems())
 
 
-def test_a_worker_that_cannot_read_the_config_steps_aside(worker):
-    with psycopg.connect(worker.settings.database_url) as newer_release:
-        newer_release.execute(
-            "UPDATE store_state SET config_version = config_version + 1;"
-            "UPDATE config_items SET config_version = config_version + 1,"
-            """ document = document::jsonb || '{"status": "unheard of"}'"""
-        )
+def test_a_worker_that_cannot_load_the_config_steps_aside(worker, monkeypatch):
+    monkeypatch.setattr(snapshots, "Snapshot", Mock(side_effect=MemoryError))
+    create_experiment(worker.database, "test", NewExperiment(key="b", groups=HALVES))
     eventually(lambda: worker.readiness.problems() == ["config"])
     assert worker.readiness.should_step_aside(["config"])

@@ -38,7 +38,7 @@ class Server:
     def __init__(self, folder, database_url=None, workers=1, env=None, program=ASSIGN):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.data_dir = self.folder / "data"
+        self.data_dir = Path((env or {}).get("ASSIGN_DATA_DIR", self.folder / "data"))
         self.database_url = database_url
         self.workers = workers
         self.program = program
@@ -187,7 +187,7 @@ class Server:
 
     def setup_link(self):
         """Where the first admin joins, or None once one has."""
-        file = Path(self.env["ASSIGN_DATA_DIR"], "first-admin-link")
+        file = self.data_dir / "first-admin-link"
         return file.read_text().strip() if file.exists() else None
 
     def log(self, event=None):

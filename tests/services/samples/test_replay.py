@@ -121,7 +121,7 @@ def test_a_forgery_with_a_fresh_checksum_is_caught_by_the_log(drawn, replay, for
     [
         ("id,time", "JSON"),
         ("[]", "not a manifest"),
-        ('{"format": 2}', "newer"),
+        ('{"format": 99}', "newer"),
         ('{"format": 1}', "damaged"),
     ],
 )
