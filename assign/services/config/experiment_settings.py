@@ -135,6 +135,9 @@ class CommonSettings(Model):
             raise Invalid(f"no group {self.winner!r}", field="winner")
         if self.winner is not None and self.status not in ("stopped", "archived"):
             raise Invalid("can be set only on a stopped experiment", field="winner")
+        for name in ("overrides", "layer", "holdout") if self.assigned_elsewhere else ():
+            if getattr(self, name):
+                raise Invalid("can have no effect, as another system assigns", field=name)
         if self.start_at and self.end_at and self.end_at <= self.start_at:
             raise Invalid("must be after start_at", field="end_at")
 
