@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from importlib.metadata import version
 from typing import Self
 from urllib.parse import quote, urlsplit
 
 from assign.errors import Invalid, Unavailable
 
-SDK_VERSION = version("ab-assign")
+# Not read from metadata, since either of two distributions may have installed this file.
+SDK_VERSION = "0.1.0"
 TIMEOUT_SECONDS = 10
 MAX_TIMEOUT_SECONDS = 160
 

@@ -3,7 +3,6 @@
 import html
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ import pytest
 
 from tests.admin.test_changes import stored, text
 from tests.support.admin import fields
-from tests.support.requirements import missing
+from tests.support.node import JS, node_command
 from tests.support.servers import answer, unique
 
 USERS = [f"user-{number}" for number in range(4_000)]
@@ -139,17 +138,18 @@ def snippets_of(server, editor, targeting, **settings):
 
 def run(server, *command):
     env = os.environ | {"ASSIGN_TOKEN": server.service.token}
-    return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    return subprocess.check_output(command, env=env, cwd=JS, text=True)
 
 
 def test_the_snippets_print_a_group_and_record_nothing(sqlite_server, staff):
-    server, node = sqlite_server, shutil.which("node") or missing("Node.js")
+    server = sqlite_server
     targeting = [condition("app", "version_gte", "2.1"), condition("app", "version_lt", "3")]
+    targeting += [condition("__proto__", "in", ["a"]), condition("org", "eq", 2**53 + 1)]
     key, (python, curl, script, _) = snippets_of(server, staff("editor"), targeting, traffic=5)
     for command in (
         (sys.executable, "-c", python),
         ("bash", "-c", curl),
-        (node, "--input-type=module", "-e", script),
+        node_command("--input-type=module", "-e", script),
     ):
         assert re.search("control|treatment", run(server, *command)), command
     assert not any(answer(server.admin.get(f"/v1/experiments/{key}/health"))["users"].values())

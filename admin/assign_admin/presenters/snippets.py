@@ -145,7 +145,7 @@ def snippets(experiment: Experiment) -> dict[str, str]:
     if experiment.assigned_elsewhere:
         return _reporting_snippets(experiment, user)
     question: dict[str, object] = {"experiment": experiment.key, "user_id": user.user_id}
-    arguments = f"{_literal(experiment.key)}, {_literal(user.user_id)}"
+    arguments = subject = f"{_literal(experiment.key)}, {_literal(user.user_id)}"
     if user.attributes:
         question["attributes"] = user.attributes
         pairs = (f"{_python(name)}: {_python(value)}" for name, value in user.attributes.items())
@@ -155,7 +155,7 @@ def snippets(experiment: Experiment) -> dict[str, str]:
         "Python": f"""\
 import os
 
-from assign.sdk import Client
+from assign.sdk import Client  # from the package ab-assign-sdk
 
 with Client({_literal(url)}, os.environ["ASSIGN_TOKEN"]) as client:
     # For real users, take out expose=False, so that they are counted.
@@ -163,15 +163,16 @@ with Client({_literal(url)}, os.environ["ASSIGN_TOKEN"]) as client:
     print(decision.group, decision.reason, decision.payload)
     # Then report what they do: client.track(user_id, "purchase", value=59.90)""",
         "curl": curl("/v1/assign", question),
-        "JavaScript, on a server": f"""\
-const response = await fetch({_literal(url + "/v1/assign")}, {{
-  method: "POST",
-  headers: {{ Authorization: `Bearer ${{process.env.ASSIGN_TOKEN}}` }},
-  // For real users, take out "expose": false, so that they are counted.
-  body: JSON.stringify({_literal(question)}),
-}});
-const {{ group, reason, payload }} = await response.json();
-console.log(group, reason, payload);""",
+        "Node": f"""\
+import {{ Client }} from "ab-assign";
+
+const client = await Client.connect({_literal(url)}, process.env.ASSIGN_TOKEN);
+const attributes = {_javascript(user.attributes)};
+// For real users, take out expose: false, so that they are counted.
+const decision = client.assign({subject}, attributes, {{ expose: false }});
+console.log(decision.group, decision.reason, decision.payload);
+// Then report what they do: client.track(userId, "purchase", 59.9);
+await client.close();""",
         "A whole file, from the command line": (
             f"assign bulk {shlex.quote(experiment.key)} users.csv --id user_id > groups.csv"
         ),
@@ -208,6 +209,15 @@ def curl(path: str, body: object) -> str:
 
 def _python(value: object) -> str:
     return _literal(value) if isinstance(value, str) else repr(value)
+
+
+def _javascript(value: object) -> str:
+    """JSON, but for what JavaScript would read otherwise."""
+    if isinstance(value, dict):
+        keys = {name: _literal([name] if name == "__proto__" else name) for name in value}
+        pairs = (f"{keys[name]}: {_javascript(item)}" for name, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    return f"{value}n" if isinstance(value, int) and abs(value) >= 2**53 else _literal(value)
 
 
 def _literal(value: object) -> str:
