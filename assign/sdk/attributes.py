@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from assign.engine import Attributes, Definition
+from assign.engine.exposures import segments_of
 from assign.engine.meanings import meanings_of
 from assign.engine.targeting import attribute_names, leaves
 from assign.engine.units import USER_ID, unit_name, unit_of
@@ -30,6 +31,8 @@ class Reads:
         conditions = definition["targeting"]
         self.names = tuple(attribute_names(conditions, meanings_of(definition)))
         self.unit = None if unit_name(definition) == USER_ID else unit_name(definition)
+        self.segments = definition.get("segments", ())
+        self.has_reported = bool(self.unit or self.segments)
         # A dotted name leads into mappings.
         self._inner_names = {
             step for leaf in leaves(conditions) for step in leaf["attribute"].split(".")[1:]
@@ -37,6 +40,9 @@ class Reads:
 
     def reported(self, user_id: str, attributes: Attributes) -> dict[str, object]:
         """Those that go with an exposure."""
+        return {**segments_of(self.segments, attributes), **self.unit_alone(user_id, attributes)}
+
+    def unit_alone(self, user_id: str, attributes: Attributes) -> dict[str, object]:
         return {self.unit: unit_of(self.unit, user_id, attributes)} if self.unit else {}
 
     def copy(self, value: object, depth: int = 0) -> object:

@@ -1,14 +1,17 @@
 """The client. Its constructor may raise; nothing else in it does."""
 
+import json
 import math
 import os
 import secrets
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from inspect import iscoroutinefunction
 from os import getpid
 from pathlib import Path
 from time import time as clock
@@ -16,6 +19,7 @@ from typing import Any, Self, SupportsIndex
 from uuid import UUID
 
 from assign.engine import Attributes, Decision, Reason
+from assign.engine.exposures import holdout_side
 from assign.engine.units import unit_name, unit_of
 from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
 from assign.errors import Invalid
@@ -23,15 +27,16 @@ from assign.sdk import lifecycle
 from assign.sdk.attributes import as_attributes
 from assign.sdk.config import Config
 from assign.sdk.drops import Dropped
-from assign.sdk.encoding import counted_under, event_json, exposure_json
+from assign.sdk.encoding import counted_under, event_json, exposure_json, holdout_name
 from assign.sdk.poller import Poller
 from assign.sdk.recent_exposures import Exposed
 from assign.sdk.sender import Sender
-from assign.sdk.spool import IN_MEMORY, SpoolFolder
+from assign.sdk.spool import IN_MEMORY, Spool, SpoolFolder
 from assign.sdk.throttled_log import Notices
 from assign.sdk.transport import Address
 
 Id = str | SupportsIndex | UUID | Enum
+Callback = Callable[[dict[str, Any]], object]
 
 # What a request lends to sending, where threads get no other time.
 _TURN_SECONDS = 0.25
@@ -46,7 +51,8 @@ class Client:
     config there, and starts from that file while the server is away. `name` labels this service
     on the health pages. Up to `max_queued` exposures, and as many events, wait in a private
     folder inside `spool_dir`. With `max_config_age`, a decision first waits for a poll where the
-    config is older than that many seconds.
+    config is older than that many seconds. `on_exposure` and `on_event` get each record as it is
+    sent to the server, in the thread that made it.
     """
 
     def __init__(
@@ -61,6 +67,8 @@ class Client:
         max_queued: int = 1_000_000,
         spool_dir: str | os.PathLike[str] | None = None,
         max_config_age: float | None = None,
+        on_exposure: Callback | None = None,
+        on_event: Callback | None = None,
     ) -> None:
         self._address = Address.parse(url, token)
         self._name = name or _program_name()
@@ -73,6 +81,10 @@ class Client:
         ):
             if number is not None and not 0 < number <= 10**9:
                 raise Invalid("must be above 0 and at most a billion", field=field)
+        self._callbacks = {"exposures": on_exposure, "events": on_event}
+        for field, callback in (("on_exposure", on_exposure), ("on_event", on_event)):
+            if callback is not None and (not callable(callback) or iscoroutinefunction(callback)):
+                raise Invalid("must be a plain function that takes one record", field=field)
         self._max_queued, self._start_timeout = max_queued, start_timeout
         self._notices = Notices()
         self._exposed = Exposed()
@@ -164,10 +176,11 @@ class Client:
                 if now := self._exposed.add(key, decision, attributes, reads):
                     if self._sender.pid != getpid():
                         self._catch_up()
-                    reported = reads.reported(user_id, attributes) if reads.unit else None
-                    line, sender = exposure_json(decision, user_id, now, reported), self._sender
-                    if not sender.exposures.add(line, config.store_id):
-                        sender.turn_away(sender.exposures, line)
+                    reported = reads.reported(user_id, attributes) if reads.has_reported else None
+                    line = exposure_json(decision, user_id, now, reported)
+                    self._queue(self._sender.exposures, line, config.store_id)
+            if expose and experiment in config.with_holdout:
+                self._report_member(config, decision, user_id, attributes)
             if default is None or decision.group is not None:
                 return decision
             return _with_default(decision, default)
@@ -198,7 +211,7 @@ class Client:
         try:
             if clock() > self._poller.due_at or self._sender.pid != getpid():
                 self._catch_up()
-            config, sender = self._poller.config, self._sender
+            config = self._poller.config
             user_id, when = user_id_text(user_id), time or datetime.now(UTC)
             attributes = {**self._exposed.attributes(user_id), **as_attributes(attributes)}
             # This config says nothing about what the user saw at another time.
@@ -220,9 +233,7 @@ class Client:
                 "attributes": attributes or None,
                 "payload": payload,
             }
-            line = event_json(event)
-            if not sender.events.add(line, config.store_id if config else None):
-                sender.turn_away(sender.events, line)
+            self._queue(self._sender.events, event_json(event), config.store_id if config else None)
         except Exception as error:
             keys = [counted_under(experiment)]
             self._sender.drops.add("events", keys, "they are invalid: ", _cause(error))
@@ -305,6 +316,38 @@ class Client:
         self._poller.catch_up(self._start_timeout)
         if not lifecycle.threads_run_when_idle():
             self._sender.flush(_TURN_SECONDS)
+
+    def _queue(self, spool: Spool, line: bytes, store_id: str | None) -> None:
+        if not spool.add(line, store_id):
+            self._sender.turn_away(spool, line)
+        elif callback := self._callbacks[spool.kind]:
+            try:
+                callback(json.loads(line))
+            except Exception as error:
+                message = "The callback for %s failed, and they are sent all the same: %s"
+                self._notices.warn(("callback", spool.kind), message, spool.kind, _cause(error))
+
+    def _report_member(
+        self, config: Config, decision: Decision, user_id: str, attributes: Attributes
+    ) -> None:
+        definition = config.with_holdout[decision.experiment]
+        holdout, side = definition["holdout"], holdout_side(definition, decision)
+        if not (holdout and side):
+            return
+        unit = config.reads[decision.experiment].unit_alone(user_id, attributes)
+        membership = side, holdout["salt"], *unit.values()
+        if self._exposed.add_member(holdout_name(holdout["key"]), user_id, membership):
+            if self._sender.pid != getpid():
+                self._catch_up()
+            member = {
+                "holdout": holdout["key"],
+                "group": side,
+                "config_version": config.version,
+                "time": datetime.now(UTC),
+                "user_id": user_id,
+                "attributes": unit or None,
+            }
+            self._queue(self._sender.exposures, event_json(member), config.store_id)
 
     def _missing_unit(
         self, config: Config, key: str, user_id: str, attributes: Attributes

@@ -28,6 +28,7 @@ class Config:
         # These ignore the time that they are given: one that needs it reads the clock itself.
         self.deciders: dict[str, Decide] = {}
         self.reads: dict[str, Reads] = {}
+        self.with_holdout: dict[str, Definition] = {}
 
     @cached_property
     def running_experiments(self) -> int:
@@ -43,6 +44,8 @@ class Config:
             log.warning("Experiment %r gives the default: %s", key, experiment.problem)
         else:
             self.reads[key] = Reads(experiment.definition)
+            if experiment.definition["holdout"]:
+                self.with_holdout[key] = experiment.definition
             if _depends_on_time(experiment.definition):
                 decide = _with_clock(decide)
         self.deciders[key] = decide

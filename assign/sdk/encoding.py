@@ -43,7 +43,7 @@ def _exposure_start(decision: Decision, second: int) -> str:
 
 
 def event_json(event: Mapping[str, Any]) -> bytes:
-    """Leaves out the fields that are `None`."""
+    """Also for a holdout's member. Leaves out the fields that are `None`."""
     time = event["time"]
     if not isinstance(time, datetime) or time.utcoffset() is None:
         raise Invalid("must be a datetime with a time zone", field="time")
@@ -57,12 +57,18 @@ def event_json(event: Mapping[str, Any]) -> bytes:
     return f"{text}\n".encode()
 
 
+def holdout_name(key: str) -> str:
+    """What its members are remembered and counted under. No experiment has such a key."""
+    return f"holdout:{key}"
+
+
 def experiment_and_user(line: bytes) -> tuple[str, str]:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return "", ""
-    return counted_under(record.get("experiment")), str(record.get("user_id"))
+    name = holdout_name(record["holdout"]) if "holdout" in record else record.get("experiment")
+    return counted_under(name), str(record.get("user_id"))
 
 
 def counted_under(experiment: object) -> str:

@@ -52,6 +52,15 @@ class Exposed:
             self._old, self._young = young, {}
         return now
 
+    def add_member(self, name: str, user_id: str, membership: Entry) -> bool:
+        """Of a holdout. Whether it is new."""
+        key, young = hash((name, user_id)), self._young
+        is_new = (young.get(key) or self._old.get(key)) != membership
+        young[key] = membership
+        if len(young) >= GENERATION_SIZE:
+            self._old, self._young = young, {}
+        return is_new
+
     def attributes(self, user_id: str) -> dict[str, Any]:
         """Those that the user was exposed with. Between two experiments, the later one's."""
         keys = [hash((experiment, user_id)) for experiment in self._targeted.copy()]
