@@ -9,7 +9,8 @@ from flask import Response
 from assign.services.fields import Model
 from assign.services.samples.exports import MEDIA_TYPES, Format
 
-_MEDIA_TYPES = {**MEDIA_TYPES, "parquet": "application/vnd.apache.parquet"}
+_MEDIA_TYPES: dict[str, str] = {"parquet": "application/vnd.apache.parquet"}
+_MEDIA_TYPES.update(MEDIA_TYPES.items())
 
 
 def _answers(media_types: Iterable[str]) -> dict[str, Any]:

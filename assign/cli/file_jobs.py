@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, get_args
 
@@ -50,6 +50,8 @@ _OPTIONS = (
         show_default=True,
         help="The longest line or row. Reading one can take 25 times its size in memory.",
     ),
+)
+_WORKER_OPTIONS = (
     click.option(
         "-j",
         "--jobs",
@@ -67,6 +69,16 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options, and passes them on as `options: ReadOptions` and `workers: Workers`."""
 
     @functools.wraps(command)
+    def run(jobs: int | None, scheduler: str | None, **given: Any) -> None:
+        command(workers=Workers(jobs, scheduler), **given)
+
+    return reads_rows(_with_options(run, _WORKER_OPTIONS))
+
+
+def reads_rows(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `reads_files`, for a command that works in its own process alone."""
+
+    @functools.wraps(command)
     def run(**given: Any) -> None:
         separator = given.pop("separator")
         options = ReadOptions(
@@ -78,19 +90,34 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
                 for name in ("format", "encoding", "header_line", "decimal", "ids")
             },
         )
-        workers = Workers(given.pop("jobs"), given.pop("scheduler"))
         # Arrow reads this when it is imported. Its own allocator keeps 40 MB more in each process.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        if workers.scheduler is None:  # Dask would warn that its workers have other packages.
+        if not given.get("scheduler"):  # Dask would warn that its workers have other packages.
             sys.meta_path.insert(0, NoPandas())
         # Leaving by an exception removes the unfinished output and stops the workers.
         previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         try:
-            command(options=options, workers=workers, **given)
+            command(options=options, **given)
         finally:
             signal.signal(signal.SIGTERM, previous)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), run)
+    return _with_options(run, _OPTIONS)
+
+
+def _with_options(command: Callable[..., None], options: Sequence[Any]) -> Callable[..., None]:
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def name_value_pairs(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not (name and equals) or name in pairs:
+            raise click.BadParameter(f"write {parameter.metavar}, once for each name")
+        pairs[name] = value
+    return pairs
 
 
 def output_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -37,6 +37,8 @@ class ReadOptions:
     ids: IdPolicy = "check"
     max_line_bytes: int = 4 << 20
     partition_bytes: int = 4 << 20
+    wait: float | None = None
+    """The most seconds to wait for a slow pipe to fill a partition. Cuts then depend on timing."""
 
     def __post_init__(self) -> None:
         try:

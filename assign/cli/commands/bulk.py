@@ -1,11 +1,18 @@
 import difflib
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from assign.cli.context import open_database
-from assign.cli.file_jobs import input_files, output_option, reads_files, showing_progress
+from assign.cli.file_jobs import (
+    input_files,
+    name_value_pairs,
+    output_option,
+    reads_files,
+    showing_progress,
+)
 from assign.engine import Definition
 from assign.engine.hashing import fingerprint
 from assign.errors import NotFound
@@ -15,18 +22,7 @@ from assign.services.config.snapshots import load_config
 
 if TYPE_CHECKING:
     from assign.files.bulk import BulkReport
-
-
-def _pairs(
-    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for text in given:
-        name, equals, value = text.partition("=")
-        if not (name and equals) or name in pairs:
-            raise click.BadParameter(f"write {parameter.metavar}, once for each name")
-        pairs[name] = value
-    return pairs
+    from assign.files.bulk.exposures import Exposing
 
 
 @click.command()
@@ -40,7 +36,7 @@ def _pairs(
     "attribute_columns",
     multiple=True,
     metavar="NAME=COLUMN",
-    callback=_pairs,
+    callback=name_value_pairs,
     help="Read a targeting attribute from a column of another name.",
 )
 @click.option(
@@ -48,7 +44,7 @@ def _pairs(
     "attribute_values",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_pairs,
+    callback=name_value_pairs,
     help="Give every row this attribute; with no VALUE, no row has it.",
 )
 @click.option(
@@ -57,6 +53,7 @@ def _pairs(
     metavar="TEXT",
     help="A cell, such as NULL, that means that the user lacks an attribute; '' if none does.",
 )
+@click.option("--expose", is_flag=True, help="Record the assigned users as exposed, as of now.")
 @reads_files
 def command(
     experiment: str,
@@ -67,13 +64,14 @@ def command(
     attribute_columns: dict[str, str],
     attribute_values: dict[str, str],
     missing: tuple[str, ...],
+    expose: bool,
     options: ReadOptions,
     workers: Workers,
 ) -> None:
     """Add each user's group to the rows of CSV, TSV, JSON Lines or Parquet files.
 
     The group is the one that the API gives now, with the other columns as the user's attributes.
-    No exposure is recorded.
+    No exposure is recorded, unless you add --expose.
     """
     from assign.files.bulk import assign_files  # after `reads_files` has chosen Arrow's allocator
 
@@ -90,11 +88,21 @@ def command(
         missing=missing or None,
         options=options,
         workers=workers,
+        exposing=_exposing(config["config_version"]) if expose else None,
         progress=lambda: showing_progress("Assigning"),
     )
     salt = fingerprint(definition["salt"])
     source = f"config version {config['config_version']}, salt fingerprint {salt}"
     click.echo("\n".join([*report.notes, *_summary(report, source)]), err=True)
+    if expose:
+        click.echo(f"{report.exposed:,} rows recorded as exposures", err=True)
+
+
+def _exposing(config_version: int) -> "Exposing":
+    from assign.cli.destination import open_destination  # It loads much of the server.
+    from assign.files.bulk.exposures import Exposing
+
+    return Exposing(config_version, partial(open_destination().send, "exposures"))
 
 
 def _find(key: str, definitions: dict[str, Definition]) -> Definition:

@@ -173,6 +173,7 @@ class AttributeReader:
         columns: Mapping[str, str],
         constants: Mapping[str, str],
         missing: Collection[str] | None,
+        segments: Iterable[str] = (),
     ) -> None:
         by_name: dict[str, list[Condition]] = {}
         for condition in leaves(definition["targeting"]):
@@ -180,6 +181,8 @@ class AttributeReader:
                 by_name.setdefault(condition["attribute"], []).append(condition)
         if origin := definition.get("origin"):  # The engine fills this one in with the user id.
             by_name.pop(origin["id_attribute"], None)
+        for name in segments:
+            by_name.setdefault(name, [])
         self.unit = unit = unit_name(definition)
         names = list(by_name if unit == USER_ID else {unit: [], **by_name})
         for name in [*columns, *constants]:

@@ -40,6 +40,10 @@ class Batch(ABC):
     def originals(self) -> pa.Table:
         """The rows as they went in: for text, one binary column of records with line ends."""
 
+    @abstractmethod
+    def halves(self) -> tuple["Batch", "Batch"]:
+        """Of one that has at least two rows."""
+
     def values(self, name: str) -> Coded:
         """A column as the JSON values that a request would hold."""
         return coded_values(self.column(name))
@@ -91,6 +95,14 @@ class TextBatch(Batch):
 
     def originals(self) -> pa.Table:
         return pa.table({RECORD_COLUMN: self.records})
+
+    def halves(self) -> tuple[Batch, Batch]:
+        middle = self._starts[len(self) // 2]
+        first, second = self._data[:middle], self._data[middle:]
+        return (
+            type(self)(self.source, first, self._first_line),
+            type(self)(self.source, second, self._first_line + count_lines(first)),
+        )
 
     def _decoded(self) -> pa.Array:
         try:

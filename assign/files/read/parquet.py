@@ -53,6 +53,13 @@ class ParquetBatch(Batch):
     def originals(self) -> pa.Table:
         return self.table()
 
+    def halves(self) -> tuple[Batch, Batch]:
+        middle = len(self) // 2
+        return (
+            ParquetBatch(self.source, self._rows[:middle], self._first_row),
+            ParquetBatch(self.source, self._rows[middle:], self._first_row + middle),
+        )
+
     def first_non_id(self, name: str) -> int | None:
         column = self.column(name)
         kind = column.type

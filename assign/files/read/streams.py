@@ -2,9 +2,12 @@
 
 import codecs
 import io
+import math
 import os
+import select
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import BinaryIO, cast
@@ -44,6 +47,7 @@ class Stream:
         self.size = total_size([name]) or 0
         self.path = os.path.realpath(name) if self.size else None
         self.offset = 0
+        self._wait = None if file.seekable() else options.wait
         self._look_ahead(file)
         if (unpacked := xopen(self.content, "rb", threads=0)) is not self.content:
             damaged = Malformed(f"{self.name}: the compressed data is damaged or cut short")
@@ -71,7 +75,9 @@ class Stream:
 
     def read_lines(self, size: int) -> bytes:
         """About `size` bytes, up to the end of a line."""
-        data = self.content.read(size)
+        data = self._read(self.content, size)
+        if self._wait is not None and data.endswith(b"\n"):
+            return data
         room = self._options.max_line_bytes - (len(data) - data.rfind(b"\n") - 1)
         if len(rest := self.content.readline(max(room, 0) + 1)) > room:
             raise TooLarge(f"{self.name}: a line is {self._options.too_long}")
@@ -80,6 +86,22 @@ class Stream:
     def skip(self, size: int) -> None:
         self.content.read(size)
         self.offset += size
+
+    def _read(self, content: BinaryIO, size: int) -> bytes:
+        """From a slow pipe, what comes soon after its first line."""
+        if self._wait is None:
+            return content.read(size)
+        read, data, deadline = cast(io.BufferedReader, content).read1, bytearray(), math.inf
+        while len(data) < size and (more := read(size - len(data))):
+            data += more
+            if b"\n" in more:
+                deadline = min(deadline, time.monotonic() + self._wait)
+                left = deadline - time.monotonic()
+                if left <= 0 or not select.select([self._file], [], [], left)[0]:
+                    if not data.endswith(b"\n"):
+                        data += content.readline(size - len(data))
+                    break
+        return bytes(data)
 
     def _prepare_text(self) -> None:
         if not self._options.is_utf8:
@@ -101,12 +123,12 @@ class Stream:
             except Exception as error:  # each codec has its own, with no common base
                 raise (error if isinstance(error, Malformed) else failure) from None
 
-        self.path = None
+        self.path = self._wait = None
         self._look_ahead(io.BufferedReader(_Raw(fill)))
 
     def _look_ahead(self, content: BinaryIO) -> None:
         """Puts the bytes that it looks at back in front, as a pipe cannot seek."""
-        self.head = content.read(_HEAD_BYTES)
+        self.head = self._read(content, _HEAD_BYTES)
         # One system call at a time, so that a signal is handled even if the pipe then falls idle.
         seen, rest = io.BytesIO(self.head).readinto, cast(io.BufferedReader, content).readinto1
         self.content: BinaryIO = io.BufferedReader(_Raw(lambda into: seen(into) or rest(into)))

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 import pyarrow as pa
@@ -27,16 +27,17 @@ def read_times(batch: Batch, name: str) -> NDArray[np.float64]:
     return np.array(times.values, np.float64)[times.codes]
 
 
-def seconds_of(text: str) -> float | None:
+def seconds_of(text: str, zone: tzinfo = UTC) -> float | None:
+    """`zone` is for a time that names none."""
     if text in MISSING:
         return None
     if unix := _UNIX_TIME.fullmatch(text):
         return float(f"{text}e-{len(unix[1])}")
     if not text[:9].isdigit():  # Python would read most runs of digits as a date and a time
-        iso = text.upper().replace("/", "-").removesuffix(" UTC")
+        iso = text.upper().replace("/", "-").replace(" UTC", "Z")
         with suppress(ValueError):
             moment = datetime.fromisoformat(iso.replace(" +", "+").replace(" -", "-"))
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
     raise Invalid(
         f"{text[:60]!r} is not a time that reads only one way. "
         "Write it like 2026-03-01T09:30:00Z or 2026-03-01 09:30, or as Unix time"

@@ -166,7 +166,7 @@ def counters(connection: Connection, experiments: Collection[str]) -> dict[tuple
 
 def named_like(connection: Connection, prefix: str) -> list[tuple[str, int]]:
     query = select(*phases.primary_key).where(phases.c.experiment.startswith(prefix))
-    return [(name, phase) for name, phase in connection.execute(query)]
+    return [(row.experiment, row.phase) for row in connection.execute(query)]
 
 
 def details(connection: Connection, table: Table, experiment: str, phase: int) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Sending the rows of files to a store, as events or as exposures."""
