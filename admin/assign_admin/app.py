@@ -16,12 +16,13 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from assign.errors import AssignError
 from assign.server.worker import Worker
 from assign.services.receipts import AlreadyDone
+from assign.services.reviews.seals import Withheld
 from assign_admin.presenters import buckets, charts, conditions, differences, formats, health_labels
 from assign_admin.presenters.conversations import conversation
 from assign_admin.presenters.markdown import markdown
 from assign_admin.presenters.timelines import commonest_names, span, steps
 from assign_admin.presenters.units import unit_noun
-from assign_admin.web import cookies, current, resending, security
+from assign_admin.web import blindness, cookies, current, resending, security
 from assign_admin.web.routing import Answer, every_page
 
 PREFIX = "/admin"
@@ -43,7 +44,8 @@ def create_admin(worker: Worker) -> Flask:
     app.config.update(SEND_FILE_MAX_AGE_DEFAULT=_STATIC_SECONDS, MAX_FORM_MEMORY_SIZE=None)
     pages = every_page()
     for page in pages:
-        app.add_url_rule(page.path, page.endpoint, resending.guarded(page), methods=page.methods)
+        view = blindness.guarded(page, resending.guarded(page))
+        app.add_url_rule(page.path, page.endpoint, view, methods=page.methods)
     app.before_request(partial(security.guard, {page.endpoint: page.permission for page in pages}))
     app.after_request(security.add_headers)
     app.after_request(cookies.send_pending)
@@ -113,5 +115,6 @@ def _error_page(error: Exception) -> Answer:
     else:
         log.error("request_failed", exc_info=error)
         status, message = 500, "the server failed; its log has the cause"
-    page = render_template("error.html", status=status, message=message, is_done=is_done)
+    kinds = {"is_done": is_done, "is_withheld": isinstance(error, Withheld)}
+    page = render_template("error.html", status=status, message=message, **kinds)
     return page, status, headers

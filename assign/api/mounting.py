@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from werkzeug.exceptions import HTTPException
 
 from assign.api.access import authorise
+from assign.api.blindness import check_guardable, guard
 from assign.api.endpoints import Call, Endpoint, Reply
 from assign.api.idempotency import answer_once
 from assign.api.replies import error_reply, problem_reply
@@ -18,6 +19,7 @@ from assign.services.json_input import read_json
 def mount_api(app: Flask, worker: Worker, endpoints: list[Endpoint]) -> None:
     blueprint = Blueprint("api", __name__)
     for endpoint in endpoints:
+        check_guardable(endpoint)
         # The gateway serves inline endpoints. Their rules make other methods a 405 and not a 404.
         blueprint.add_url_rule(
             endpoint.path.replace("{", "<").replace("}", ">"),
@@ -50,7 +52,8 @@ def _view(worker: Worker, endpoint: Endpoint) -> Callable[..., Response]:
     def view(**arguments: object) -> Response:
         token = authorise(worker, request.headers, endpoint.permission)
         call = Call(worker, token, request.headers, request.path, request.get_data())
-        return answer_once(call, endpoint, lambda: respond(call, arguments))
+        with guard(call, endpoint, arguments):
+            return answer_once(call, endpoint, lambda: respond(call, arguments))
 
     def respond(call: Call, arguments: dict[str, object]) -> Response:
         if body_model:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import multimode
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +20,9 @@ class Agreement:
     alpha: float | None
 
 
-def settle(verdicts: Sequence[str]) -> str | None:
-    """The most frequent verdict. A tie goes to the earliest, so it favours no verdict."""
-    return max(verdicts, key=verdicts.count, default=None)
+def leading(verdicts: Sequence[str]) -> tuple[str, ...]:
+    """The most frequent verdict or, in a tie, each of them in the order first given."""
+    return tuple(multimode(verdicts))
 
 
 def agreement(items: Iterable[Sequence[str]]) -> Agreement | None:

@@ -83,16 +83,14 @@ def test_a_refused_draw_is_not_frozen_and_keeps_what_was_typed(
     sqlite_server, staff, change, message
 ):
     key = experiment_with_events(sqlite_server, 1)
-    response = staff("reviewer").submit(
-        f"/experiments/{key}/draws/new", change, instructions="Mine"
-    )
+    response = staff("editor").submit(f"/experiments/{key}/draws/new", change, instructions="Mine")
     assert (response.status_code, fields(response)["instructions"]) == (422, "Mine")
     assert message in response.text
     assert answer(sqlite_server.admin.get(f"/v1/experiments/{key}/draws"))["draws"] == []
 
 
 def test_stale_settings_do_not_overwrite_a_colleagues(sqlite_server, staff):
-    visitor, draw = staff("reviewer"), Draw(sqlite_server, experiment_with_events(sqlite_server, 1))
+    visitor, draw = staff("editor"), Draw(sqlite_server, experiment_with_events(sqlite_server, 1))
     path = f"/draws/{draw.id}/settings"
     opened = fields(visitor.get(path))
     answer(draw.change(title="Theirs", instructions="Look closely"))
@@ -106,12 +104,12 @@ def test_stale_settings_do_not_overwrite_a_colleagues(sqlite_server, staff):
 def test_a_begun_review_that_shows_everything_can_be_renamed(sqlite_server, staff):
     draw = Draw(sqlite_server, experiment_with_events(sqlite_server, 1), blind=False, show_ids=True)
     draw.claim(sqlite_server.admin)
-    staff("reviewer").submit(f"/draws/{draw.id}/settings", title="Renamed")
+    staff("editor").submit(f"/draws/{draw.id}/settings", title="Renamed")
     assert draw.get("review")["title"] == "Renamed"
 
 
 def test_empty_and_extreme_samples_have_pages(sqlite_server, staff):
-    visitor, empty = staff("reviewer"), sqlite_server.create()["key"]
+    visitor, empty = staff("editor"), sqlite_server.create()["key"]
     bare = sqlite_server.create(samplers=[])["key"]
     huge = experiment_with_events(sqlite_server, 2, value=-1.7e308, payload=9007199254740993)
     draw, heavy = Draw(sqlite_server, empty), Draw(sqlite_server, huge, "weighted")

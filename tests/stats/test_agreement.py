@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from assign.stats.agreement import agreement, settle
+from assign.stats.agreement import agreement, leading
 
 
 def by_item(*reviewers):
@@ -42,7 +42,7 @@ def test_alpha_is_undefined_where_only_one_verdict_was_used():
 
 
 @pytest.mark.parametrize(
-    ("verdicts", "stands"), [("abb", "b"), ("ab", "a"), ("ba", "b"), ("cabba", "a"), ("", None)]
+    ("verdicts", "leaders"), [("abb", "b"), ("ab", "ab"), ("ba", "ba"), ("cabba", "ab"), ("", "")]
 )
-def test_the_most_frequent_verdict_stands_and_then_the_earliest(verdicts, stands):
-    assert settle(list(verdicts)) == stands
+def test_the_most_frequent_verdicts_lead_in_the_order_given(verdicts, leaders):
+    assert leading(list(verdicts)) == tuple(leaders)

@@ -130,6 +130,7 @@ class Store:
         manifest = self.draw()
         self.review(manifest.id, limit=3, note=awkward)
         queue.claim(self.database, "reviewer", manifest.id)
+        self._add_ruling_and_look(manifest.id, awkward)
         self._add_people()
         self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
@@ -140,6 +141,17 @@ class Store:
         self.worker.clients.note(report)
         Once(self.database, "secret", "key", b"").run(lambda: self.change(owner="x").key.encode())
         return manifest
+
+    def _add_ruling_and_look(self, draw_id, note):
+        from assign.services.reviews import seals  # Not above: 0.1.0 has neither.
+        from assign.store.reviews import rulings
+
+        given = verdicts.list_verdicts(self.database, "reviewer", draw_id)
+        ruling = {"verdict": "OK", "note": note, "ruled_by": "editor", "time": LONG_AGO}
+        with self.database.write() as connection:
+            for verdict in given:
+                rulings.put(connection, draw_id, verdict.item, ruling)
+        seals.record_look(self.database, "editor", "/admin/lookup", ["checkout"])
 
     def _add_spool_records(self):
         from assign.store.ingest import spools  # Not above: these tests also run on 0.1.0.

@@ -1,13 +1,19 @@
 """The fields that choose a sample's days, and those that set up its review."""
 
+from datetime import datetime
 from typing import Any
 
 from assign.errors import Invalid
 from assign.services.config.records import Experiment
 from assign.services.config.sampler_settings import StoredSampler
+from assign.services.reviews.previews import ReviewPreview, preview_review
 from assign.services.reviews.reviews import MAX_VERDICTS, ReviewSettings
+from assign.services.samples.live_samples import Samples
 from assign_admin.forms.field_codecs import WHOLE
 from assign_admin.forms.form import Form
+from assign_admin.web import current
+
+_NAME_CHOICES = {"": None, "hide": True, "show": False}
 
 
 def samplers(experiment: Experiment) -> dict[str, StoredSampler]:
@@ -26,6 +32,8 @@ def show_settings(settings: ReviewSettings) -> dict[str, str]:
         "verdicts": "\n".join(settings.verdicts),
         "reviewers_per_item": str(settings.reviewers_per_item),
         "visibility": "open" if not settings.blind else "ids" if settings.show_ids else "blind",
+        "hidden_fields": "\n".join(settings.hidden_fields or ()),
+        "hide_group_names": {None: "", True: "hide", False: "show"}[settings.hide_group_names],
     }
 
 
@@ -38,6 +46,31 @@ def read_settings(form: Form) -> dict[str, Any]:
         "instructions": form["instructions"].strip(),
         "verdicts": verdicts,
         "reviewers_per_item": form.get("reviewers_per_item", WHOLE),
+    } | _read_visibility(form)
+
+
+def preview(form: Form, samples: Samples, frozen_at: datetime | None = None) -> ReviewPreview:
+    """A field that the form had not yet listed starts out ticked if it names the group."""
+    settings = ReviewSettings(**_read_visibility(form))
+    shown = preview_review(current.database(), samples, settings, frozen_at)
+    listed = _values(form, "listed.")
+    new = [field.path for field in shown.fields if field.suggested and field.path not in listed]
+    if not (listed and new):
+        return shown
+    settings = settings.model_copy(update={"hidden_fields": shown.hidden_fields + new})
+    return preview_review(current.database(), samples, settings, frozen_at)
+
+
+def _read_visibility(form: Form) -> dict[str, Any]:
+    """The fields to hide are ticked where the form has a preview, and typed where it has none."""
+    typed = [line.strip() for line in form["hidden_fields"].splitlines() if line.strip()]
+    return {
         "blind": form["visibility"] != "open",
         "show_ids": form["visibility"] == "ids",
+        "hidden_fields": _values(form, "hide.") if _values(form, "listed.") else typed or None,
+        "hide_group_names": _NAME_CHOICES.get(form["hide_group_names"]),
     }
+
+
+def _values(form: Form, prefix: str) -> list[str]:
+    return sorted(value for name, value in form.values.items() if name.startswith(prefix))

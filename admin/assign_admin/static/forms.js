@@ -23,11 +23,13 @@ async function redraw(form, ids, action) {
   const response = await fetch(url, options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (turn !== latest) return;
+  const focused = document.activeElement.id;
   for (const id of ids.split(" ")) {
     const fresh = page.getElementById(id);
     if (!fresh) throw new Error(`the answer has no #${id}`);
     document.getElementById(id).replaceWith(fresh);
   }
+  document.getElementById(focused)?.focus({ preventScroll: true });
   form.dispatchEvent(new Event("redrawn"));
 }
 

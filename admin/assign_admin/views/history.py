@@ -5,6 +5,7 @@ from flask import render_template, request
 from assign.services.access.roles import Permission
 from assign.services.config.history import HistoryPage, HistoryQuery, read_history
 from assign.services.fields import validate
+from assign.services.reviews.seals import without_withheld
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages
 
@@ -28,4 +29,6 @@ def of_experiment(key: str) -> Answer:
 
 def _read(kind: str | None, key: str | None) -> HistoryPage:
     query = {"kind": kind, "key": key, "before_id": request.args.get("before"), "limit": PAGE_SIZE}
-    return read_history(current.database(), validate(HistoryQuery, query), current.account().role)
+    database, role = current.database(), current.account().role
+    history = read_history(database, validate(HistoryQuery, query), role)
+    return without_withheld(database, role, history)

@@ -12,7 +12,7 @@ from assign.services.ingest.exposure_exports import user_exposures
 from assign_admin.forms.field_codecs import ATTRIBUTES, TIME
 from assign_admin.forms.form import Form
 from assign_admin.views.listing import search
-from assign_admin.web import current
+from assign_admin.web import blindness, current
 from assign_admin.web.paging import Paged
 from assign_admin.web.routing import Answer, Pages
 
@@ -35,7 +35,7 @@ def index() -> Answer:
 
 
 def _show(form: Form, user_id: str, attributes: dict[str, Any], at: datetime | None) -> Answer:
-    found = search(form["q"])
+    found = blindness.without_withheld(search(form["q"]))
     stored = current.worker().backlog.catch_up(WAIT_SECONDS)
     exposures = defaultdict(list)
     for exposure in user_exposures(current.worker(), found, user_id):
@@ -47,6 +47,7 @@ def _show(form: Form, user_id: str, attributes: dict[str, Any], at: datetime | N
         )
         for experiment in paged.shown
     }
+    blindness.record_look(list(decisions))
     past = read_user_past(current.database(), list(decisions), user_id, attributes)
     return form.render(
         "lookup.html",

@@ -5,7 +5,7 @@ from collections import Counter
 from flask import render_template, request
 
 from assign.services.access.roles import Permission
-from assign.services.reviews import reports, reviews
+from assign.services.reviews import reports, reviews, rulings
 from assign.services.reviews.verdicts import list_verdicts
 from assign.services.samples.draws import get_manifest
 from assign_admin.presenters import charts
@@ -25,6 +25,7 @@ def report(draw_id: str) -> Answer:
     database = current.database()
     found = reports.read_report(database, draw_id)
     given = list_verdicts(database, current.actor(), draw_id) if found.results else []
+    may_see_disputes = found.results or current.can("EDIT")
     notes = [verdict for verdict in given if verdict.note]
     return render_template(
         "reviews/report.html",
@@ -33,6 +34,7 @@ def report(draw_id: str) -> Answer:
         colours=charts.group_colours(current.experiment(found.review.experiment)),
         notes=notes[:MAX_NOTES],
         note_count=len(notes),
+        disputes=rulings.list_disputes(database, draw_id) if may_see_disputes else None,
     )
 
 

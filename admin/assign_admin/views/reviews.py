@@ -1,10 +1,13 @@
-"""Draws: listing, freezing, setting up and closing them."""
+"""Draws: listing, freezing, setting up, closing and withdrawing them."""
+
+from typing import Any
 
 from flask import render_template, request, url_for
 
 from assign.errors import Conflict
 from assign.services.access.roles import Permission
-from assign.services.reviews import queue, reviews
+from assign.services.fields import validate
+from assign.services.reviews import previews, queue, reports, reviews, rulings
 from assign.services.reviews.reviews import ReviewChange, ReviewSettings
 from assign.services.samples import draws
 from assign.services.samples.exports import sample_lines
@@ -39,7 +42,7 @@ def index() -> Answer:
     )
 
 
-@page("GET /reviews/new", Permission.REVIEW)
+@page("GET /reviews/new", Permission.EDIT)
 def choose() -> Answer:
     """A way to freeze a draw without first seeing its events beside their groups."""
     form = Form.submitted()
@@ -47,63 +50,91 @@ def choose() -> Answer:
     return form.render("reviews/choose.html", paged=Paged(found, PAGE_SIZE))
 
 
-@page("GET POST /experiments/<key>/draws/new", Permission.REVIEW)
+@page("GET POST /experiments/<key>/draws/new", Permission.EDIT)
 def freeze(key: str) -> Answer:
     experiment, form = current.experiment(key), Form.submitted()
     samplers = review_form.samplers(experiment)
-    if request.method == "POST":
-        sample = {"sampler": form["sampler"], "size": form.get("size", WHOLE)}
+    if request.method != "POST":
+        chosen = samplers.get(form["sampler"]) or next(iter(samplers.values()), None)
+        size = min(chosen.size, USUAL_SIZE) if chosen else USUAL_SIZE
+        form.values |= review_form.show_settings(ReviewSettings())
+        form.values |= {"size": str(size), "sampler": chosen.key if chosen else ""}
+    sample = {"sampler": form["sampler"], "size": form.get("size", WHOLE)}
+    preview, kind = None, None
+    with form.checking():
+        new = draws.NewDraw.model_validate(sample | review_form.days(form))
+        samples = previews.samples_to_freeze(current.database(), key, new)
+        preview, kind = review_form.preview(form, samples), samples.sampler.kind
+    if _is_saving(form):
         fields = review_form.read_settings(form)
         with form.checking():
-            new = draws.NewDraw.model_validate(sample | review_form.days(form))
-        with form.checking():
-            wanted = ReviewSettings(**fields)
+            wanted = ReviewSettings(**fields | _as_previewed(preview))
             if not form.errors:
                 review = reviews.freeze(current.database(), current.actor(), key, new, wanted)
                 return cookies.done("The draw is frozen.", _overview(review.draw_id))
-    else:
-        chosen = samplers.get(form["sampler"]) or next(iter(samplers.values()), None)
-        size = min(chosen.size, USUAL_SIZE) if chosen else USUAL_SIZE
-        form.values |= review_form.show_settings(ReviewSettings()) | {"size": str(size)}
     options = {name: f"{name} (up to {each.size:,} per group)" for name, each in samplers.items()}
-    return form.render("reviews/freeze.html", experiment=experiment, options=options)
+    return form.render(
+        "reviews/freeze.html", experiment=experiment, options=options, preview=preview, kind=kind
+    )
 
 
 @page("GET /draws/<draw_id>", Permission.READ)
 def overview(draw_id: str) -> Answer:
-    review, progress = queue.read_progress(current.database(), draw_id)
-    manifest = draws.get_manifest(current.database(), draw_id)
+    database = current.database()
+    review, progress = queue.read_progress(database, draw_id)
     return render_template(
-        "reviews/overview.html", review=review, progress=progress, manifest=manifest
+        "reviews/overview.html",
+        review=review,
+        progress=progress,
+        manifest=draws.get_manifest(database, draw_id),
+        looks=reports.read_looks(database, draw_id),
+        disputes=rulings.list_disputes(database, draw_id) if current.can("EDIT") else None,
     )
 
 
-@page("GET POST /draws/<draw_id>/settings", Permission.REVIEW)
+@page("GET POST /draws/<draw_id>/settings", Permission.EDIT)
 def settings(draw_id: str) -> Answer:
     review = reviews.get_review(current.database(), draw_id)
     shown = review_form.show_settings(review)
     fresh = RevisionForm(shown).opened_at(review.revision, shown)
+    if review.hidden_fields == []:  # Not the same as an empty text, which leaves the choice open.
+        fresh.values["listed.none"] = ""
     form = RevisionForm.submitted() if request.method == "POST" else fresh
-    if form["revision"] != fresh["revision"]:
+    is_stale = form["revision"] != fresh["revision"] and _is_saving(form)
+    if is_stale:
         problem = "this was saved since you opened it; both changes are now here, so save again"
         form.rebase(fresh)
         form.fail(Conflict(problem))
-    elif request.method == "POST":
-        fields = review_form.read_settings(form)
+    preview = None
+    if not (review.started_at or review.closed_at):
+        with form.checking():
+            samples = draws.draw_samples(current.database(), draw_id)
+            preview = review_form.preview(form, samples, review.frozen_at)
+    if _is_saving(form) and not is_stale:
+        fields = review_form.read_settings(form) | _as_previewed(preview)
         if not form.touched(["visibility"]):  # Three choices cannot show all four pairs of flags.
             del fields["blind"], fields["show_ids"]
+        if "hide_group_names" not in form.values:  # It was opened after reviewing began.
+            del fields["hidden_fields"], fields["hide_group_names"]
         with form.checking():
             change = ReviewChange(**fields, revision=review.revision)
             if not form.errors:
                 reviews.change_review(current.database(), current.actor(), draw_id, change)
                 return cookies.done("The settings are saved.", _overview(draw_id))
-    return form.render("reviews/settings.html", review=review)
+    return form.render("reviews/settings.html", review=review, preview=preview)
 
 
-@page("POST /draws/<draw_id>/close", Permission.REVIEW)
+@page("POST /draws/<draw_id>/close", Permission.EDIT)
 def close(draw_id: str) -> Answer:
     reviews.close_review(current.database(), current.actor(), draw_id)
     return cookies.done("The draw is closed.", url_for("reports.report", draw_id=draw_id))
+
+
+@page("POST /draws/<draw_id>/withdraw", Permission.EDIT)
+def withdraw(draw_id: str) -> Answer:
+    withdrawal = validate(reviews.Withdrawal, Form.submitted().pick("reason"))
+    reviews.withdraw(current.database(), current.actor(), draw_id, withdrawal)
+    return cookies.done("The draw is withdrawn.", _overview(draw_id))
 
 
 @page("GET /draws/<draw_id>/manifest.json", Permission.READ)
@@ -122,3 +153,11 @@ def events(draw_id: str) -> Answer:
 
 def _overview(draw_id: str) -> str:
     return url_for("reviews.overview", draw_id=draw_id)
+
+
+def _is_saving(form: Form) -> bool:
+    return request.method == "POST" and form["do"] != "look"
+
+
+def _as_previewed(preview: previews.ReviewPreview | None) -> dict[str, Any]:
+    return preview.model_dump(include={"hidden_fields", "hide_group_names"}) if preview else {}

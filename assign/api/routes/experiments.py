@@ -14,6 +14,7 @@ from assign.services.config.previews import Preview, PreviewRequest
 from assign.services.config.records import Experiment
 from assign.services.fields import Model, Time, UserId
 from assign.services.json_input import read_attributes
+from assign.services.reviews.seals import withheld_experiments
 
 route = Router("Experiments")
 
@@ -26,6 +27,8 @@ class ExperimentFilter(Model):
 class ExperimentList(Model):
     experiments: list[Experiment]
     unreadable: list[Unreadable]
+    withheld: list[str]
+    """Left out for a reviewer, as they have an open, blind draw."""
 
 
 class ExplainQuery(Model):
@@ -39,12 +42,16 @@ class ExplainQuery(Model):
 @route("GET /v1/experiments", Permission.READ)
 def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     """Every experiment, by key."""
+    withheld = withheld_experiments(call.database, call.token.role)
     found = [
         e for e in experiments.list_experiments(call.database) if query.state in (None, e.state)
     ]
     return ExperimentList(
-        experiments=[e for e in found if query.status in (None, e.status)],
-        unreadable=list_unreadable(call.database, Experiment),
+        experiments=[
+            e for e in found if query.status in (None, e.status) and e.key not in withheld
+        ],
+        unreadable=[e for e in list_unreadable(call.database, Experiment) if e.key not in withheld],
+        withheld=sorted(withheld),
     )
 
 

@@ -7,6 +7,7 @@ from assign.services.access.roles import Permission
 from assign.services.config.experiments import list_experiments
 from assign.services.fields import Model
 from assign.services.health import checks
+from assign.services.reviews.seals import withheld_experiments
 
 route = Router("Events and exposures")
 
@@ -18,6 +19,8 @@ class PhaseQuery(Model):
 
 class HealthList(Model):
     experiments: dict[str, checks.HealthSummary]
+    withheld: list[str]
+    """Left out for a reviewer, as they have an open, blind draw."""
 
 
 @route("GET /v1/experiments/{key}/health", Permission.READ)
@@ -29,5 +32,7 @@ def get_health(call: Call, key: str, query: PhaseQuery) -> checks.Health:
 @route("GET /v1/health", Permission.READ)
 def list_health(call: Call) -> HealthList:
     """The health of every experiment's current phase, in short."""
-    summaries = checks.summarise_health(call.worker, list_experiments(call.database))
-    return HealthList(experiments=summaries)
+    withheld = withheld_experiments(call.database, call.token.role)
+    shown = [each for each in list_experiments(call.database) if each.key not in withheld]
+    summaries = checks.summarise_health(call.worker, shown)
+    return HealthList(experiments=summaries, withheld=sorted(withheld))

@@ -2,6 +2,7 @@ from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
 from assign.services.config.experiments import get_experiment
 from assign.services.config.history import HistoryPage, HistoryQuery, Paging, read_history
+from assign.services.reviews.seals import without_withheld
 
 route = Router("History")
 
@@ -10,9 +11,11 @@ route = Router("History")
 def list_changes(call: Call, query: HistoryQuery) -> HistoryPage:
     """Who changed what, when and why.
 
-    Changes to tokens and accounts, and erasures, are listed for admins only.
+    Changes to tokens and accounts, and erasures, are listed for admins only. A reviewer gets none
+    for an experiment that has an open, blind draw.
     """
-    return read_history(call.database, query, call.token.role)
+    role = call.token.role
+    return without_withheld(call.database, role, read_history(call.database, query, role))
 
 
 @route("GET /v1/experiments/{key}/history", Permission.READ)

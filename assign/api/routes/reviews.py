@@ -4,8 +4,9 @@ from assign.api.downloads import DOWNLOAD, FormatQuery, download
 from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
 from assign.services.fields import Model
-from assign.services.reviews import queue, reports, reviews, verdicts
-from assign.services.reviews.reviews import ReviewChange
+from assign.services.reviews import previews, queue, reports, reviews, rulings, verdicts
+from assign.services.reviews.reviews import ReviewChange, ReviewSettings
+from assign.services.samples.draws import NewDraw
 
 route = Router("Reviews")
 
@@ -26,15 +27,33 @@ class VerdictList(Model):
     verdicts: list[verdicts.Verdict]
 
 
+class Closing(reviews.Review):
+    missing: reports.Missing
+
+
+class DrawPlan(NewDraw):
+    review: ReviewSettings = ReviewSettings()
+
+
+@route("POST /v1/experiments/{key}/draws/preview", Permission.EDIT)
+def preview_draw(call: Call, key: str, body: DrawPlan) -> previews.ReviewPreview:
+    """What a blind reviewer would see of a draw, and which fields give the group away.
+
+    It takes the body that would freeze the draw, and saves nothing.
+    """
+    samples = previews.samples_to_freeze(call.database, key, body)
+    return previews.preview_review(call.database, samples, body.review)
+
+
 @route(f"GET {_DRAW}/review", Permission.READ)
 def get_review(call: Call, draw_id: str) -> reviews.Review:
     """A draw's review settings."""
     return reviews.get_review(call.database, draw_id)
 
 
-@route(f"PATCH {_DRAW}/review", Permission.REVIEW)
+@route(f"PATCH {_DRAW}/review", Permission.EDIT)
 def change_review(call: Call, draw_id: str, body: ReviewChange) -> reviews.Review:
-    """Change the instructions, verdicts or number of reviewers."""
+    """Change the instructions, verdicts, number of reviewers or what is hidden."""
     return reviews.change_review(call.database, call.actor, draw_id, body)
 
 
@@ -82,10 +101,35 @@ def export_verdicts(call: Call, draw_id: str, query: FormatQuery) -> Response:
     return download(f"draw-{draw_id}-verdicts", query.format, lines)
 
 
-@route(f"POST {_DRAW}/close", Permission.REVIEW)
-def close_draw(call: Call, draw_id: str) -> reviews.Review:
+@route(f"GET {_DRAW}/disputes", Permission.EDIT)
+def list_disputes(call: Call, draw_id: str) -> rulings.Disputes:
+    """The items on which reviewers disagree, with their rulings."""
+    return rulings.list_disputes(call.database, draw_id)
+
+
+@route(f"GET {_DRAW}/disputes/{{item_id}}", Permission.EDIT)
+def get_dispute(call: Call, draw_id: str, item_id: str) -> rulings.DisputedItem:
+    """A disputed item, with its events as reviewers saw them."""
+    return rulings.read_dispute(call.database, draw_id, item_id)
+
+
+@route(f"PUT {_DRAW}/items/{{item_id}}/ruling", Permission.EDIT)
+def give_ruling(call: Call, draw_id: str, item_id: str, body: rulings.NewRuling) -> verdicts.Ruling:
+    """Settle a disputed item, or revise its ruling."""
+    return rulings.give_ruling(call.database, call.actor, draw_id, item_id, body)
+
+
+@route(f"POST {_DRAW}/close", Permission.EDIT)
+def close_draw(call: Call, draw_id: str) -> Closing:
     """End the review for good, and reveal its groups and verdicts."""
-    return reviews.close_review(call.database, call.actor, draw_id)
+    review = reviews.close_review(call.database, call.actor, draw_id)
+    return Closing(**dict(review), missing=reports.read_missing(call.database, draw_id))
+
+
+@route(f"POST {_DRAW}/withdraw", Permission.EDIT)
+def withdraw_draw(call: Call, draw_id: str, body: reviews.Withdrawal) -> reviews.Review:
+    """Withdraw a draw that has no verdicts. It stays on the record."""
+    return reviews.withdraw(call.database, call.actor, draw_id, body)
 
 
 @route(f"GET {_DRAW}/report", Permission.READ)

@@ -5,6 +5,7 @@ from assign.api.endpoints import Call, Router
 from assign.audit.events.manifest import Manifest
 from assign.services.access.roles import Permission
 from assign.services.fields import Model
+from assign.services.reviews import reviews, seals
 from assign.services.samples import draws
 from assign.services.samples.estimates import EstimateQuery, Estimates, estimate_groups
 from assign.services.samples.exports import sample_lines
@@ -21,6 +22,11 @@ class SampleEstimateQuery(EstimateQuery, DayRange):
 
 class SampleExportQuery(FormatQuery, DayRange):
     pass
+
+
+class DrawRequest(draws.NewDraw):
+    review: reviews.ReviewSettings | None = None
+    """The default settings, if left out."""
 
 
 class DrawList(Model):
@@ -46,13 +52,21 @@ def export_sample(call: Call, key: str, sampler: str, query: SampleExportQuery) 
     return download(f"{key}-{sampler}", query.format, lines)
 
 
-@route("POST /v1/experiments/{key}/draws", Permission.REVIEW, status=201)
-def create_draw(call: Call, key: str, body: draws.NewDraw) -> Manifest:
+@route("POST /v1/experiments/{key}/draws", Permission.EDIT, status=201)
+def create_draw(call: Call, key: str, body: DrawRequest) -> Manifest:
     """Freeze a sample.
 
-    The answer is the manifest that `assign replay` reads.
+    The answer is the manifest that `assign replay` reads. It lists each group's events, so a blind
+    review's report names you as having looked.
     """
-    return draws.create_draw(call.database, call.actor, key, body)
+    database, actor = call.database, call.actor
+    if body.review:
+        draw_id = reviews.freeze(database, actor, key, body, body.review).draw_id
+        manifest = draws.get_manifest(database, draw_id)
+    else:
+        manifest = draws.create_draw(database, actor, key, body)
+    seals.record_look(database, actor, f"POST {call.path}", [key])
+    return manifest
 
 
 @route("GET /v1/experiments/{key}/draws", Permission.READ)

@@ -1,5 +1,5 @@
 """Reviewing draws.
 
-While a review is `sealed`, nothing here returns an item's group, another reviewer's verdict or a
-figure for one group. The API and the admin show what they are given, and need no such checks.
+While a review is `sealed`, nothing here returns an item's group or a figure for one group, and only
+a dispute shows another reviewer's verdict. `seals.py` keeps the rest of the product from telling.
 """

@@ -1,13 +1,22 @@
 """What a reviewer sees of an event."""
 
-from collections.abc import Collection
-from typing import Any, Self
+import json
+from collections.abc import Collection, Iterable
+from operator import attrgetter
+from typing import Any, Self, TypeVar
 
 from assign.audit.reservoirs.base import Json
 from assign.services.fields import Model, Time
-from assign.services.reviews.reviews import Review
+from assign.services.reviews.reviews import Review, ReviewSettings
+from assign.services.reviews.tells import EVENTS_EXAMINED, HIDEABLE, Survey, Unit, unpacked
+from assign.store.database import Connection
+from assign.store.reviews import seals
+from assign.store.samples import draws
 
 HIDDEN = "[group]"
+_GONE = object()
+
+SettingsT = TypeVar("SettingsT", bound=ReviewSettings)
 
 
 class ShownEvent(Model):
@@ -27,20 +36,72 @@ class ShownEvent(Model):
         return cls(**{name: event.get(name) for name in cls.model_fields})
 
 
-def shown_event(event: Json, review: Review) -> ShownEvent:
-    if not review.sealed:
-        return ShownEvent.of(event)
+def shown_events(connection: Connection, review: Review, events: list[Json]) -> list[ShownEvent]:
+    """One item's events, in order of time."""
+    if review.sealed:
+        return blinded(connection, review, review.groups, events)
+    return _by_time(map(ShownEvent.of, events))
+
+
+def blinded(
+    connection: Connection, settings: ReviewSettings, groups: Iterable[str], events: list[Json]
+) -> list[ShownEvent]:
+    """Also hides what other open, blind reviews of these events do, or one would undo another."""
+    paths = set(settings.hidden_fields or ())
     # Every group's key is hidden in every event, or the hiding would itself tell.
-    groups = {group.casefold() for group in review.groups}
-    masked = {name: _masked(event.get(name), groups) for name in ("name", "attributes", "payload")}
-    return ShownEvent.of(
-        event | masked | ({} if review.show_ids else {"id": None, "user_id": None})
-    )
+    names = set(groups if settings.hide_group_names else ())
+    ids = {event["id"] for event in events}
+    for other in seals.hiding(connection, events[0]["user_id"]):
+        if other.event_id in ids:
+            paths.update(other.hidden_fields or ())
+            names.update(other.groups if other.hide_group_names else ())
+    names = {name.casefold() for name in names}
+    without_ids = {} if settings.show_ids else {"id": None, "user_id": None}
+
+    def blind(event: Json) -> ShownEvent:
+        masked = {name: _masked(event.get(name), name, paths, names) for name in HIDEABLE}
+        kept = {name: None if value is _GONE else value for name, value in masked.items()}
+        return ShownEvent.of(event | kept | without_ids)
+
+    return _by_time(map(blind, events))
 
 
-def _masked(value: Any, groups: Collection[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(member, groups) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_masked(member, groups) for member in value]
-    return HIDDEN if isinstance(value, str) and value.casefold() in groups else value
+def settled(connection: Connection, review: Review) -> Review:
+    """The review as it begins: what its owner left open is chosen from the events, for good."""
+    if not review.blind or None not in (review.hidden_fields, review.hide_group_names):
+        return review
+    unit = attrgetter("user_id" if review.kind == "users" else "event_id")
+    rows = draws.events(connection, review.draw_id, EVENTS_EXAMINED)
+    events = ((Unit(row.group_key, unit(row)), json.loads(row.event)) for row in rows)
+    return with_hiding_chosen(review, Survey(events, review.groups))
+
+
+def with_hiding_chosen(settings: SettingsT, survey: Survey) -> SettingsT:
+    names, paths = settings.hide_group_names, settings.hidden_fields
+    if names is None:
+        names = survey.should_hide_group_names()
+    if paths is None:
+        paths = sorted(survey.suggested(hide_group_names=names))
+    return settings.model_copy(update={"hide_group_names": names, "hidden_fields": paths})
+
+
+def _by_time(events: Iterable[ShownEvent]) -> list[ShownEvent]:
+    return sorted(events, key=attrgetter("time"))
+
+
+def _masked(value: Any, path: str, paths: Collection[str], names: Collection[str]) -> Any:
+    """A hidden field leaves no trace, not even an empty parent: only one group may have it."""
+    if path in paths:
+        return _GONE
+    if (inner := unpacked(value)) is not value:
+        masked = _masked(inner, path, paths, names)
+        if masked is _GONE:
+            return _GONE
+        return value if masked == inner else json.dumps(masked, ensure_ascii=False)
+    if isinstance(value, dict) and value:
+        pairs = ((key, _masked(each, f"{path}.{key}", paths, names)) for key, each in value.items())
+        return {key: each for key, each in pairs if each is not _GONE} or _GONE
+    if isinstance(value, list) and value:
+        members = (_masked(each, path, paths, names) for each in value)
+        return [each for each in members if each is not _GONE] or _GONE
+    return HIDDEN if isinstance(value, str) and value.casefold() in names else value

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from assign.audit.reservoirs.base import T
 from assign.services.fields import Model
+from assign.services.reviews.blinding import settled
 from assign.services.reviews.reviews import Review, load, while_open
 from assign.store.database import Connection, Database
 from assign.store.reviews import claims, items, reviews, verdicts
@@ -99,5 +100,5 @@ def _begin(connection: Connection, review: Review, now: datetime) -> None:
         item | {"id": secrets.token_hex(12), "draw_id": review.draw_id, "turn": turn}
         for turn, item in enumerate(interleave(queues))
     ]
-    reviews.put(connection, dict(review) | {"started_at": now})
+    reviews.put(connection, dict(settled(connection, review)) | {"started_at": now})
     items.add(connection, rows)

@@ -6,10 +6,10 @@ from typing import Any
 
 from assign.errors import Conflict, Invalid, NotFound
 from assign.services.fields import Line, Model, Prose, Time
-from assign.services.reviews.blinding import ShownEvent, shown_event
+from assign.services.reviews.blinding import ShownEvent, shown_events
 from assign.services.reviews.reviews import Review, is_id, load, while_open
 from assign.store.database import Connection, Database
-from assign.store.reviews import claims, items, verdicts
+from assign.store.reviews import claims, items, rulings, verdicts
 
 
 class NewVerdict(Model):
@@ -30,6 +30,11 @@ class Verdict(NewVerdict):
     user_id: str | None = None
 
 
+class Ruling(NewVerdict):
+    ruled_by: str
+    time: Time
+
+
 class Item(Model):
     id: str
     group: str | None
@@ -42,6 +47,8 @@ class Item(Model):
     """When the caller's claim ends, or ended. Null once they have given a verdict."""
     verdicts: list[Verdict]
     """Only the caller's, in an open, blind review."""
+    ruling: Ruling | None
+    """Null in an open, blind review."""
     previous: str | None
     """The item that the caller reviewed before this one."""
     next: str | None
@@ -51,22 +58,23 @@ class Item(Model):
 def read_item(database: Database, reviewer: str, draw_id: str, item_id: str) -> Item:
     with database.read() as connection:
         review = load(connection, draw_id)
-        item = _item(connection, draw_id, item_id)
+        item = find_item(connection, draw_id, item_id)
         claimed_until = claims.expiry(connection, item_id, reviewer)
         trail = verdicts.items_of(connection, draw_id, reviewer)
         if review.sealed and not claimed_until and item_id not in trail:
             raise _not_handed(review)
         given = visible_verdicts(connection, review, reviewer, item_id=item_id)
-        rows = items.events(connection, item)
+        events, capped = item_events(connection, review, item)
+        ruled = {} if review.sealed else rulings.by_item(connection, item_id=item_id)
     place = trail.index(item_id) if item_id in trail else len(trail)
-    events = [shown_event(json.loads(row.event), review) for row in rows]
     return Item(
         id=item_id,
         group=None if review.sealed else item.group_key,
-        events=sorted(events, key=lambda event: event.time),
-        capped=any(row.history_probability < 1 for row in rows),
+        events=events,
+        capped=capped,
         claimed_until=claimed_until,
         verdicts=given,
+        ruling=Ruling(**ruled[item_id]) if ruled else None,
         previous=trail[place - 1] if place else None,
         next=trail[place + 1] if place + 1 < len(trail) else None,
     )
@@ -80,10 +88,8 @@ def give_verdict(
     An expired claim will do: the work is done, and at worst the item has a reviewer too many.
     """
     with while_open(database, draw_id) as (connection, review):
-        item = _item(connection, draw_id, item_id)
-        if new.verdict not in (None, *review.verdicts):
-            allowed = ", ".join(map(repr, review.verdicts))
-            raise Invalid(f"must be one of {allowed}, or null to skip", field="verdict")
+        item = find_item(connection, draw_id, item_id)
+        check_verdict(review, new)
         own = {"item_id": item_id, "reviewer": reviewer}
         earlier = verdicts.every(connection, **own)
         if not earlier and not claims.expiry(connection, item_id, reviewer):
@@ -109,19 +115,32 @@ def visible_verdicts(
     return [_verdict(row, review) for row in rows]
 
 
+def find_item(connection: Connection, draw_id: str, item_id: str) -> Any:
+    item = items.get(connection, draw_id, item_id) if is_id(item_id) else None
+    if item is None:
+        raise NotFound(f"this draw has no item {item_id[:200]!r}", code="unknown_item")
+    return item
+
+
+def item_events(connection: Connection, review: Review, item: Any) -> tuple[list[ShownEvent], bool]:
+    """With whether they are only a sample of their user's."""
+    rows = items.events(connection, item)
+    events = shown_events(connection, review, [json.loads(row.event) for row in rows])
+    return events, any(row.history_probability < 1 for row in rows)
+
+
+def check_verdict(review: Review, new: NewVerdict) -> None:
+    if new.verdict not in (None, *review.verdicts):
+        allowed = ", ".join(map(repr, review.verdicts))
+        raise Invalid(f"must be one of {allowed}, or null to skip", field="verdict")
+
+
 def _verdict(row: Any, review: Review) -> Verdict:
     fields = {name: getattr(row, name) for name in ("verdict", "note", "reviewer", "time")}
     if not review.sealed:
         event_id = None if review.kind == "users" else row.event_id
         fields |= {"group": row.group_key, "event_id": event_id, "user_id": row.user_id}
     return Verdict(item=row.item_id, **fields)
-
-
-def _item(connection: Connection, draw_id: str, item_id: str) -> Any:
-    item = items.get(connection, draw_id, item_id) if is_id(item_id) else None
-    if item is None:
-        raise NotFound(f"this draw has no item {item_id[:200]!r}", code="unknown_item")
-    return item
 
 
 def _not_handed(review: Review) -> Conflict:

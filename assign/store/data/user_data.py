@@ -20,12 +20,17 @@ from assign.store.ingest import spools, writer_lock
 from assign.store.ingest.batches import refusals
 from assign.store.ingest.exposures import exposures, of_id, replaced
 from assign.store.reviews.reviews import reviews
+from assign.store.reviews.rulings import review_rulings
 from assign.store.reviews.verdicts import review_verdicts
 from assign.store.samples.draws import draw_events, draws
 from assign.store.samples.reservoirs import entries, reservoirs
 from assign.store.schema import metadata
 
-_REVIEW_PROSE = reviews.c.title, reviews.c.instructions, review_verdicts.c.note
+_REVIEW_PROSE = (
+    *reviews.c["title", "instructions", "withdrawal_reason"],
+    review_verdicts.c.note,
+    review_rulings.c.note,
+)
 
 
 def possible_ids(connection: Connection) -> Iterator[str]:
@@ -126,7 +131,7 @@ def draw_title(connection: Connection, draw_id: str) -> str | None:
 def remove_from_draw(
     connection: Connection, draw_id: str, user_id: str, manifest: str, items: int
 ) -> None:
-    """The review's `items` that show the user go too, with their claims and verdicts."""
+    """The review's `items` that show the user go too, with their claims, verdicts and rulings."""
     gone = connection.execute(draw_events.delete().filter_by(draw_id=draw_id, user_id=user_id))
     draw = draws.update().filter_by(id=draw_id)
     connection.execute(draw.values(manifest=manifest, events=draws.c.events - gone.rowcount))

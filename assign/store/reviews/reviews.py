@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import JSON, Boolean, Column, Connection, ForeignKey, Integer, Table, Text, select
 
-from assign.store.samples.draws import draws
+from assign.store.samples.draws import draw_events, draws
 from assign.store.schema import UtcTime, metadata
 
 reviews = Table(
@@ -25,6 +25,13 @@ reviews = Table(
     Column("started_at", UtcTime),
     Column("closed_at", UtcTime),
     Column("closed_by", Text),
+    Column("hidden_fields", JSON(none_as_null=True)),
+    Column("hide_group_names", Boolean),
+    Column("known_items", Integer),
+    # Written on closing, so a draw that 0.1.0 closed has none.
+    Column("ties", Text),
+    Column("withdrawn", Boolean, nullable=False),
+    Column("withdrawal_reason", Text, nullable=False),
 )
 
 
@@ -43,6 +50,13 @@ def draw(connection: Connection, draw_id: str) -> dict[str, Any] | None:
 def get(connection: Connection, draw_id: str) -> dict[str, Any] | None:
     row = connection.execute(select(reviews).filter_by(draw_id=draw_id)).mappings().first()
     return dict(row) if row else None
+
+
+def units(connection: Connection, draw_id: str, *, by_user: bool) -> list[str]:
+    """Each item's user id or event id."""
+    unit = draw_events.c.user_id if by_user else draw_events.c.event_id
+    query = select(unit, draw_events.c.group_key).filter_by(draw_id=draw_id).distinct()
+    return list(connection.scalars(query))
 
 
 def put(connection: Connection, review: dict[str, Any]) -> None:

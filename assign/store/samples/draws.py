@@ -26,7 +26,7 @@ draw_events = Table(
     # From 0, in rank order within the group.
     Column("position", Integer, primary_key=True),
     Column("event_id", Text, nullable=False),
-    Column("user_id", Text, nullable=False),
+    Column("user_id", Text, nullable=False, index=True),
     Column("rank", Double, nullable=False),
     Column("log_weight", Double, nullable=False),
     Column("unit_probability", Double, nullable=False),
@@ -55,6 +55,8 @@ def manifest(connection: Connection, draw_id: str) -> str | None:
     return text
 
 
-def events(connection: Connection, draw_id: str) -> list[Any]:
+def events(connection: Connection, draw_id: str, per_group: int | None = None) -> list[Any]:
     query = select(draw_events).filter_by(draw_id=draw_id).order_by(draw_events.c.position)
+    if per_group is not None:
+        query = query.where(draw_events.c.position < per_group)
     return list(connection.execute(query))

@@ -45,7 +45,7 @@ def test_no_answer_tells_a_group_or_anothers_verdict_until_closing(
 def test_a_groups_key_is_hidden_inside_an_event_too(sqlite_server):
     details = {"attributes": {"variant": "QUINCE"}, "payload": [{"arm": "medlar"}, "quince jam"]}
     key = experiment_with_events(sqlite_server, 1, name="quince", **details)
-    [event] = Draw(sqlite_server, key).claim(sqlite_server.admin)["events"]
+    [event] = Draw(sqlite_server, key, hide_group_names=True).claim(sqlite_server.admin)["events"]
     assert (event["name"], event["attributes"]) == ("[group]", {"variant": "[group]"})
     assert event["payload"] == [{"arm": "[group]"}, "quince jam"]
 

@@ -66,7 +66,8 @@ def test_disagreement_is_settled_and_measured(sqlite_server, reviewers):
         draw.work(client, lambda event, own=own: own[event["n"]])
     draw.close()
     results = draw.get("report")["results"]
-    assert [rates(draw, v)[FIRST]["count"] for v in ("Problem", "OK", None)] == [2, 1, 1]
+    assert [rates(draw, v)[FIRST]["count"] for v in ("Problem", "OK", None)] == [1, 1, 1]
+    assert results["groups"][FIRST]["unresolved"] == 1
     assert results["groups"][FIRST]["skipped"] == 1
     assert (results["agreement"]["items"], results["agreement"]["disputed"]) == (4, 4)
 
