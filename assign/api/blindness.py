@@ -18,6 +18,8 @@ _PATHS = {
         "/v1/holdouts/{key}",
         "/v1/layers",
         "/v1/layers/{key}",
+        "/v1/metrics",
+        "/v1/metrics/{key}",
         f"{_DRAW}/review",
     ),
     Tells.DRAW: (

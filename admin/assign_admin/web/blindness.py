@@ -20,6 +20,8 @@ _PAGES = {
         "layers.show",
         "listing.index",
         "lookup.index",
+        "metrics.index",
+        "metrics.show",
         "reviews.index",
         "reviews.overview",
         "sign_in.account",
