@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := pip install --quiet --constraint constraints.txt
 JS := sdks/js
 HAS_NPM := $(shell command -v npm)
 
-.PHONY: run demo test lint benchmarks
+# Without saved bytecode, every process that a test starts would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+export UV_SYSTEM_CERTS := true
+
+.PHONY: run demo test lint floors benchmarks
 
 run: .venv/.installed
 	$(BIN)/assign serve $(ARGS)
@@ -12,8 +16,10 @@ run: .venv/.installed
 demo: .venv/.installed
 	$(BIN)/assign demo $(ARGS)
 
+# Tests often wait, so four processes pay even on two cores. Files run in the order of their
+# names, which begins with the slowest.
 test: .venv/.installed-test $(JS)/dist
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-test $(JS)/dist
 	$(BIN)/ruff check .
@@ -22,6 +28,9 @@ lint: .venv/.installed-test $(JS)/dist
 	$(BIN)/lint-imports
 	$(if $(HAS_NPM),npm run --silent --prefix $(JS) lint,@echo 'Skipped linting $(JS): npm is not installed')
 
+floors: .venv/.installed-test
+	.ci/floors
+
 # Installs the peers. docs/performance.md has each benchmark's command.
 benchmarks: .venv/.installed-benchmarks $(JS)/dist
 
@@ -29,11 +38,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(BIN)/python -m $(INSTALL) --editable .
 	@touch $@
 
+# uv installs this many packages much sooner than pip.
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[$*]'
+	$(BIN)/python -m $(INSTALL) uv
+	$(BIN)/uv $(INSTALL) --python $(BIN)/python --editable '.[$*]'
 	@touch $@ .venv/.installed
 
 # Without npm, the tests that need Node skip and say so.
