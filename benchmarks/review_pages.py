@@ -68,7 +68,7 @@ def main(folder):
                 add_events(server, events)
                 add_draws(server, draws)
             (folder / "filled").touch()
-        visitors = {server: person(server, "reviewer") for server in (small, large)}
+        visitors = {server: person(server, "editor") for server in (small, large)}
         sides = [(visitor, pages(server, visitor)) for server, visitor in visitors.items()]
         compare(
             {name: [(visitor, paths[name]) for visitor, paths in sides] for name in sides[0][1]}

@@ -24,7 +24,7 @@ _DOWNLOADS = re.compile(
 _REPORTS = re.compile(
     r"\w+ /(v1|admin)/(health|history|lookup|erasures"
     r"|experiments/[^/]+/(health|history|preview|samples|draws)(/.*)?"
-    r"|draws/[^/]+/(events|estimates|report))"
+    r"|draws/[^/]+/(events|estimates|report|disputes))"
 )
 # Pausing, stopping and revoking, with the reads that they need first.
 _CONTROLS = re.compile(

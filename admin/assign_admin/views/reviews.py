@@ -4,7 +4,7 @@ from typing import Any
 
 from flask import render_template, request, url_for
 
-from assign.errors import Conflict
+from assign.errors import Conflict, Invalid
 from assign.services.access.roles import Permission
 from assign.services.fields import validate
 from assign.services.reviews import previews, queue, reports, reviews, rulings
@@ -23,6 +23,7 @@ from assign_admin.web.routing import Answer, Pages
 PAGE_SIZE = 15
 # For each group: an hour or two of one reviewer's time.
 USUAL_SIZE = 100
+_HIDING = {"hidden_fields", "hide_group_names"}
 
 page = Pages()
 
@@ -62,6 +63,8 @@ def freeze(key: str) -> Answer:
     sample = {"sampler": form["sampler"], "size": form.get("size", WHOLE)}
     preview, kind = None, None
     with form.checking():
+        if not samplers:
+            raise Invalid("this experiment has no samplers; add one to it first", field="sampler")
         new = draws.NewDraw.model_validate(sample | review_form.days(form))
         samples = previews.samples_to_freeze(current.database(), key, new)
         preview, kind = review_form.preview(form, samples), samples.sampler.kind
@@ -114,8 +117,8 @@ def settings(draw_id: str) -> Answer:
         fields = review_form.read_settings(form) | _as_previewed(preview)
         if not form.touched(["visibility"]):  # Three choices cannot show all four pairs of flags.
             del fields["blind"], fields["show_ids"]
-        if "hide_group_names" not in form.values:  # It was opened after reviewing began.
-            del fields["hidden_fields"], fields["hide_group_names"]
+        # Once reviewing has begun, what the form leaves open has been chosen.
+        fields = {k: v for k, v in fields.items() if v is not None or k not in _HIDING}
         with form.checking():
             change = ReviewChange(**fields, revision=review.revision)
             if not form.errors:
@@ -160,4 +163,4 @@ def _is_saving(form: Form) -> bool:
 
 
 def _as_previewed(preview: previews.ReviewPreview | None) -> dict[str, Any]:
-    return preview.model_dump(include={"hidden_fields", "hide_group_names"}) if preview else {}
+    return preview.model_dump(include=_HIDING) if preview else {}

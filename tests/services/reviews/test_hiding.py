@@ -4,26 +4,8 @@ import json
 
 import pytest
 
-from tests.support.reviews import Draw, experiment_with_events
+from tests.support.reviews import Draw, experiment_with_events, quiz
 from tests.support.servers import answer
-
-
-def quiz(server):
-    """Groups `a` and `b`, whose users answer `A` or `B`. Only `b` has `debug`."""
-    key = server.create(groups=[{"key": key, "weight": 1} for key in "ab"])["key"]
-    events = [
-        {"id": f"{group}{n}", "user_id": f"user-{group}{n}", "time": "2025-03-01T10:00:00Z"}
-        | {"experiment": key, "group": group, "attributes": {"model": f"m{ord(group)}"}}
-        | {
-            "payload": {"chosen": "AB"[n % 2], "url": f"/q?variant={group}", "text": "Pick a card"}
-            | {"calls": [{"arguments": json.dumps({"arm": group, "n": 1})}]}
-            | ({"debug": {"trace": n}} if group == "b" else {})
-        }
-        for group in "ab"
-        for n in range(4)
-    ]
-    assert not answer(server.admin.post("/v1/events", json={"events": events}))["rejected"]
-    return key
 
 
 def preview(server, key, **review):

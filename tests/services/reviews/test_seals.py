@@ -31,7 +31,7 @@ from tests.support.stores import Store
 HOST = SimpleNamespace(url="http://localhost")
 USERS = [f"usr-{n}" for n in range(24)]
 # A review lists its groups, and the list of experiments draws each one's split.
-GROUP_LISTS = re.compile(r'"groups":\["\w+","\w+"\]|<title>\w+\W+50%</title>')
+GROUP_LISTS = re.compile(r'"groups":\["\w+","\w+"\]|<title>\w+: 50%</title>')
 WHERE = json.dumps([{"attribute": "payload.n", "op": "eq", "value": 3}])
 
 
