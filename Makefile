@@ -52,4 +52,4 @@ $(JS)/node_modules: $(JS)/package-lock.json
 	$(if $(HAS_NPM),npm ci --silent --no-audit --no-fund --ignore-scripts --prefix $(JS))
 
 $(JS)/dist: $(JS)/node_modules $(shell find $(JS)/src)
-	$(if $(HAS_NPM),npm run --silent --prefix $(JS) prepare)
+	$(if $(HAS_NPM),npm run --silent --prefix $(JS) build)

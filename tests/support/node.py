@@ -11,7 +11,7 @@ JS = Path(__file__).parents[2] / "sdks/js"
 
 def node_command(*arguments):
     if not shutil.which("node") or not (JS / "dist").is_dir():
-        missing("Node, with the result of `npm ci --prefix sdks/js`,")
+        missing("Node, with the build of `make sdks/js/dist`,")
     return ["node", *arguments]
 
 
