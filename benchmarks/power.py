@@ -25,7 +25,7 @@ def planned(scenario: Scenario, has_planned_end: bool) -> Scenario:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1_000)
+    parser.add_argument("--runs", type=int, default=2_000)
     parser.add_argument("--looks", type=int, default=20)
     options = parser.parse_args()
     size = options.runs, options.looks

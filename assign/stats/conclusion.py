@@ -100,7 +100,7 @@ def _benefit(metric: Analysis, group: str) -> float:
 
 def _looks_worse(metric: Analysis, group: str) -> bool:
     """Such as 500 crashes against the control's 2, or no purchases against its 500."""
-    fewer, more = sorted(metric.groups[key].nonzero for key in (metric.control, group))
+    fewer, more = sorted(metric.groups[key].support for key in (metric.control, group))
     return fewer < MIN_NONZERO <= more and _benefit(metric, group) < 0
 
 
@@ -111,7 +111,7 @@ def _units(metric: Analysis) -> int:
 def _units_for_interval(metrics: Mapping[str, Analysis], finding: Finding) -> float:
     """Infinite where there is nothing to go by."""
     metric = metrics[finding.metric]
-    fewer = min(metric.groups[key].nonzero for key in (metric.control, finding.group))
+    fewer = min(metric.groups[key].support for key in (metric.control, finding.group))
     return _units(metric) * MIN_NONZERO / fewer if 0 < fewer < MIN_NONZERO else math.inf
 
 

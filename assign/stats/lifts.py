@@ -91,7 +91,7 @@ def _compare(a: Estimate, b: Estimate, plan: Plan, role: Role, better: Better) -
     unbounded = Comparison(
         Change(m_b / m_a - 1) if has_lift else None, Change(gap), "too_little_data"
     )
-    if v_a is None or v_b is None or min(a.nonzero, b.nonzero) < MIN_NONZERO:
+    if v_a is None or v_b is None or min(a.support, b.support) < MIN_NONZERO:
         return unbounded
     z = plan.critical_value(role, a.units + b.units)
     margin = z * math.sqrt(variance_of_difference(a.units, v_a, b.units, v_b))

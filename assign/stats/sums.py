@@ -41,8 +41,9 @@ class Sums(NamedTuple):
 
 class Estimate(NamedTuple):
     units: int
-    nonzero: int
-    """The units whose number is not 0. For a ratio, at most its effective number of units."""
+    support: int
+    """The units that count towards an interval: those whose number is not 0. A ratio may have
+    fewer."""
     mean: float | None
     """As observed. None with no units, or a denominator of 0."""
     adjusted_mean: float | None = None
@@ -75,26 +76,28 @@ def estimate(groups: Mapping[str, Sums], *, is_ratio: bool = False) -> Estimates
     adjusted = _with_cuped(groups, figures, is_ratio)
     estimates, plain_spread, spread = {}, 0.0, 0.0
     for key, sums in groups.items():
-        nonzero = min(sums.nonzero, _effective_units(sums)) if is_ratio else sums.nonzero
+        support = _ratio_support(sums) if is_ratio else sums.nonzero
         plain = figures[key]
         if plain is None:
-            estimates[key] = Estimate(sums.units, nonzero, None)
+            estimates[key] = Estimate(sums.units, support, None)
             continue
         mean, weights = adjusted.get(key, plain)
         variance, varies = _variance(sums, weights)
-        estimates[key] = Estimate(sums.units, nonzero, plain.mean, mean, variance, varies)
+        estimates[key] = Estimate(sums.units, support, plain.mean, mean, variance, varies)
         if adjusted and variance is not None:
             spread += sums.units * variance
             plain_spread += sums.units * (_variance(sums, plain.weights)[0] or 0)
     return Estimates(estimates, 1 - spread / plain_spread if spread < plain_spread else 0.0)
 
 
-def _effective_units(sums: Sums) -> int:
-    """How many equal units would spread a ratio's denominator as evenly.
+def _ratio_support(sums: Sums) -> int:
+    """A unit that holds much of the denominator pulls the ratio to itself, hiding its own variance.
 
-    A unit that holds much of it pulls the ratio to itself, which hides that unit's variance.
+    So it counts the equal units that would spread the denominator as evenly. Where sizes are very
+    uneven, simulations need three times as many of those to keep false alarms under 5%.
     """
-    return round(sums.d / sums.dd * sums.d) if 0 < sums.dd < math.inf else 0
+    effective = round(sums.d / sums.dd * sums.d) if 0 < sums.dd < math.inf else 0
+    return min(sums.nonzero, effective) if 2 * effective >= sums.nonzero else effective // 3
 
 
 def _with_cuped(

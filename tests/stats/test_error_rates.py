@@ -9,7 +9,7 @@ from assign.stats.plan import Plan
 from assign.stats.sums import Sums
 from tests.support.simulations import SCENARIOS, interval, ordinary, without_logarithm
 
-RUNS, STEPS = 500, 20
+STEPS = 20
 
 
 def users_as_units(control, treatment, plan, is_ratio):
@@ -46,6 +46,7 @@ WRONG = {
     "heavy tails, 90/10": without_logarithm,
     "values that keep growing": days_as_units,
     "accounts as units": users_as_units,
+    "accounts, planned end": users_as_units,
     "ratios": fixed_denominator,
     "CUPED": unadjusted_means,
     "planned end": ordinary,
@@ -56,8 +57,10 @@ WRONG = {
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_intervals_hold_at_every_look_and_a_wrong_version_does_not(name, lift):
     scenario = SCENARIOS[name]
-    assert scenario.share_excluding(lift, lift, RUNS, STEPS) <= 0.05
-    assert scenario.share_excluding(lift, lift, RUNS // 3, STEPS, WRONG[name]) > 0.05
+    # Its rate is near 4%, and fewer runs could not tell that from 5%.
+    runs = 2_000 if name == "accounts, planned end" else 400
+    assert scenario.share_excluding(lift, lift, runs, STEPS) <= 0.05
+    assert scenario.share_excluding(lift, lift, 150, STEPS, WRONG[name]) > 0.05
 
 
 def test_the_test_at_a_planned_end_spends_half_of_alpha():

@@ -127,10 +127,10 @@ def test_there_is_no_interval_until_each_group_has_ten_units_that_are_not_zero()
 
 @pytest.mark.parametrize(
     ("d", "has_interval"),
-    [([1] * 10 + [0] * 90, True), ([1] * 9 + [0] * 91, False), ([100] + [1] * 99, False)],
+    [([1] * 10, True), ([1] * 9 + [0], False), ([40] + [1] * 99, False), ([40] + [1] * 299, True)],
 )
-def test_a_ratio_needs_its_denominator_spread_over_ten_units(d, has_interval):
-    sums = sums_of(np.arange(100), d=np.array(d))
+def test_a_ratio_needs_more_units_where_one_holds_much_of_its_denominator(d, has_interval):
+    sums = sums_of(np.arange(len(d)) + 1, d=np.array(d))
     assert (compare(sums, sums, is_ratio=True).lift.low is not None) == has_interval
 
 

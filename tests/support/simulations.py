@@ -138,6 +138,7 @@ SCENARIOS = {
     "heavy tails, 90/10": Scenario(spending, treated=0.1),
     "values that keep growing": Scenario(Growing, units=400),
     "accounts as units": Scenario(accounts, units=1_000, is_ratio=True),
+    "accounts, planned end": Scenario(accounts, units=1_000, is_ratio=True, has_planned_end=True),
     "ratios": Scenario(tickets, units=5_000, is_ratio=True),
     "CUPED": Scenario(habits, units=5_000),
     "planned end": Scenario(converting(0.2), has_planned_end=True),
@@ -157,7 +158,7 @@ def ordinary(control, treatment, plan, is_ratio):
 def without_logarithm(control, treatment, plan, is_ratio):
     """Wrong: the usual sequence, around the lift itself and with each group's own variance."""
     a, b = analyse({"a": control, "b": treatment}, "a", plan, is_ratio=is_ratio).groups.values()
-    if min(a.nonzero, b.nonzero) < 10:
+    if min(a.support, b.support) < 10:
         return None
     ratio = b.adjusted_mean / a.adjusted_mean
     error = (b.variance / b.units + ratio**2 * a.variance / a.units) ** 0.5 / a.adjusted_mean

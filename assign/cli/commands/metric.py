@@ -10,6 +10,7 @@ from assign.cli.context import (
     request_body,
     with_options,
 )
+from assign.engine.values import as_number
 from assign.errors import Invalid
 from assign.services.config import metrics
 from assign.services.config.catalog import list_unreadable
@@ -27,7 +28,9 @@ def _duration(context: click.Context, option: click.Parameter, text: str | None)
 
 
 def _number(context: click.Context, option: click.Parameter, text: str | None) -> object:
-    return text and click.FLOAT.convert(text, option, context)
+    if text and as_number(text) is None:
+        raise click.BadParameter("must be a number, such as 99 or 12.5")
+    return text and as_number(text)
 
 
 _settings_options = with_options(
