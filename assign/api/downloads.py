@@ -7,9 +7,10 @@ from typing import Any
 from flask import Response
 
 from assign.services.fields import Model
+from assign.services.reviews.spreadsheets import XLSX
 from assign.services.samples.exports import MEDIA_TYPES, Format
 
-_MEDIA_TYPES: dict[str, str] = {"parquet": "application/vnd.apache.parquet"}
+_MEDIA_TYPES: dict[str, str] = {"parquet": "application/vnd.apache.parquet", "xlsx": XLSX}
 _MEDIA_TYPES.update(MEDIA_TYPES.items())
 
 
@@ -19,7 +20,8 @@ def _answers(media_types: Iterable[str]) -> dict[str, Any]:
 
 
 DOWNLOAD = _answers(MEDIA_TYPES.values())
-PARQUET_DOWNLOAD = _answers(_MEDIA_TYPES.values())
+PARQUET_DOWNLOAD = _answers([*MEDIA_TYPES.values(), _MEDIA_TYPES["parquet"]])
+XLSX_DOWNLOAD = _answers([*MEDIA_TYPES.values(), XLSX])
 
 
 class FormatQuery(Model):

@@ -18,12 +18,13 @@ _BUSY = "the server has too many requests waiting"
 # These match a request's method and path.
 _DOWNLOADS = re.compile(
     r"(GET|HEAD) (/v1/((\w+/[^/]+/)?exposures|(experiments|draws)/[^/]+/(.+/)?export)"
-    r"|/admin/(experiments|draws)/[^/]+/\w+\.(csv|json))"
+    r"|/admin/(experiments|draws)/[^/]+/\w+\.(csv|json|xlsx))"
 )
 # Their cost grows with the stored data.
 _REPORTS = re.compile(
     r"\w+ /(v1|admin)/(health|history|lookup|erasures"
     r"|experiments/[^/]+/(health|history|preview|samples|draws)(/.*)?"
+    r"|(experiments/[^/]+/)?standing-reviews(/.*)?"
     r"|draws/[^/]+/(events|estimates|report|disputes))"
 )
 # Pausing, stopping and revoking, with the reads that they need first.

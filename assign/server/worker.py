@@ -9,6 +9,7 @@ from assign.services.health.clients import ClientRegister
 from assign.services.ingest.spool import ExposureSpool
 from assign.services.ingest.timelines import Timelines
 from assign.services.installation import connect
+from assign.services.reviews.standing import freezing_task
 from assign.settings import Settings
 
 
@@ -23,6 +24,7 @@ class Worker:
         self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
         self.clients = ClientRegister(self.database, self.config)
         self.pruner = Pruner(self.database, settings)
+        self.standing_reviews = freezing_task(self.database)
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(
@@ -38,9 +40,11 @@ class Worker:
         self.backlog.start()
         self.clients.start()
         self.pruner.start()
+        self.standing_reviews.start()
 
     def stop(self) -> None:
         self.readiness.stop()
+        self.standing_reviews.stop()
         self.pruner.stop()
         self.clients.stop()
         self.exposures.stop()

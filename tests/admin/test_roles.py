@@ -22,7 +22,7 @@ OPEN_TO_REVIEWERS = (
     "holdouts.show",
     "layers.index",
     "layers.show",
-    "listing.index",
+    "listing.*",
     "lookup.index",
     "metrics.index",
     "metrics.show",
@@ -32,6 +32,7 @@ OPEN_TO_REVIEWERS = (
     "reviews.manifest",
     "reviews.overview",
     "sign_in.*",
+    "standing.show",
 )
 # Modules whose every page is open to whoever may review.
 REVIEWING = ("samples.*", "workbench.*", "reports.*")

@@ -106,6 +106,13 @@ class Tab:
             self.problems.append(f"a request to {request.url}")
 
 
+def press(page, *keys):
+    """The last key leads to another page."""
+    with page.expect_navigation():
+        for key in keys:
+            page.keyboard.press(key)
+
+
 def check_accessible(page):
     """No serious or critical axe-core finding, and nothing wider than the window."""
     if not page.evaluate("'axe' in window"):

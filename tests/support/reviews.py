@@ -65,6 +65,13 @@ class Draw:
         if settings:
             answer(self.change(**settings))
 
+    @classmethod
+    def of(cls, server, draw_id):
+        """One that is already frozen."""
+        draw = cls.__new__(cls)
+        draw.id, draw.path, draw._admin = draw_id, f"/v1/draws/{draw_id}", server.admin
+        return draw
+
     def get(self, suffix, client=None):
         return answer((client or self._admin).get(f"{self.path}/{suffix}"))
 

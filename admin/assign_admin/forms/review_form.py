@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any
 
+from flask import request
+
 from assign.errors import Invalid
 from assign.services.config.records import Experiment
 from assign.services.config.sampler_settings import StoredSampler
@@ -47,6 +49,11 @@ def read_settings(form: Form) -> dict[str, Any]:
         "verdicts": verdicts,
         "reviewers_per_item": form.get("reviewers_per_item", WHOLE),
     } | _read_visibility(form)
+
+
+def is_saving(form: Form) -> bool:
+    """The form is also posted to redraw its preview."""
+    return request.method == "POST" and form["do"] != "look"
 
 
 def preview(form: Form, samples: Samples, frozen_at: datetime | None = None) -> ReviewPreview:

@@ -47,7 +47,8 @@ def span(length: timedelta) -> str:
     seconds = length.total_seconds()
     if 0 < seconds < 1:
         return f"{length.microseconds // 1_000} ms"
-    counts, left = [], int(seconds)
+    counts: list[tuple[int, str]] = []
+    left = int(seconds)
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or counts:

@@ -6,6 +6,7 @@ from flask import render_template, request
 
 from assign.services.access.roles import Permission
 from assign.services.reviews import reports, reviews, rulings
+from assign.services.reviews.spreadsheets import report_workbook
 from assign.services.reviews.verdicts import list_verdicts
 from assign.services.samples.draws import get_manifest
 from assign_admin.presenters import charts
@@ -65,6 +66,12 @@ def verdicts(draw_id: str) -> Answer:
         paged=Paged(views[view][1], PAGE_SIZE),
         colours=charts.group_colours(current.experiment(review.experiment)),
     )
+
+
+@page("GET /draws/<draw_id>/report.xlsx", Permission.READ)
+def spreadsheet(draw_id: str) -> Answer:
+    book = report_workbook(current.database(), current.actor(), draw_id)
+    return attachment(f"draw-{draw_id}-report.xlsx", [book])
 
 
 @page("GET /draws/<draw_id>/report.csv", Permission.READ)

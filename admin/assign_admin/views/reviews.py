@@ -1,5 +1,7 @@
 """Draws: listing, freezing, setting up, closing and withdrawing them."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from flask import render_template, request, url_for
@@ -7,7 +9,7 @@ from flask import render_template, request, url_for
 from assign.errors import Conflict, Invalid
 from assign.services.access.roles import Permission
 from assign.services.fields import validate
-from assign.services.reviews import previews, queue, reports, reviews, rulings
+from assign.services.reviews import previews, queue, reports, reviews, rulings, standing
 from assign.services.reviews.reviews import ReviewChange, ReviewSettings
 from assign.services.samples import draws
 from assign.services.samples.exports import sample_lines
@@ -21,6 +23,7 @@ from assign_admin.web.paging import Paged
 from assign_admin.web.routing import Answer, Pages
 
 PAGE_SIZE = 15
+MAX_WAITING = 9
 # For each group: an hour or two of one reviewer's time.
 USUAL_SIZE = 100
 _HIDING = {"hidden_fields", "hide_group_names"}
@@ -33,12 +36,15 @@ def index() -> Answer:
     key = request.args.get("experiment")
     experiment = current.experiment(key) if key else None
     found = reviews.list_draw_ids(current.database(), key or None)
+    open_ids = [draw_id for draw_id, is_closed in found if not is_closed]
     paged = Paged(sorted(found, key=lambda draw: draw[1]), PAGE_SIZE)
     return render_template(
         "reviews/list.html",
         experiment=experiment,
         paged=paged,
-        open_draws=sum(not closed for _, closed in found),
+        open_draws=len(open_ids),
+        waiting=list(islice(_waiting(open_ids), MAX_WAITING)),
+        standing_reviews=standing.list_standing(current.database(), key or None),
         rows=[queue.read_progress(current.database(), draw_id) for draw_id, _ in paged.shown],
     )
 
@@ -68,7 +74,7 @@ def freeze(key: str) -> Answer:
         new = draws.NewDraw.model_validate(sample | review_form.days(form))
         samples = previews.samples_to_freeze(current.database(), key, new)
         preview, kind = review_form.preview(form, samples), samples.sampler.kind
-    if _is_saving(form):
+    if review_form.is_saving(form):
         fields = review_form.read_settings(form)
         with form.checking():
             wanted = ReviewSettings(**fields | _as_previewed(preview))
@@ -103,7 +109,7 @@ def settings(draw_id: str) -> Answer:
     if review.hidden_fields == []:  # Not the same as an empty text, which leaves the choice open.
         fresh.values["listed.none"] = ""
     form = RevisionForm.submitted() if request.method == "POST" else fresh
-    is_stale = form["revision"] != fresh["revision"] and _is_saving(form)
+    is_stale = form["revision"] != fresh["revision"] and review_form.is_saving(form)
     if is_stale:
         problem = "this was saved since you opened it; both changes are now here, so save again"
         form.rebase(fresh)
@@ -113,7 +119,7 @@ def settings(draw_id: str) -> Answer:
         with form.checking():
             samples = draws.draw_samples(current.database(), draw_id)
             preview = review_form.preview(form, samples, review.frozen_at)
-    if _is_saving(form) and not is_stale:
+    if review_form.is_saving(form) and not is_stale:
         fields = review_form.read_settings(form) | _as_previewed(preview)
         if not form.touched(["visibility"]):  # Three choices cannot show all four pairs of flags.
             del fields["blind"], fields["show_ids"]
@@ -154,12 +160,18 @@ def events(draw_id: str) -> Answer:
     return attachment(f"draw-{draw_id}-events.csv", sample_lines(samples, "csv"))
 
 
+def _waiting(draw_ids: list[str]) -> Iterator[tuple[reviews.Review, int, int]]:
+    """The draws that have work for whoever is signed in: items to review, disputes to rule on."""
+    for draw_id in draw_ids:
+        review, to_review = queue.count_waiting(current.database(), current.actor(), draw_id)
+        may_rule = current.can("EDIT") and review.started_at
+        to_rule = rulings.list_disputes(current.database(), draw_id).unruled if may_rule else 0
+        if to_review or to_rule:
+            yield review, to_review, to_rule
+
+
 def _overview(draw_id: str) -> str:
     return url_for("reviews.overview", draw_id=draw_id)
-
-
-def _is_saving(form: Form) -> bool:
-    return request.method == "POST" and form["do"] != "look"
 
 
 def _as_previewed(preview: previews.ReviewPreview | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from flask import redirect, request, url_for
 
 from assign.services.access.roles import Permission
-from assign.services.reviews import queue, verdicts
+from assign.services.reviews import queue, reviews, verdicts
 from assign_admin.forms.verdict_form import VerdictForm
 from assign_admin.presenters import charts
 from assign_admin.web import cookies, current
@@ -32,11 +32,10 @@ def item(draw_id: str, item_id: str) -> Answer:
             _save(form, draw_id, item_id)
         if not form.errors:
             return _go_on(form["then"], draw_id, shown)
-    review, progress = queue.read_progress(database, draw_id)
+    review = reviews.get_review(database, draw_id)
     return form.render(
         "reviews/workbench.html",
         review=review,
-        progress=progress,
         item=shown,
         own=own,
         colours=charts.group_colours(current.experiment(review.experiment)),

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from flask import Response
 from werkzeug.utils import secure_filename
 
+from assign.services.reviews.spreadsheets import XLSX
 
-def attachment(name: str, lines: Iterable[str]) -> Response:
-    """`name` ends in .csv or .json."""
+_MEDIA_TYPES = {"csv": "text/csv", "json": "application/json", "xlsx": XLSX}
+
+
+def attachment(name: str, lines: Iterable[str] | Iterable[bytes]) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{secure_filename(name)}"'}
-    if name.endswith(".csv"):
-        return Response(lines, mimetype="text/csv", headers=headers)
-    return Response(lines, mimetype="application/json", headers=headers)
+    return Response(lines, mimetype=_MEDIA_TYPES[name.rpartition(".")[2]], headers=headers)

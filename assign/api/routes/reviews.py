@@ -1,11 +1,14 @@
+from typing import Literal
+
 from flask import Response
 
-from assign.api.downloads import DOWNLOAD, FormatQuery, download
+from assign.api.downloads import DOWNLOAD, XLSX_DOWNLOAD, FormatQuery, download
 from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
 from assign.services.fields import Model
 from assign.services.reviews import previews, queue, reports, reviews, rulings, verdicts
 from assign.services.reviews.reviews import ReviewChange, ReviewSettings
+from assign.services.reviews.spreadsheets import report_workbook
 from assign.services.samples.draws import NewDraw
 
 route = Router("Reviews")
@@ -16,6 +19,10 @@ _DRAW = "/v1/draws/{draw_id}"
 class ClaimQuery(Model):
     take_over: bool = False
     """Hands out the first gap, if there is one, even though someone else holds it."""
+
+
+class ReportFormatQuery(Model):
+    format: Literal["csv", "jsonl", "xlsx"] = "csv"
 
 
 class Claim(Model):
@@ -138,8 +145,11 @@ def get_report(call: Call, draw_id: str) -> reports.Report:
     return reports.read_report(call.database, draw_id)
 
 
-@route(f"GET {_DRAW}/report/export", Permission.READ, responses=DOWNLOAD)
-def export_report(call: Call, draw_id: str, query: FormatQuery) -> Response:
-    """The report's rates as CSV or JSON Lines."""
+@route(f"GET {_DRAW}/report/export", Permission.READ, responses=XLSX_DOWNLOAD)
+def export_report(call: Call, draw_id: str, query: ReportFormatQuery) -> Response:
+    """The report's rates as CSV or JSON Lines, or all of the report as a spreadsheet."""
+    if query.format == "xlsx":
+        book = report_workbook(call.database, call.actor, draw_id)
+        return download(f"draw-{draw_id}-report", query.format, iter([book]))
     lines = reports.rate_lines(call.database, draw_id, query.format)
     return download(f"draw-{draw_id}-report", query.format, lines)

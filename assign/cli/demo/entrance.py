@@ -42,8 +42,7 @@ def _mount(app: Flask, worker: Worker) -> None:
         given = {"email": _email(role), "password": request.args.get("code", "")}
         credentials = validate(sessions.Credentials, given)
         security.remember(sessions.sign_in(worker.database, credentials, security.browser()))
-        page = "/reviews" if role == "reviewer" else "/"
-        return cookies.done("Everything in this demo is generated.", PREFIX + page)
+        return cookies.done("Everything in this demo is generated.", f"{PREFIX}/")
 
 
 def _email(role: str) -> str:

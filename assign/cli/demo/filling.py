@@ -1,11 +1,11 @@
 """Fills a new store, through the services that real traffic goes through.
 
-One draw waits for review, and another is finished, with generated verdicts.
+One draw waits for review. Another, and two weeks of a standing review, have generated verdicts.
 """
 
 import json
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from assign.audit.events.event import MAX_BATCH
@@ -16,7 +16,7 @@ from assign.server.worker import Worker
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import report_exposures
-from assign.services.reviews import queue, reviews
+from assign.services.reviews import queue, reviews, standing, trends
 from assign.services.reviews.reviews import ReviewSettings
 from assign.services.samples.draws import NewDraw
 from assign.store.database import Database
@@ -52,7 +52,18 @@ def _freeze_draws(database: Database) -> None:
     orders = NewDraw(sampler="weighted", size=80)
     draw_id = reviews.freeze(database, ACTOR, HEALTHY, orders, finished).draw_id
     _review(database, draw_id)
-    reviews.close_review(database, ACTOR, draw_id)
+
+    start = datetime.now(UTC).date() - timedelta(days=8)
+    weekly = standing.NewStanding(
+        **dict(finished) | {"title": "Weekly order totals", "size": 25},
+        sampler="weighted",
+        weekday=standing.WEEKDAYS[start.weekday()],
+        starts_on=start,
+    )
+    standing_id = standing.create_standing(database, ACTOR, HEALTHY, weekly).id
+    for week in trends.read_trend(database, standing_id, trends.WeekRange()).weeks:
+        assert week.draw_id, week.problem
+        _review(database, week.draw_id)
 
     waiting = ReviewSettings(
         title="Are support replies accurate?",
@@ -63,7 +74,7 @@ def _freeze_draws(database: Database) -> None:
 
 
 def _review(database: Database, draw_id: str) -> None:
-    """In one transaction: a commit for each claim and verdict would take seconds."""
+    """And closes it. In one transaction: a commit for each verdict would take seconds."""
     rng, now = random.Random(1), datetime.now(UTC)
     item_id = queue.claim(database, _REVIEWERS[0], draw_id)
     with reviews.while_open(database, draw_id) as (connection, _):
@@ -73,6 +84,7 @@ def _review(database: Database, draw_id: str) -> None:
             for reviewer in _REVIEWERS:
                 verdicts.put(connection, item, reviewer, *_judge(order, rng), now)
             item_id = claims.first_free(connection, draw_id, _REVIEWERS[0], len(_REVIEWERS), now)
+    reviews.close_review(database, ACTOR, draw_id)
 
 
 def _judge(order: dict[str, Any], rng: random.Random) -> tuple[str | None, str]:

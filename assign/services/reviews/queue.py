@@ -62,6 +62,17 @@ def release(database: Database, reviewer: str, draw_id: str) -> None:
         claims.expire(connection, draw_id, reviewer, datetime.now(UTC))
 
 
+def count_waiting(database: Database, reviewer: str, draw_id: str) -> tuple[Review, int]:
+    """With how many items of an open draw could still use the reviewer's verdict."""
+    with database.read() as connection:
+        review = load(connection, draw_id)
+        if not review.started_at:
+            return review, review.items
+        return review, claims.count_waiting(
+            connection, draw_id, reviewer, review.reviewers_per_item
+        )
+
+
 def read_progress(database: Database, draw_id: str) -> tuple[Review, Progress]:
     with database.read() as connection:
         review = load(connection, draw_id)

@@ -128,7 +128,7 @@ def freeze(
     save_along: Callable[[Connection, str], None] | None = None,
 ) -> Review:
     """A draw along with its review's settings. Nothing is frozen if either is refused."""
-    _check(settings)
+    check_settings(settings)
     live = read_samples(database, key, new.sampler, new)
     if not any(sample.events for sample in live.groups.values()):
         raise Invalid("has no events on these days, so there is nothing to review", field="sampler")
@@ -143,16 +143,10 @@ def freeze(
 
 def change_review(database: Database, actor: str, draw_id: str, change: ReviewChange) -> Review:
     with while_open(database, draw_id) as (connection, before):
-        if change.revision != before.revision:
-            raise Conflict(
-                f"the review is now at revision {before.revision}, not {change.revision}; "
-                "read it again and redo the change",
-                field="revision",
-                code="stale_revision",
-            )
+        require_revision(before.revision, change.revision)
         given = change.model_dump(exclude_unset=True)
         after = before.model_copy(update=given | {"revision": before.revision + 1})
-        _check(after)
+        check_settings(after)
         if before.started_at:
             _check_begun(before, after)
         reviews.put(connection, dict(after))
@@ -192,6 +186,16 @@ def count_known(
     shown = seals.revealed(connection, experiment, time)
     known = {row.user_id if kind == "users" else row.event_id for row in shown}
     return sum(unit in known for unit in units)
+
+
+def require_revision(stored: int, changed_from: int) -> None:
+    if changed_from != stored:
+        raise Conflict(
+            f"the review is now at revision {stored}, not {changed_from}; "
+            "read it again and redo the change",
+            field="revision",
+            code="stale_revision",
+        )
 
 
 def require_unsealed(review: Review) -> None:
@@ -252,7 +256,7 @@ def _close(connection: Connection, review: Review, actor: str) -> Review:
     return review
 
 
-def _check(settings: ReviewSettings) -> None:
+def check_settings(settings: ReviewSettings) -> None:
     refuse_repeats((verdict.casefold() for verdict in settings.verdicts), "verdicts[{}]")
 
 

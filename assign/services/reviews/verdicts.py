@@ -49,6 +49,8 @@ class Item(Model):
     """Only the caller's, in an open, blind review."""
     ruling: Ruling | None
     """Null in an open, blind review."""
+    place: int
+    """In the queue that all reviewers share, from 1."""
     previous: str | None
     """The item that the caller reviewed before this one."""
     next: str | None
@@ -60,13 +62,12 @@ def read_item(database: Database, reviewer: str, draw_id: str, item_id: str) -> 
         review = load(connection, draw_id)
         item = find_item(connection, draw_id, item_id)
         claimed_until = claims.expiry(connection, item_id, reviewer)
-        trail = verdicts.items_of(connection, draw_id, reviewer)
-        if review.sealed and not claimed_until and item_id not in trail:
+        earlier, later = verdicts.neighbours(connection, draw_id, reviewer, item_id)
+        given = visible_verdicts(connection, review, reviewer, item_id)
+        if review.sealed and not claimed_until and not given:
             raise _not_handed(review)
-        given = visible_verdicts(connection, review, reviewer, item_id=item_id)
         events, capped = item_events(connection, review, item)
         ruled = {} if review.sealed else rulings.by_item(connection, item_id=item_id)
-    place = trail.index(item_id) if item_id in trail else len(trail)
     return Item(
         id=item_id,
         group=None if review.sealed else item.group_key,
@@ -75,8 +76,9 @@ def read_item(database: Database, reviewer: str, draw_id: str, item_id: str) -> 
         claimed_until=claimed_until,
         verdicts=given,
         ruling=Ruling(**ruled[item_id]) if ruled else None,
-        previous=trail[place - 1] if place else None,
-        next=trail[place + 1] if place + 1 < len(trail) else None,
+        place=min(item.turn + 1, review.items),  # An erased item keeps its turn.
+        previous=earlier,
+        next=later,
     )
 
 
@@ -106,13 +108,13 @@ def list_verdicts(database: Database, reviewer: str, draw_id: str) -> list[Verdi
 
 
 def visible_verdicts(
-    connection: Connection, review: Review, reviewer: str, **equal: str
+    connection: Connection, review: Review, reviewer: str, item_id: str | None = None
 ) -> list[Verdict]:
     """In the order in which they were first given."""
+    equal = {"item_id": item_id} if item_id else {"draw_id": review.draw_id}
     if review.sealed:
         equal["reviewer"] = reviewer
-    rows = verdicts.every(connection, draw_id=review.draw_id, **equal)
-    return [_verdict(row, review) for row in rows]
+    return [_verdict(row, review) for row in verdicts.every(connection, **equal)]
 
 
 def find_item(connection: Connection, draw_id: str, item_id: str) -> Any:

@@ -21,6 +21,7 @@ from assign.store.ingest.batches import refusals
 from assign.store.ingest.exposures import exposures, of_id, replaced
 from assign.store.reviews.reviews import reviews
 from assign.store.reviews.rulings import review_rulings
+from assign.store.reviews.standing import standing_reviews
 from assign.store.reviews.verdicts import review_verdicts
 from assign.store.samples.draws import draw_events, draws
 from assign.store.samples.reservoirs import entries, reservoirs
@@ -31,6 +32,7 @@ _REVIEW_PROSE = (
     review_verdicts.c.note,
     review_rulings.c.note,
 )
+_STANDING_PROSE = standing_reviews.c.title, standing_reviews.c.instructions
 
 
 def possible_ids(connection: Connection) -> Iterator[str]:
@@ -38,7 +40,7 @@ def possible_ids(connection: Connection) -> Iterator[str]:
     for table in metadata.tables.values():
         for name in {"user_id", "unit_id"}.intersection(table.c.keys()):
             yield from filter(None, connection.scalars(select(table.c[name])))
-    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
+    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE, *_STANDING_PROSE):
         for prose in connection.scalars(select(column)):
             yield from _words(prose)
     for key, text in connection.execute(select(changes.c.key, cast(changes.c.after, Text))):
@@ -151,7 +153,7 @@ def redact_reasons(connection: Connection, user_id: str, change_ids: Collection[
 
 
 def redact_other_prose(connection: Connection, user_id: str) -> None:
-    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE):
+    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE, *_STANDING_PROSE):
         _redact(connection, column, user_id, None)
 
 

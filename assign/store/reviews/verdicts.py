@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 from assign.store.reviews.items import review_items
 from assign.store.samples.draws import draw_events
-from assign.store.schema import RowId, UtcTime, metadata
+from assign.store.schema import RowId, UtcTime, metadata, use_indexes
 
 review_verdicts = Table(
     "review_verdicts",
@@ -31,7 +31,7 @@ review_verdicts = Table(
     Column("note", Text, nullable=False),
     Column("time", UtcTime, nullable=False),
     UniqueConstraint("item_id", "reviewer"),
-    Index(None, "draw_id", "reviewer"),
+    Index(None, "draw_id", "reviewer", "id"),
 )
 _verdicts = review_verdicts.c
 
@@ -57,9 +57,18 @@ def every(connection: Connection, **equal: str) -> list[Any]:
     return list(connection.execute(query))
 
 
-def items_of(connection: Connection, draw_id: str, reviewer: str) -> list[str]:
-    query = select(_verdicts.item_id).filter_by(draw_id=draw_id, reviewer=reviewer)
-    return list(connection.scalars(query.order_by(_verdicts.id)))
+def neighbours(
+    connection: Connection, draw_id: str, reviewer: str, item_id: str
+) -> tuple[str | None, str | None]:
+    """The items that the reviewer judged before and after this one. One not judged comes last."""
+    use_indexes(connection)
+    at = connection.scalar(select(_verdicts.id).filter_by(item_id=item_id, reviewer=reviewer))
+    own = select(_verdicts.item_id).filter_by(draw_id=draw_id, reviewer=reviewer).limit(1)
+    latest = own.order_by(_verdicts.id.desc())
+    if at is None:
+        return connection.scalar(latest), None
+    following = own.where(_verdicts.id > at).order_by(_verdicts.id)
+    return connection.scalar(latest.where(_verdicts.id < at)), connection.scalar(following)
 
 
 def by_reviewer(connection: Connection, draw_id: str) -> dict[str, int]:
