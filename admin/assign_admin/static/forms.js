@@ -41,6 +41,8 @@ document.addEventListener("input", ({ target }) => {
     if (slider) slider.value = target.value;
   }
   if (!form?.dataset.live || "quiet" in target.dataset) return;
+  // An answer that is on its way would undo this tick.
+  if (target.type === "checkbox") latest++;
   clearTimeout(timer);
   // If it fails, submitting the form shows why.
   timer = setTimeout(() => redraw(form, form.dataset.live, "look").catch(() => {}), TYPING_PAUSE_MS);
