@@ -93,7 +93,9 @@ def check_ratios(connection: Connection, saved: Metric) -> None:
             raise Invalid(f"no metric {key!r}; create it first", field=field)
         if isinstance(part, Metric) and part.is_ratio:
             raise Invalid(f"{key!r} is a ratio; use a conversion, count or sum", field=field)
-        if users := records.documents(connection, Metric.kind, **{field: saved.key}):
+        if users := records.documents(
+            connection, Metric.kind, changed_after=0, **{field: saved.key}
+        ):
             problem = f"cannot be a ratio, as it is the {field} of {', '.join(users)}"
             raise Invalid(problem, field="kind")
 
