@@ -59,7 +59,7 @@ def event_json(event: Mapping[str, Any]) -> bytes:
 
 def holdout_name(key: str) -> str:
     """What its members are remembered and counted under. No experiment has such a key."""
-    return f"holdout:{key}"
+    return f"holdout/{key}"
 
 
 def experiment_and_user(line: bytes) -> tuple[str, str]:
