@@ -35,7 +35,12 @@ _PATHS = {
         f"{_DRAW}/verdicts/export",
     ),
     Tells.SETTINGS: (_EXPERIMENT, f"{_EXPERIMENT}/history", f"{_EXPERIMENT}/preview"),
-    Tells.USERS: (f"{_EXPERIMENT}/explain", f"{_EXPERIMENT}/exposures", f"{_EXPERIMENT}/health"),
+    Tells.USERS: (
+        "/v1/exposures",
+        f"{_EXPERIMENT}/explain",
+        f"{_EXPERIMENT}/exposures",
+        f"{_EXPERIMENT}/health",
+    ),
 }
 TELLS = {path: tells for tells, paths in _PATHS.items() for path in paths}
 

@@ -137,6 +137,7 @@ def test_bad_rows_are_refused_by_line_and_the_others_load(store, load, sent, tmp
         ("exposures", PLAYERS, "--set experiment=chekout", "no experiment 'chekout'"),
         ("exposures", "user_id,group\na,control", "--set experiment=teams", "attributes.team=COL"),
         ("events", PLAYERS, "", "--start-of KEY"),
+        ("events", "user_id,value\na,1\nTotal,1\n", "--start-of teams", "looks like totals"),
         ("events", PLAYERS, "--map colour=version", "no field 'colour'"),
         ("events", PLAYERS, "--start-of teams --where version=x", "no row matches"),
         ("events", "visitor,time\na,2025-01-01", "", "--map user_id=COLUMN"),

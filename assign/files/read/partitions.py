@@ -91,11 +91,13 @@ def cut_text(stream: Stream, source: Source) -> Iterator[Cut]:
         if header and has_quotes(data, header.dialect):
             end = int(record_ends(data, header.dialect).max(initial=0))
         data, unfinished = data[:end], data[end:]
+        if header and (totals := _TOTALS.search(data, len(data) - 4096)):
+            totals_line = line + count_lines(data[: totals.start()])
+            if source.options.header_line is None and stream.is_at_end():
+                break  # Before a job that cannot be undone takes it for data.
         if data:
             content = ByteRange(stream.path, offset, end) if stream.path else data
             yield Cut(content, line, end, stream.position())
-        if header and (totals := _TOTALS.search(data, len(data) - 4096)):
-            totals_line = line + count_lines(data[: totals.start()])
         line, offset = line + count_lines(data), offset + end
         if len(unfinished) > source.options.max_line_bytes:
             break

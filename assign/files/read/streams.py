@@ -83,6 +83,9 @@ class Stream:
             raise TooLarge(f"{self.name}: a line is {self._options.too_long}")
         return data + rest
 
+    def is_at_end(self) -> bool:
+        return not cast(io.BufferedReader, self.content).peek(1)
+
     def skip(self, size: int) -> None:
         self.content.read(size)
         self.offset += size
