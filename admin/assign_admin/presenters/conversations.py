@@ -6,15 +6,11 @@ and what is not understood is shown as plain fields. Only empty fields and `_PLU
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-import msgspec
-
-from assign.audit.events.event import check_details
 from assign.audit.reservoirs.base import Json
-from assign.errors import Invalid
+from assign.services.reviews.tells import unpacked
 
 Side = Literal["user", "assistant", "system", "tool"]
 
@@ -319,12 +315,7 @@ def _unpacked(value: Any) -> Any:
     """Tools' arguments and results often come as JSON inside text, or as a list of text parts."""
     if isinstance(value, list) and _is_speech(value) and not any(_rest(p, "text") for p in value):
         value = "\n\n".join(str(part["text"]) for part in value)
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(msgspec.DecodeError, RecursionError, Invalid):
-            parsed = msgspec.json.decode(value)
-            check_details(None, parsed)  # It must keep to the limits of any payload.
-            return parsed
-    return value
+    return unpacked(value)
 
 
 def _without_contents(value: Any) -> Any:
