@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
     public_metrics: bool = False
+    hold_events_seconds: Annotated[int, Field(ge=1, le=30 * 86_400)] = 900
     keep_exposures_days: _Days | None = None
     keep_samples_days: _Days | None = None
 

@@ -1,138 +1,212 @@
-"""Durable `POST /v1/events` into full reservoirs, against `json.loads` of the same bodies.
+"""Durable `POST /v1/events`, against release 0.1.0 in the same run.
 
-With `--memory MILLIONS`, the worker's memory and the database's size as events add up instead.
-With `--experiments N`, events that name no experiment, which N experiments then take.
+Today's times include the work that it puts off: letting go of every event, and deleting those
+that are in no sample.
+
+fan-out  events that name no experiment, with 100 running and each user in about 10
+named    events that name their experiment
+pause    how long a pause takes while two workers file each event in 200 experiments
+growth   the time and memory of ten times the events
 """
 
 import argparse
-import http.client
 import json
 import random
 import statistics
 import tempfile
+import threading
 import time
-from contextlib import ExitStack, closing
-from datetime import UTC, datetime, timedelta
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
-import psutil
+import httpx
 
+from assign.server.worker import Worker
+from assign.services.config.experiment_settings import NewExperiment
+from assign.services.config.experiments import create_experiment
+from assign.services.ingest.holding import Holder
+from assign.settings import Settings
+from benchmarks.soak.oracle import group_of
+from tests.support.events import moment, received, sample
 from tests.support.postgres import Postgres
-from tests.support.servers import Server
+from tests.support.release import RELEASE_COMMIT, unpack_release
+from tests.support.servers import ASSIGN, HALVES, Server, answer
 
 BATCH = 1_000
-FILLING_BATCHES = 300
-ROUNDS = 10
-BATCHES_IN_A_ROUND = 20
-SHAPES = {
-    "plain": {},
-    "with attributes and a payload": {
-        "attributes": {"country": "US", "plan": "pro"},
-        "payload": {"items": 3, "coupon": "WELCOME", "path": "/checkout/done"},
-    },
+DETAILS = {
+    "attributes": {"country": "US", "plan": "pro"},
+    "payload": {"items": 3, "coupon": "WELCOME", "path": "/checkout/done"},
 }
 
 
-def template(experiment, details):
-    """A body whose ids and users differ once `@` is replaced."""
-    generator, start = random.Random(1), datetime.now(UTC)
-    events = [
-        {
-            "id": f"order-@-{n}",
-            "user_id": f"user-@-{generator.randrange(10**6)}",
-            "time": (start + timedelta(microseconds=37 * n)).isoformat(),
-            "name": "purchase",
-            "value": round(generator.lognormvariate(3, 1), 2),
-            "experiment": experiment,
-        }
-        | details
-        for n in range(BATCH)
-    ]
-    return json.dumps({"events": events}).encode()
+class Bench:
+    """A new store with a server, of today or of the release."""
 
+    def __init__(self, server):
+        self.server, self.is_release, self.users = server, server.program != ASSIGN, 1
+        token = server.cli("token", "create", "bench", "--role", "admin").stdout.strip()
+        headers = {"Authorization": f"Bearer {token}"}
+        server.admin = httpx.Client(base_url=server.url, headers=headers, timeout=120)
+        self.post = server.admin.post
 
-class Sender:
-    def __init__(self, server, details, experiments=1):
-        keys = [server.create()["key"] for _ in range(experiments)]
-        self._template = template(keys[0] if experiments == 1 else None, details)
-        self._headers = {"Authorization": f"Bearer {server.service.token}"}
-        self._connection = http.client.HTTPConnection("127.0.0.1", server.port)
-        self.batches = 0
+    def prepare(self, experiments, users, traffic=100):
+        """The release needs no exposures: it files an event wherever the hash enrols its user."""
+        self.users, exposures, now = users, [], moment()
+        for number in range(experiments):
+            new = {"key": f"e{number}", "status": "running", "groups": HALVES, "traffic": traffic}
+            if self.is_release:
+                answer(self.post("/v1/experiments", json=new), 201)
+                continue
+            with self.server.database() as database:
+                saved = create_experiment(database, "bench", NewExperiment(**new))
+            saved = saved.model_dump(mode="json")
+            exposures += [
+                {"experiment": new["key"], "user_id": f"user-{n}", "group": group, "time": now}
+                for n in range(users)
+                if (group := group_of(saved, f"user-{n}"))
+            ]
+        for start in range(0, len(exposures), 10_000):
+            body = {"exposures": exposures[start : start + 10_000]}
+            assert not answer(self.post("/v1/exposures", json=body))["rejected"]
 
-    def close(self):
-        self._connection.close()
-
-    def next_body(self):
-        self.batches += 1
-        return self._template.replace(b"@", b"%d" % self.batches)
+    def body(self, **fields):
+        now = moment()
+        events = [
+            {
+                "id": f"{random.getrandbits(128):032x}",
+                "user_id": f"user-{random.randrange(self.users)}",
+                "time": now,
+                "name": "purchase",
+                "value": round(random.lognormvariate(3, 1), 2),
+            }
+            | fields
+            for _ in range(BATCH)
+        ]
+        return json.dumps({"events": events})
 
     def send(self, body):
-        self._connection.request("POST", "/v1/events", body, self._headers)
-        assert json.load(self._connection.getresponse())["accepted"] == BATCH
+        start = time.perf_counter()
+        assert answer(self.post("/v1/events", content=body))["accepted"] == BATCH
+        return time.perf_counter() - start
+
+    def memory(self):
+        return max(each.memory_info().rss for each in self.server.worker_processes()) / 1e6
+
+    def deferred(self):
+        """Seconds. It ends the server, whose hold would take a quarter of an hour."""
+        assert received(sample(self.server, "e0"))
+        self.server.stop()
+        if self.is_release:
+            return 0
+        worker = Worker(
+            Settings(data_dir=self.server.data_dir, database_url=self.server.database_url)
+        )
+        with closing(worker.database):
+            holder = Holder(worker.database, worker.config, worker.filing, seconds=-10)
+            worker.timelines.get(worker.config.current, worker.config.current.experiments)
+            start = time.perf_counter()
+            holder.let_go()
+            holder.sweep()
+            return time.perf_counter() - start
 
 
-def seconds_each(work, bodies):
-    start = time.perf_counter()
-    for body in bodies:
-        work(body)
-    return (time.perf_counter() - start) / len(bodies)
-
-
-def speed(sender):
-    for _ in range(FILLING_BATCHES):
-        sender.send(sender.next_body())
-    rounds = []
-    for _ in range(ROUNDS):
-        bodies = [sender.next_body() for _ in range(BATCHES_IN_A_ROUND)]
-        rounds.append((seconds_each(json.loads, bodies), seconds_each(sender.send, bodies)))
-    loads, ingest = map(statistics.median, zip(*rounds, strict=True))
-    return (
-        f"{ingest / loads:.1f}× json.loads ({ingest * 1e3:.1f} against {loads * 1e3:.2f} ms a "
-        f"batch), {BATCH / ingest:,.0f} events/s"
+def compare(name, new_bench, events, setting, **fields):
+    """The two take turns, a batch each, so that both meet the same machine."""
+    with new_bench() as ours, new_bench(release=True) as theirs:
+        seconds = {ours: 0, theirs: 0}
+        for bench in seconds:
+            bench.prepare(**setting)
+        for _ in range(events // BATCH):
+            body = ours.body(**fields)
+            for bench in seconds:
+                seconds[bench] += bench.send(body)
+        deferred = ours.deferred()
+        new, old = seconds[ours] + deferred, seconds[theirs] + theirs.deferred()
+    print(
+        f"{name}: {old / new:.2f}× the rate of {RELEASE_COMMIT} ({events / new:,.0f} against "
+        f"{events / old:,.0f} events/s; {deferred / new:.0%} of the time is deferred)"
     )
 
 
-def memory(sender, server, millions):
-    for million in range(1, millions + 1):
-        while sender.batches * BATCH < million * 10**6:
-            sender.send(sender.next_body())
-        resident = max(p.memory_info().rss for p in psutil.Process(server.process.pid).children())
-        stored = sum(path.stat().st_size for path in server.data_dir.glob("*.db"))
-        print(f"{million:3} million: worker {resident / 1e6:.0f} MB, SQLite {stored / 1e6:.1f} MB")
+def fan_out(new_bench, events):
+    setting = {"experiments": 100, "users": events // 10, "traffic": 10}
+    compare("fan-out", new_bench, events, setting)
 
 
-def fan_out(sender):
-    bodies = [sender.next_body() for _ in range(100)]
-    loads = seconds_each(json.loads, bodies)
-    times = [seconds_each(sender.send, [body]) for body in bodies]
-    for name, seconds in ("slowest", max(times)), ("last ten", statistics.median(times[-10:])):
-        print(f"{name} of 100 batches: {seconds:.2f} s, {seconds / loads:,.0f}× json.loads")
+def named(new_bench, events):
+    setting = {"experiments": 1, "users": events // 10}
+    compare("named", new_bench, events, setting, experiment="e0")
+    compare("named, with details", new_bench, events, setting, experiment="e0", **DETAILS)
+
+
+def pause(new_bench, events):
+    with new_bench(workers=2) as bench, ThreadPoolExecutor(4) as pool:
+        bench.prepare(experiments=200, users=100)
+        stopping, waits = threading.Event(), []
+
+        def keep_sending():
+            while not stopping.is_set():
+                bench.send(bench.body())
+
+        senders = [pool.submit(keep_sending) for _ in range(4)]
+        for revision in range(1, 2 + events // 5_000):
+            time.sleep(0.2)
+            change = {"revision": revision, "status": "paused" if revision % 2 else "running"}
+            start = time.perf_counter()
+            answer(bench.server.admin.patch("/v1/experiments/e1", json=change))
+            waits.append(time.perf_counter() - start)
+        stopping.set()
+        for sender in senders:
+            sender.result()
+    median = statistics.median(waits)
+    print(f"pause: the slowest of {len(waits)} took {max(waits):.2f} s, the median {median:.2f} s")
+
+
+def growth(new_bench, events):
+    found = []
+    for count in (events, 10 * events):
+        with new_bench() as bench:
+            bench.prepare(experiments=1, users=10_000)
+            seconds = sum(bench.send(bench.body()) for _ in range(count // BATCH))
+            found.append((bench.memory(), seconds + bench.deferred()))
+    (memory, seconds), (more_memory, more_seconds) = found
+    print(
+        f"growth: {10 * events:,} events take {more_seconds / seconds:.1f}× the time of {events:,} "
+        f"({more_seconds:.1f} against {seconds:.1f} s), "
+        f"in {more_memory:.0f} against {memory:.0f} MB"
+    )
+
+
+CASES = {"fan-out": fan_out, "named": named, "pause": pause, "growth": growth}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", choices=CASES, action="append")
+    parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--postgresql", action="store_true")
-    parser.add_argument("--memory", type=int, metavar="MILLIONS")
-    parser.add_argument("--experiments", type=int, metavar="N")
     arguments = parser.parse_args()
+    random.seed(1)
     with ExitStack() as stack:
-        url = None
-        if arguments.postgresql:
-            postgres = Postgres(durable=True)
-            stack.callback(postgres.remove)
-            url = postgres.create_database()
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        server = stack.enter_context(Server(folder, url))
-        if arguments.memory:
-            with closing(Sender(server, {})) as sender:
-                memory(sender, server, arguments.memory)
-            return
-        if arguments.experiments:
-            with closing(Sender(server, {}, arguments.experiments)) as sender:
-                fan_out(sender)
-            return
-        for name, details in SHAPES.items():
-            with closing(Sender(server, details)) as sender:
-                print(f"{name:30}{speed(sender)}")
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        assert unpack_release(folder), f"git's history must have {RELEASE_COMMIT}"
+        postgres = arguments.postgresql and stack.enter_context(Postgres(durable=True))
+
+        @contextmanager
+        def new_bench(release=False, workers=1):
+            url = postgres.create_database() if postgres else None
+            program = str(folder / "assign") if release else ASSIGN
+            with Server(tempfile.mkdtemp(dir=folder), url, workers, program=program) as server:
+                bench = Bench(server)
+                with closing(server.admin):
+                    time.sleep(0.3)  # For its workers to learn of the token.
+                    yield bench
+
+        for name in arguments.only or CASES:
+            CASES[name](new_bench, arguments.events)
 
 
 if __name__ == "__main__":

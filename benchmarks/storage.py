@@ -50,10 +50,10 @@ def vacuum(path):
 
 
 def bare_copy(path, url):
-    """The two large tables, unchecked."""
+    """The large tables, unchecked."""
     with closing(sqlite3.connect(path)) as source, psycopg.connect(url) as target:
         for table in transfer.every_table():
-            if table.name in ("first_exposures", "reservoir_events"):
+            if table.name in ("first_exposures", "events", "reservoir_parts"):
                 with target.cursor().copy(f"COPY {table.name} FROM STDIN") as stream:
                     for row in source.execute(f"SELECT * FROM {table.name}"):
                         stream.write_row(row)

@@ -6,6 +6,8 @@ from assign.services.config.snapshots import LiveConfig
 from assign.services.data.retention import Pruner
 from assign.services.health.backlog import Backlog
 from assign.services.health.clients import ClientRegister
+from assign.services.ingest.filing import Filing
+from assign.services.ingest.holding import Holder
 from assign.services.ingest.spool import ExposureSpool
 from assign.services.ingest.timelines import Timelines
 from assign.services.installation import connect
@@ -21,6 +23,8 @@ class Worker:
         self.database = connect(settings)
         self.config = LiveConfig(self.database)
         self.timelines = Timelines(self.database)
+        self.filing = Filing(self.database, self.config, self.timelines)
+        self.holder = Holder(self.database, self.config, self.filing, settings.hold_events_seconds)
         self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
         self.clients = ClientRegister(self.database, self.config)
         self.pruner = Pruner(self.database, settings)
@@ -38,15 +42,22 @@ class Worker:
         self.readiness.start()
         self.exposures.start()
         self.backlog.start()
+        self.holder.start()
         self.clients.start()
         self.pruner.start()
         self.standing_reviews.start()
+
+    def catch_up(self, seconds: float = 5) -> None:
+        """Before reading a sample: stores the exposures just answered, and files what is due."""
+        self.backlog.catch_up(seconds)
+        self.holder.catch_up(seconds)
 
     def stop(self) -> None:
         self.readiness.stop()
         self.standing_reviews.stop()
         self.pruner.stop()
         self.clients.stop()
+        self.holder.stop()
         self.exposures.stop()
         self.backlog.stop()
         self.config.stop()

@@ -95,6 +95,8 @@ def estimate_count(sample: Sample[T], where: Where[T] | None = None) -> Estimate
     if not sample.events:
         return Estimate(0.0, 0.0, 0.0 if sample.threshold is None else float(sample.received))
     count = _gamma_estimate(found, _missed_unit(sample, ones, counting=True))
+    if sample.has_repeats:
+        return count
     # The counter bounds the truth, but the estimate is left alone so that it stays unbiased.
     high = max(min(math.ceil(count.high), sample.received), count.value)
     return Estimate(count.value, float(min(math.floor(count.low), sample.received)), float(high))

@@ -38,6 +38,10 @@ class Sample(Generic[T]):
 
     `erased` counts the events, or users, that ranked in it and were erased. The rest is a fair
     sample of everyone else.
+
+    `total` is that of the values of all that were `received`, where it is known. Both come from
+    counters, unless `has_repeats`: then the sample showed that events had been counted again, and
+    both are estimates.
     """
 
     kind: Kind
@@ -46,6 +50,8 @@ class Sample(Generic[T]):
     received: int
     capped_users: list[str] = field(default_factory=list)
     erased: int = 0
+    total: float | None = None
+    has_repeats: bool = False
 
     def first(self, count: int) -> "Sample[T]":
         """The smaller sample made of the first `count` events, or users, by rank."""

@@ -1,11 +1,15 @@
 """Connections and transactions, which behave alike on SQLite and PostgreSQL."""
 
+import fcntl
+import os
 import re
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -19,6 +23,8 @@ if TYPE_CHECKING:
     from assign.store.postgresql import PostgresServer
 
 LOCK_WAIT_SECONDS = 15
+# Any longer, and a steady flow of other writes could starve ingest.
+GIVE_WAY_SECONDS = 1
 
 # The database is read-only; the role lacks a privilege; it has no schema to create tables in.
 _STATES_THAT_MAY_PASS = {"25006", "42501", "3F000"}
@@ -52,7 +58,7 @@ class Database:
         self.is_answering = True
         # Called after this process commits a config change.
         self.config_listeners: list[Callable[[], None]] = []
-        self._sqlite_writer = threading.Lock()
+        self._turns = _SqliteTurns(Path(parsed.database or "")) if self.is_sqlite else None
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -65,17 +71,18 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, incidental: bool = False) -> Iterator[Connection]:
+    def write(self, *, incidental: bool = False, gives_way: bool = False) -> Iterator[Connection]:
         """Commits on leaving, or rolls back on an exception. Do not nest transactions.
 
         An `incidental` write is not what a request asked for, and `before_commits` passes it by.
+        One that `gives_way` is bulk work, which lets SQLite's other writers go first.
         """
-        with self._turn_to_write(), self._connect() as connection:
+        turn = self._turns.take(gives_way) if self._turns else nullcontext()
+        with turn, self._connect() as connection:
             if self._server:
                 self._server.begin(connection)
-            else:
-                # A read that later turns into a write would fail without waiting for the lock.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif self._turns:
+                self._turns.begin(connection, gives_way)
             yield connection
             if (step := _commit_step.get()) and connection.in_transaction() and not incidental:
                 step(connection)
@@ -126,18 +133,55 @@ class Database:
         finally:
             self.is_answering = is_answering and not (self._server and self._server.is_silent)
 
+
+class _SqliteTurns:
+    """SQLite's own wait for its one write lock is a sleep loop, in which a writer can starve.
+
+    So a process's threads queue here. And a writer that does not give way says so to all
+    processes, by a shared lock on the store's folder. Locking the file would upset SQLite's locks.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._folder = path.absolute().parent
+        self._queues = {gives_way: threading.Lock() for gives_way in (False, True)}
+
     @contextmanager
-    def _turn_to_write(self) -> Iterator[None]:
-        """SQLite's own wait is a sleep loop, in which a thread can starve."""
-        if not self.is_sqlite:
-            yield
-            return
-        if not self._sqlite_writer.acquire(timeout=LOCK_WAIT_SECONDS):
+    def take(self, gives_way: bool) -> Iterator[None]:
+        if not self._queues[gives_way].acquire(timeout=LOCK_WAIT_SECONDS):
             raise Unavailable("the database is busy")
         try:
+            with nullcontext() if gives_way else self._folder_lock(fcntl.LOCK_SH):
+                yield
+        finally:
+            self._queues[gives_way].release()
+
+    def begin(self, connection: Connection, gives_way: bool) -> None:
+        deadline = time.monotonic() + GIVE_WAY_SECONDS
+        # A read that later turns into a write would fail without waiting for the lock.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        while gives_way and self._is_wanted() and time.monotonic() < deadline:
+            connection.rollback()
+            time.sleep(0.01)
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def _is_wanted(self) -> bool:
+        try:
+            with self._folder_lock(fcntl.LOCK_EX | fcntl.LOCK_NB):
+                return False
+        except BlockingIOError:
+            return True
+
+    @contextmanager
+    def _folder_lock(self, kind: int) -> Iterator[None]:
+        try:
+            descriptor = os.open(self._folder, os.O_RDONLY)
+        except OSError as error:
+            raise Unavailable(f"the database is unavailable: {error}") from error
+        try:
+            fcntl.flock(descriptor, kind)
             yield
         finally:
-            self._sqlite_writer.release()
+            os.close(descriptor)
 
 
 def _parse(url: str) -> URL:
@@ -204,5 +248,7 @@ def _sqlite_engine(url: URL) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
         # A commit is the removal of the journal, which only this level syncs.
         connection.execute("PRAGMA synchronous = EXTRA")
+        # In pages. Writing them out before the commit would shut readers out from then on.
+        connection.execute("PRAGMA cache_spill = 8192")
 
     return engine

@@ -3,9 +3,10 @@
 Each table is declared beside its queries.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Dialect,
     Executable,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     TextClause,
@@ -104,6 +106,49 @@ def _look_up(lite: bool, column: Column[Any], query: str, *key: str) -> TextClau
             LATERAL ({rows} = CAST(wanted.id AS {column.type}) OFFSET 0) AS probed
         """
     return text(f"WITH found AS ({found}) {query}")
+
+
+def insert_rows(
+    connection: Connection, table: Table, rows: Sequence[Sequence[object]], on_conflict: str = ""
+) -> None:
+    """Many rows to a statement, each with every column in order.
+
+    With a statement for each, SQLite's driver would hand Python's lock back and forth per row.
+    """
+    if rows and not is_sqlite(connection):
+        columns = tuple(msgspec.json.encode(cells).decode() for cells in zip(*rows, strict=True))
+        connection.exec_driver_sql(f"{_insert_columns(table)} {on_conflict}", columns)
+        return
+    marks, start = f"({', '.join('?' * len(table.c))})", 0
+    while left := len(rows) - start:
+        count = min(1 << left.bit_length() - 1, 256)  # Few sizes, as each stays prepared.
+        statement = f"INSERT INTO {table.name} VALUES {', '.join([marks] * count)} {on_conflict}"
+        connection.exec_driver_sql(statement, tuple(chain(*rows[start : start + count])))
+        start += count
+
+
+@cache
+def _insert_columns(table: Table) -> str:
+    """For PostgreSQL, which is given each column as a JSON array. There, bytes are Base64."""
+    names, cells = [f"c{n}" for n in range(len(table.c))], []
+    for name, column in zip(names, table.c, strict=True):
+        is_bytes = isinstance(column.type, LargeBinary)
+        kind = column.type.compile(postgresql.dialect())  # type: ignore[no-untyped-call]
+        cells.append(f"decode({name}, 'base64')" if is_bytes else f"CAST({name} AS {kind})")
+    arrays = ", ".join(["json_array_elements_text(CAST(%s AS JSON))"] * len(names))
+    given = f"ROWS FROM ({arrays}) AS given ({', '.join(names)})"
+    return f"INSERT INTO {table.name} SELECT {', '.join(cells)} FROM {given}"
+
+
+def remove_rows(connection: Connection, column: Column[Any], wanted: Collection[int]) -> None:
+    """Those whose indexed `column` is one of these numbers."""
+    use_indexes(connection)
+    if is_sqlite(connection):
+        is_wanted, numbers = "IN (SELECT value FROM json_each(:wanted))", "[{}]"
+    else:
+        is_wanted, numbers = "= ANY (CAST(:wanted AS BIGINT[]))", "{{{}}}"
+    statement = text(f"DELETE FROM {column.table.name} WHERE {column.name} {is_wanted}")
+    connection.execute(statement, {"wanted": numbers.format(",".join(map(str, wanted)))})
 
 
 def drop_up_to(connection: Connection, table: Table, last_id: int) -> None:

@@ -8,6 +8,9 @@ down_revision = "0006"
 
 
 def upgrade() -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        # 0.1.0 takes this lock first for a batch of events, which could otherwise deadlock with us.
+        op.execute("LOCK TABLE store_state IN SHARE ROW EXCLUSIVE MODE")
     op.create_table(
         "receipts",
         sa.Column("id", sa.Text, primary_key=True),

@@ -92,7 +92,7 @@ def test_a_frozen_replicas_locks_are_taken_from_it(replicas):
     batch = live(10, experiment=key)
     with sql(frozen) as execute, sql(frozen) as watch, ThreadPoolExecutor() as pool:
         # It is caught in the middle of a batch, holding the lock that every edit needs.
-        execute("BEGIN; LOCK TABLE reservoir_events")
+        execute("BEGIN; LOCK TABLE reservoir_parts")
         sending = pool.submit(frozen.service.post, "/v1/events", json={"events": batch})
         eventually(lambda: is_waiting(watch, "Lock"))
         os.killpg(frozen.process.pid, signal.SIGSTOP)

@@ -34,12 +34,9 @@ def test_a_falsified_answer_is_found(soak, field):
     assert problem.startswith("wrong assignment")
 
 
-def best_event_of(experiment):
-    return (
-        "DELETE FROM reservoir_events WHERE ctid = (SELECT e.ctid FROM reservoir_events e "
-        f"JOIN reservoirs r ON r.id = reservoir_id WHERE experiment = '{experiment}' "
-        "AND sampler IN ('uniform', 'weighted') ORDER BY sampler DESC, rank LIMIT 1)"
-    )
+def renamed_events_of(experiment):
+    return f"""UPDATE events SET body = replace(body, '"id":"', '"id":"x')
+        WHERE body LIKE '%%"experiment":"{experiment}"%%' """
 
 
 DAMAGE = {
@@ -47,13 +44,13 @@ DAMAGE = {
         checks.check_exposures,
         "DELETE FROM first_exposures WHERE experiment = 'edited' AND user_id LIKE 'user-0-%%'",
     ),
-    "lost event": (checks.check_events, best_event_of("itemised")),
+    "lost event": (checks.check_events, renamed_events_of("itemised")),
     "miscounted events": (
         checks.check_events,
-        "UPDATE reservoirs SET received = received + 1 WHERE experiment = 'counted'",
+        "UPDATE packed_reservoirs SET received = received + 1 WHERE experiment = 'counted'",
     ),
     "lost verdict": (checks.check_verdicts, "DELETE FROM review_verdicts WHERE note = '6-0'"),
-    "replay does not confirm": (checks.check_replay, best_event_of("edited")),
+    "replay does not confirm": (checks.check_replay, renamed_events_of("edited")),
 }
 
 

@@ -16,6 +16,7 @@ from assign.services.health.clients import ClientReport
 from assign.services.ingest import events as event_ingest
 from assign.services.ingest import exposure_exports, exposures, spool_files
 from assign.services.ingest.exposure_exports import ExportRange
+from assign.services.ingest.holding import Holder
 from assign.services.installation import open_store
 from assign.services.receipts import Once
 from assign.services.reviews import queue, verdicts
@@ -134,6 +135,7 @@ class Store:
         self._add_people()
         self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
+        self._add_held_events()
         days = {"keep_exposures_days": 30}
         Pruner(self.database, self.settings.model_copy(update=days)).prune("test")
         about = dict.fromkeys(("id", "name", "host", "version"), "shop")
@@ -152,6 +154,16 @@ class Store:
             for verdict in given:
                 rulings.put(connection, draw_id, verdict.item, ruling)
         seals.record_look(self.database, "editor", "/admin/lookup", ["checkout"])
+
+    def _add_held_events(self):
+        self.create("by-device", unit="device_id", samplers=[])
+        now, device = moment(), {"attributes": {"device_id": "phone"}}
+        self.send([{"id": "gone", "user_id": "guest", "time": now}])
+        Holder(self.database, self.worker.config, self.worker.filing, -5).let_go()
+        held = [{"id": user, "user_id": user, "time": now} for user in ("guest", "0", "other")]
+        self.send([held[0] | device, *held[1:]])
+        exposure = {"experiment": "by-device", "user_id": "guest", "group": "control", "time": now}
+        self.report([exposure | device])
 
     def _add_spool_records(self):
         from assign.store.ingest import spools  # Not above: these tests also run on 0.1.0.

@@ -72,6 +72,7 @@ def freeze(key: str) -> Answer:
         if not samplers:
             raise Invalid("this experiment has no samplers; add one to it first", field="sampler")
         new = draws.NewDraw.model_validate(sample | review_form.days(form))
+        current.worker().catch_up()
         samples = previews.samples_to_freeze(current.database(), key, new)
         preview, kind = review_form.preview(form, samples), samples.sampler.kind
     if review_form.is_saving(form):

@@ -45,6 +45,7 @@ def index(key: str) -> Answer:
     if form["sampler"]:
         with form.checking():
             days = DayRange.model_validate(review_form.days(form))
+            current.worker().catch_up()
             shown = _shown(read_samples(current.database(), key, form["sampler"], days))
     event = {
         "id": "order-1001",
@@ -69,6 +70,7 @@ def export(key: str) -> Answer:
     current.experiment(key)
     form = Form.submitted()
     days = validate(DayRange, review_form.days(form))
+    current.worker().catch_up()
     samples = read_samples(current.database(), key, form["sampler"], days)
     return attachment(f"{key}-{form['sampler']}.csv", sample_lines(samples, "csv"))
 

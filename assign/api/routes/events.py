@@ -47,7 +47,13 @@ class ExposureBatch(Model):
     exposures: Annotated[list[NewExposure], Field(max_length=MAX_BATCH)]
 
 
-@route("POST /v1/events", Permission.DECIDE, max_body_bytes=MAX_BATCH_BODY_BYTES, body=EventBatch)
+@route(
+    "POST /v1/events",
+    Permission.DECIDE,
+    max_body_bytes=MAX_BATCH_BODY_BYTES,
+    body=EventBatch,
+    resumable=True,
+)
 def send_events(call: Call) -> Receipt:
     """Send events to be sampled.
 

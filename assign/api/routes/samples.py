@@ -9,7 +9,12 @@ from assign.services.reviews import reviews, seals
 from assign.services.samples import draws
 from assign.services.samples.estimates import EstimateQuery, Estimates, estimate_groups
 from assign.services.samples.exports import sample_lines
-from assign.services.samples.live_samples import DayRange, SamplesAnswer, read_samples
+from assign.services.samples.live_samples import (
+    DayRange,
+    Samples,
+    SamplesAnswer,
+    read_samples,
+)
 
 route = Router("Samples and draws")
 
@@ -36,19 +41,19 @@ class DrawList(Model):
 @route(f"GET {_SAMPLE}", Permission.READ)
 def get_sample(call: Call, key: str, sampler: str, query: DayRange) -> SamplesAnswer:
     """Each group's sample of a range of days, as it stands now."""
-    return read_samples(call.database, key, sampler, query).answer()
+    return _read(call, key, sampler, query).answer()
 
 
 @route(f"GET {_SAMPLE}/estimates", Permission.READ)
 def estimate_sample(call: Call, key: str, sampler: str, query: SampleEstimateQuery) -> Estimates:
     """Counts, totals and percentiles of all events or a subset."""
-    return estimate_groups(read_samples(call.database, key, sampler, query), query)
+    return estimate_groups(_read(call, key, sampler, query), query)
 
 
 @route(f"GET {_SAMPLE}/export", Permission.READ, responses=DOWNLOAD)
 def export_sample(call: Call, key: str, sampler: str, query: SampleExportQuery) -> Response:
     """The sample as CSV or JSON Lines."""
-    lines = sample_lines(read_samples(call.database, key, sampler, query), query.format)
+    lines = sample_lines(_read(call, key, sampler, query), query.format)
     return download(f"{key}-{sampler}", query.format, lines)
 
 
@@ -59,6 +64,7 @@ def create_draw(call: Call, key: str, body: DrawRequest) -> Manifest:
     The answer is the manifest that `assign replay` reads. It lists each group's events, so a blind
     review's report names you as having looked.
     """
+    call.worker.catch_up()
     database, actor = call.database, call.actor
     if body.review:
         draw_id = reviews.freeze(database, actor, key, body, body.review).draw_id
@@ -98,3 +104,8 @@ def export_draw(call: Call, draw_id: str, query: FormatQuery) -> Response:
     """A draw as CSV or JSON Lines."""
     lines = sample_lines(draws.draw_samples(call.database, draw_id), query.format)
     return download(f"draw-{draw_id}", query.format, lines)
+
+
+def _read(call: Call, key: str, sampler: str, days: DayRange) -> Samples:
+    call.worker.catch_up()
+    return read_samples(call.database, key, sampler, days)

@@ -1,147 +1,116 @@
-"""Which group an event belongs to, and whether the group that a sender served was right.
+"""Which groups an event belongs to. The service and replay both ask here.
 
-Filing depends on the event and the experiment's timeline alone, never on when the event arrived.
+| The event names | It belongs to |
+|---|---|
+| a group | that group |
+| an experiment alone | the group that the config in force at its time gives |
+| neither | each group to which its unit had been exposed, while that phase is open |
+
+An experiment that is assigned elsewhere has no config to ask, so there the second row goes by
+exposure too. The answer depends on the events, exposures and revisions, never on their arrival.
 """
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
-from typing_extensions import TypedDict
+from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, Event
+from assign.audit.events.legacy import NO_PHASE, LegacyRule
+from assign.audit.events.timeline import Timeline
+from assign.engine.units import unit_of
 
-from assign.audit.events.event import DAY_SECONDS, Event, read_time
-from assign.engine import Attributes, Decision, Definition, Reason, compile_experiment
-from assign.engine.evaluation import Decide
-from assign.errors import Invalid
+T = TypeVar("T")
 
-# How far a sender's config, or its clock, may be from ours around a change.
-GRACE_SECONDS = 120
-
-# A group and a UTC day, counted from 1970.
-Cell = tuple[str, int]
-
-_NONE: Attributes = {}
-_ENROLLED = (Reason.ASSIGNED, Reason.OVERRIDE)
-_UNCOUNTED = (Reason.OVERRIDE, Reason.HOLDOUT, Reason.WINNER)
+# An experiment, a phase, a group, and a UTC day counted from 1970.
+Cell = tuple[str, int, str, int]
+# Of one unit: an experiment, a phase, a group, and the first second whose events it takes.
+Exposure = tuple[str, int, str, int]
 
 
-class Period(TypedDict):
-    """One revision of an experiment, and the events that it files: from `start` to the next.
+class Link(NamedTuple):
+    """A user was seen with a unit, in an exposure or an event. Times are microseconds."""
 
-    `start` is `changed_at`, unless events dated later than that had already arrived. Events that
-    name no experiment have their own start, so that one fast clock cannot delay all the others.
-    """
-
-    changed_at: str
-    start: str
-    start_unaddressed: str
-    config_version: int
-    definition: Definition
+    time: int
+    unit_id: str
+    counts_from: int | None = None
+    """In place of `time`, if it came after some of the user's later events had been let go."""
 
 
-class Check(NamedTuple):
-    phase: int
-    expected: str | None
-    is_mismatch: bool
-    is_counted: bool
-    """False for a user whom the salt did not place: an override, a holdout or a winner."""
+def links_in(events: Iterable[Event], unit: str) -> list[tuple[str, Link]]:
+    """Each with its user."""
+    return [
+        (event.user_id, Link(round(event.time * MICROSECONDS), unit_id))
+        for event in events
+        if (unit_id := unit_of(unit, event.user_id, event.attributes)) is not None
+    ]
 
 
-class Timeline:
-    """Every revision of one experiment, oldest first. Each is compiled when first needed."""
-
-    def __init__(self, periods: Sequence[Period]) -> None:
-        self.periods = list(periods)
-        definitions = [period["definition"] for period in periods]
-        self.key = definitions[0]["key"]
-        self.groups = {group["key"] for each in definitions for group in each["groups"]}
-        self._starts = [read_time(period["start"]) for period in periods]
-        self._unaddressed_starts = [read_time(period["start_unaddressed"]) for period in periods]
-        self._changes = [read_time(period["changed_at"]) for period in periods]
-        self._versions = [period["config_version"] for period in periods]
-        self._running = [definition["status"] == "running" for definition in definitions]
-        # A draft serves nobody, so earlier exposures are held against the revision that launched.
-        launches = (index for index, each in enumerate(definitions) if each["status"] != "draft")
-        self._launch = next(launches, len(periods) - 1)
-        self._deciders: list[Decide | None] = [None] * len(periods)
-        self._checkers: list[Decide | None] = [None] * len(periods)
-
-    def runs_after(self, time: float) -> bool:
-        """Whether it can enrol an event of this time, or a later one, that names no experiment."""
-        return any(self._running[max(bisect_right(self._unaddressed_starts, time) - 1, 0) :])
-
-    def file(self, events: Iterable[Event]) -> dict[Cell, list[Event]]:
-        """Leaves out the events of other experiments, and of users who are not enrolled."""
-        cells: dict[Cell, list[Event]] = defaultdict(list)
-        key, groups, deciders = self.key, self.groups, self._deciders
-        for event in events:
-            experiment, group, time = event.experiment, event.group, event.time
-            if experiment is not None and experiment != key:
-                continue
-            if group is None:
-                starts = self._unaddressed_starts if experiment is None else self._starts
-                index = bisect_right(starts, time) - 1
-                if index < 0:
-                    continue
-                decide = deciders[index] or self._decider(index)
-                decision = decide(event.user_id, event.attributes or _NONE, time)
-                if decision.reason not in _ENROLLED:
-                    continue
-                group = decision.group
-            if group in groups:
-                cells[group, int(time) // DAY_SECONDS].append(event)
-        return cells
-
-    def check(self, user_id: str, group: str, time: float, config_version: int | None) -> Check:
-        """Asks what the salt gives. Status and targeting play no part: senders omit attributes."""
-        current = self._index_at(time)
-        decision = self._central(current, user_id, time)
-        if decision.group == group and (
-            config_version is None or current == self._index_of(config_version)
-        ):
-            return _checked(decision, is_mismatch=False)
-        for index in self._plausible(current, time, config_version):
-            for moment in (time, time - GRACE_SECONDS):  # An override may have just expired.
-                if (found := self._central(index, user_id, moment)).group == group:
-                    return _checked(found, is_mismatch=False)
-        return _checked(decision, is_mismatch=decision.group != group)
-
-    def _plausible(self, current: int, time: float, config_version: int | None) -> list[int]:
-        """The revisions that an up-to-date sender may have held, likeliest first."""
-        first, last = self._index_at(time - GRACE_SECONDS), self._index_at(time + GRACE_SECONDS)
-        if config_version is None:
-            return sorted(range(first, last + 1), key=lambda index: abs(index - current))
-        claimed = self._index_of(config_version)
-        return [claimed] if claimed >= first else []
-
-    def _index_at(self, time: float) -> int:
-        return max(bisect_right(self._changes, time) - 1, self._launch)
-
-    def _index_of(self, config_version: int) -> int:
-        return max(bisect_right(self._versions, config_version) - 1, self._launch)
-
-    def _decider(self, index: int) -> Decide:
-        decide = self._deciders[index] = self._compile(index, self.periods[index]["definition"])
-        return decide
-
-    def _central(self, index: int, user_id: str, time: float) -> Decision:
-        decide = self._checkers[index]
-        if decide is None:
-            definition = self.periods[index]["definition"].copy()
-            definition["status"] = "running" if definition["winner"] is None else "stopped"
-            definition["targeting"] = []
-            definition["start_at"] = definition["end_at"] = None
-            decide = self._checkers[index] = self._compile(index, definition)
-        return decide(user_id, {}, time)
-
-    def _compile(self, index: int, definition: Definition) -> Decide:
-        compiled = compile_experiment(definition, self._versions[index])
-        if compiled.problem:
-            raise Invalid(f"this release cannot decide {self.key!r}: {compiled.problem}")
-        return compiled.decide
+def unit_id_of(event: Event, unit: str, links: Mapping[str, Sequence[Link]]) -> str | None:
+    """Its own, or the one that its user was last seen with. Each user's links are in order."""
+    if (own := unit_of(unit, event.user_id, event.attributes)) is not None:
+        return own
+    history, next_second = links.get(event.user_id, ()), (int(event.time) + 1) * MICROSECONDS
+    for index in reversed(range(bisect_right(history, next_second - 1, key=itemgetter(0)))):
+        if (history[index].counts_from or 0) < next_second:
+            return history[index].unit_id
+    return None
 
 
-def _checked(decision: Decision, *, is_mismatch: bool) -> Check:
-    assert decision.phase is not None
-    return Check(decision.phase, decision.group, is_mismatch, decision.reason not in _UNCOUNTED)
+def without_repeats(history: Sequence[Link]) -> list[Link]:
+    """Gives every event the same unit. A run keeps its last link, for those that arrive late."""
+    kept = list(history[:1])
+    for link, following in pairwise(history[1:]):
+        is_inside_run = kept[-1].unit_id == link.unit_id == following.unit_id
+        if not is_inside_run or (kept[-1].counts_from or 0) > (link.counts_from or link.time):
+            kept.append(link)
+    return [*kept, *history[1:][-1:]]
+
+
+def goes_by_exposure(event: Event, timelines: Mapping[str, Timeline]) -> bool:
+    if event.experiment is None:
+        return True
+    timeline = timelines.get(event.experiment)
+    return event.group is None and timeline is not None and timeline.is_assigned_elsewhere
+
+
+def takes(timeline: Timeline, phase: int, event: Event) -> bool:
+    """Whether an exposure in this phase takes an event that follows it."""
+    return (
+        event.experiment in (None, timeline.key)
+        and event.time > timeline.legacy_until
+        and timeline.is_open(phase, event.time)
+    )
+
+
+def attribute(
+    timelines: Mapping[str, Timeline],
+    events: Iterable[tuple[T, Event, str | None]],
+    exposures: Mapping[str, Sequence[Exposure]],
+) -> dict[Cell, list[T]]:
+    """Sorts items by their events, each given with its unit's id. `timelines` share one unit."""
+    cells: dict[Cell, list[T]] = defaultdict(list)
+    legacy = {key: LegacyRule(each) for key, each in timelines.items() if each.legacy_until >= 0}
+    legacy_until = max((timelines[key].legacy_until for key in legacy), default=-1)
+    for item, event, unit_id in events:
+        named, time = event.experiment, event.time
+        second, day = int(time), int(time) // DAY_SECONDS
+        if time <= legacy_until:
+            for key in legacy if named is None else legacy.keys() & {named}:
+                group = legacy[key].group_of(event) if time <= timelines[key].legacy_until else None
+                if group in timelines[key].groups:
+                    cells[key, NO_PHASE, group, day].append(item)
+        if goes_by_exposure(event, timelines):
+            for key, phase, group, since in exposures.get(unit_id or "", ()):
+                if since <= second and key in timelines and takes(timelines[key], phase, event):
+                    cells[key, phase, group, day].append(item)
+        elif named in timelines and time > (timeline := timelines[named]).legacy_until:
+            if event.group is None:
+                group, phase = timeline.group_at(event, unit_id), timeline.phase_at(time)
+            else:
+                group, phase = event.group, timeline.phase_at(time, event.config_version)
+            if group in timeline.groups:
+                cells[named, phase, group, day].append(item)
+    return cells

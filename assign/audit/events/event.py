@@ -23,6 +23,7 @@ MAX_DETAIL_DEPTH = 24
 # Senders' clocks may be this far ahead. More would let one event own a `recent` sample for long.
 MAX_SECONDS_AHEAD = 300
 DAY_SECONDS = 86_400
+MICROSECONDS = 1_000_000
 
 # As a float, the last microseconds of 9999 round up to this, which no datetime can hold.
 _YEAR_10000 = 253_402_300_800
@@ -31,11 +32,11 @@ _ROUTING = ("experiment", "group", "config_version")
 _Id = TypeVar("_Id", default=str)
 _Time = TypeVar("_Time", default=float)
 _Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None
-_EXPERIMENT = "Without it, the event goes to every experiment that enrols the user."
+_EXPERIMENT = "Without it, the event goes to every experiment that its unit was exposed to."
 _GROUP = "What the user saw. Without it, the config in force at `time` decides."
 
 
-class Event(Struct, Generic[_Id, _Time], forbid_unknown_fields=True, gc=False):
+class Event(Struct, Generic[_Id, _Time], forbid_unknown_fields=True, omit_defaults=True, gc=False):
     """Once it is read, its ids are text and its time is in Unix seconds."""
 
     id: Annotated[_Id, Meta(description="Unique to this event, and the same on every retry.")]

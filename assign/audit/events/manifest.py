@@ -1,6 +1,7 @@
 """A draw's manifest: all that is needed, beside the raw log, to redo the sample."""
 
 import json
+import math
 from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Annotated, Any, NotRequired, Self, cast
@@ -8,15 +9,18 @@ from typing import Annotated, Any, NotRequired, Self, cast
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from assign.audit.events.abridging import Shared, restored
-from assign.audit.events.attribution import Period, Timeline
-from assign.audit.events.event import content_digest, digest
+from assign.audit.events.attribution import Link
+from assign.audit.events.event import content_digest, digest, read_time
+from assign.audit.events.legacy import LegacyRule
 from assign.audit.events.sampler_scope import SamplerScope
+from assign.audit.events.timeline import Period, Timeline
 from assign.audit.reservoirs.base import Json
 from assign.errors import Invalid, Malformed
 from assign.stats.sample import Sample
 
-# Format 2 adds `shared` to periods. A manifest that has none is written as format 1.
-_WHOLE_FORMAT, _ABRIDGED_FORMAT = 1, 2
+FORMAT = 3
+# In these, every event goes by the rule of 0.1.0. The second adds `shared` to periods.
+_LEGACY_FORMATS = (1, 2)
 _EPOCH = date(1970, 1, 1)
 
 
@@ -40,6 +44,10 @@ class DrawnGroup(_Part):
     capped_users: list[str]
     erased: int = 0
     """How many more events, or users, ranked in the sample and have been erased."""
+    total: float | None = None
+    """Of the values of the events that were received, where it is known."""
+    has_repeats: bool | None = None
+    """If true, `received` and `total` are estimates: events came again after their hold."""
 
     @classmethod
     def of(cls, sample: Sample[Json]) -> Self:
@@ -50,6 +58,8 @@ class DrawnGroup(_Part):
             event_digests=[content_digest(event.item) for event in sample.events],
             capped_users=sample.capped_users,
             erased=sample.erased,
+            total=sample.total,
+            has_repeats=sample.has_repeats or None,
         )
 
     @model_validator(mode="after")
@@ -78,9 +88,19 @@ class Manifest(_Part):
     size: Annotated[int, Field(ge=1)]
     first: Annotated[date | None, Field(alias="from")]
     last: Annotated[date | None, Field(alias="to")]
+    phase: int | None = None
+    """Null for every phase."""
     frozen_at: str
     newest_event: str | None
     """The latest time of any event that had arrived. Later ones are no part of the draw."""
+    exposures_cursor: int | None = None
+    """Exposures with a later cursor are no part of the draw."""
+    legacy_until: str | None = None
+    """Events dated up to here go by the rule of 0.1.0, under which the store took them in."""
+    links: dict[str, list[Link]] | None = None
+    """For the users whose links a log and an export may not show in full, all that they have."""
+    links_from: str | None = None
+    """Earlier events link no user to a unit, except as `links` says."""
     config: Annotated[list[AbridgedPeriod], Field(min_length=1)]
     groups: dict[str, DrawnGroup]
     refused: list[RefusedEvent]
@@ -94,11 +114,16 @@ class Manifest(_Part):
     def erased(self) -> int:
         return sum(group.erased for group in self.groups.values())
 
+    def timeline(self) -> Timeline:
+        if self.format in _LEGACY_FORMATS:
+            return timeline_of(self.config, math.inf)
+        return timeline_of(self.config, read_time(self.legacy_until) if self.legacy_until else -1)
+
     def sealed(self) -> Self:
         return self.model_copy(update={"checksum": _checksum(self.model_dump(mode="json"))})
 
 
-def timeline_of(config: list[AbridgedPeriod]) -> Timeline:
+def timeline_of(config: list[AbridgedPeriod], legacy_until: float) -> Timeline:
     periods: list[Period] = []
     for period in config:
         try:
@@ -107,11 +132,7 @@ def timeline_of(config: list[AbridgedPeriod]) -> Timeline:
         except (LookupError, TypeError, ValueError):
             raise Invalid("a revision shares what the one before it does not have") from None
         periods.append(cast(Period, {**period, "definition": whole}))
-    return Timeline(periods)
-
-
-def manifest_format(config: list[AbridgedPeriod]) -> int:
-    return _ABRIDGED_FORMAT if any("shared" in period for period in config) else _WHOLE_FORMAT
+    return Timeline(periods, legacy_until)
 
 
 def day_numbers(first: date | None, last: date | None) -> range:
@@ -129,10 +150,13 @@ def read_manifest(data: bytes) -> tuple[Manifest, bool]:
         document = json.loads(data)
         if not isinstance(document, dict) or "format" not in document:
             raise Malformed("not a manifest; save the answer of GET /v1/draws/{id}")
-        if document["format"] not in (_WHOLE_FORMAT, _ABRIDGED_FORMAT):
+        if document["format"] not in (*_LEGACY_FORMATS, FORMAT):
             raise Malformed(f"manifest format {document['format']!r} needs a newer release")
         manifest = Manifest.model_validate(document)
-        timeline_of(manifest.config)  # Refuses unreadable times before any log is opened.
+        # These refuse unreadable times before any log is opened.
+        read_time(manifest.links_from or manifest.frozen_at)
+        if (timeline := manifest.timeline()).legacy_until >= 0:
+            LegacyRule(timeline)
         return manifest, manifest.checksum == _checksum(document)
     except ValidationError as error:
         first = error.errors()[0]

@@ -124,6 +124,12 @@ def without_user(manifest: Manifest, user_id: str, owners: Mapping[str, Sequence
             for period in manifest.config
         ],
         "refused": [event for event in manifest.refused if event.user_id != user_id],
+        "links": manifest.links
+        and {
+            user: [link for link in history if link.unit_id != user_id]
+            for user, history in manifest.links.items()
+            if user != user_id
+        },
     }
     if all(part == getattr(manifest, field) for field, part in parts.items()):
         return manifest
@@ -147,6 +153,8 @@ def _group_without(
         threshold=group.threshold,
         event_ids=list(compress(group.event_ids, stays)),
         event_digests=list(compress(group.event_digests, stays)),
+        total=group.total,
+        has_repeats=group.has_repeats,
         capped_users=[user for user in group.capped_users if user != user_id],
         erased=group.erased + (1 if by_user else stays.count(False)),
     )

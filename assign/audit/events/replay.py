@@ -1,15 +1,24 @@
 """Redoing a draw from events, and saying how the result differs from its manifest."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from assign.audit.events.event import Event, content_digest, read_time
-from assign.audit.events.manifest import DrawnGroup, Manifest, day_numbers, timeline_of
+from assign.audit.events.attribution import (
+    Exposure,
+    Link,
+    attribute,
+    unit_id_of,
+    without_repeats,
+)
+from assign.audit.events.event import MICROSECONDS, Event, content_digest, read_time
+from assign.audit.events.legacy import is_in_phase
+from assign.audit.events.manifest import DrawnGroup, Manifest, day_numbers
 from assign.audit.events.redaction import erased_among
 from assign.audit.events.sampler_scope import EventReservoir, add_events, new_reservoir
+from assign.engine.units import USER_ID
 from assign.stats.sample import same_rank
 
 Kind = Literal["missing", "unsampled", "omitted", "changed", "order", "threshold"]
@@ -23,6 +32,64 @@ class Difference(NamedTuple):
     event_id: str | None = None
 
 
+class LoggedExposure(NamedTuple):
+    """A row of the export, or an exposure as it was sent, which has no phase. Times are seconds."""
+
+    unit_id: str
+    user_id: str | None
+    group: str
+    time: float
+    phase: int | None = None
+    config_version: int | None = None
+    counts_from: float | None = None
+    cursor: int | None = None
+
+
+class Evidence:
+    """What attributes a log's events: the experiment's exposures, and the users' links."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.exposures: dict[str, list[Exposure]] = {}
+        self.links: dict[str, list[Link]] = dict(manifest.links or {})
+        self.after_freeze = 0
+        self._manifest = manifest
+
+    def add_exposures(self, logged: Iterable[LoggedExposure]) -> None:
+        timeline, cursor = self._manifest.timeline(), self._manifest.exposures_cursor
+        seen = []
+        for unit_id, user_id, group, time, phase, version, counts_from, own_cursor in logged:
+            if cursor is not None and (own_cursor or 0) > cursor:
+                self.after_freeze += 1
+                continue
+            if phase is None:
+                check = timeline.check(user_id or unit_id, group, time, version, unit_id)
+                if not check.is_counted or group not in timeline.groups:
+                    continue
+                phase = check.phase
+            own = self.exposures.setdefault(unit_id, [])
+            own.append((timeline.key, phase, group, int(counts_from or time)))
+            # Of those for one group, the earliest stays.
+            own[:] = {each[:3]: each for each in sorted(own, reverse=True)}.values()
+            if user_id is not None and timeline.unit != USER_ID:
+                seen.append((user_id, Link(round(time * MICROSECONDS), unit_id)))
+        self.add_links(seen)
+
+    def add_links(self, seen: Iterable[tuple[str, Link]]) -> None:
+        """Each is a user's. What the manifest says of a user stands."""
+        listed, links_from = self._manifest.links or {}, self._manifest.links_from
+        since = read_time(links_from) * MICROSECONDS if links_from else 0
+        by_user = defaultdict(set)
+        for user_id, link in seen:
+            if user_id not in listed and link.time >= since:
+                by_user[user_id].add(link)
+        for user_id, new in by_user.items():
+            self.links[user_id] = sorted(new.union(self.links.get(user_id, ())))
+
+    def thin_out(self) -> None:
+        """Once it has every link."""
+        self.links = {user: without_repeats(history) for user, history in self.links.items()}
+
+
 @dataclass
 class Redraw:
     """What some part of a log gives. Parts merge in any order."""
@@ -31,8 +98,12 @@ class Redraw:
     drawn_ids: set[str] = field(default_factory=set)
     """The manifest's ids that the log holds anywhere."""
     skipped: Counter[str] = field(default_factory=Counter)
+    unaddressed: int = 0
+    """Events that only an exposure can place."""
 
-    def add(self, manifest: Manifest, events: list[Event]) -> None:
+    def add(
+        self, manifest: Manifest, events: list[Event], evidence: Evidence | None = None
+    ) -> None:
         drawn = {id for group in manifest.groups.values() for id in group.event_ids}
         self.drawn_ids |= drawn.intersection([event.id for event in events])
         newest = read_time(manifest.newest_event) if manifest.newest_event else -math.inf
@@ -51,11 +122,17 @@ class Redraw:
             erased = erased_among(manifest, {event.user_id for event in accepted})
             self.skipped["erased"] += sum(event.user_id in erased for event in accepted)
             accepted = [event for event in accepted if event.user_id not in erased]
+        evidence, timeline = evidence or Evidence(manifest), manifest.timeline()
+        self.unaddressed += sum(
+            event.experiment is None and event.time > timeline.legacy_until for event in accepted
+        )
+        found = [(each, each, unit_id_of(each, timeline.unit, evidence.links)) for each in accepted]
+        cells = attribute({timeline.key: timeline}, found, evidence.exposures)
         days = day_numbers(manifest.first, manifest.last)
         groups: dict[str, list[Event]] = {}
-        for (group, day), cell in timeline_of(manifest.config).file(accepted).items():
-            if day in days:
-                groups.setdefault(group, []).extend(manifest.sampler.covered(cell))
+        for (_, phase, group, day), cell in cells.items():
+            if day in days and is_in_phase(timeline, manifest.phase, phase, day):
+                groups.setdefault(group, []).extend(filter(manifest.sampler.covers, cell))
         for group, covered in groups.items():
             if group not in self.reservoirs:
                 formula = manifest.sampler.formula(manifest.seed, manifest.size)
@@ -68,6 +145,7 @@ class Redraw:
                 ours.absorb(theirs, 0)  # type: ignore[arg-type]  # One manifest gives one type.
         self.drawn_ids |= other.drawn_ids
         self.skipped += other.skipped
+        self.unaddressed += other.unaddressed
 
     def group(self, key: str, threshold: float | None = None) -> DrawnGroup:
         if key not in self.reservoirs:

@@ -1,7 +1,7 @@
 """An experiment's sampler as the service and replay use it: its formula, and what it covers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -14,6 +14,9 @@ from assign.audit.reservoirs.users import UserReservoir
 from assign.stats.sample import Kind
 
 EventReservoir = KeyedReservoir[Json] | UserReservoir[Json]
+
+# Up to this many events, ranking each is quicker than discarding most of them with NumPy.
+_FEW = 80
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,14 @@ class SamplerScope:
     covers_after: str | None = None
     covers_until: str | None = None
 
-    def covered(self, events: list[Event]) -> list[Event]:
-        if self.event_names is not None:
-            names = set(self.event_names)
-            events = [event for event in events if event.name in names]
-        if self.covers_after or self.covers_until:
-            after, until = self._limits
-            events = [event for event in events if after < event.time <= until]
-        return events
+    @property
+    def covers_all(self) -> bool:
+        return not (self.event_names or self.covers_after or self.covers_until)
+
+    def covers(self, event: Event) -> bool:
+        after, until = self._limits
+        is_named = self.event_names is None or event.name in self.event_names
+        return is_named and after < event.time <= until
 
     def formula(self, seed: str, size: int | None = None) -> Sampler:
         return Sampler(self.kind, size or self.size, seed, self.half_life_seconds, self.history_cap)
@@ -73,16 +76,24 @@ def kept_contents(reservoir: EventReservoir) -> list[Json]:
 
 def ranked_within(
     sampler: Sampler, events: Sequence[Event], threshold: float | None
-) -> Iterator[tuple[Event, float]]:
-    """The eligible events whose rank is at most `threshold`, each with its rank, small first."""
+) -> list[tuple[int, float]]:
+    """The index and rank of each eligible event whose rank is at most `threshold`."""
     from assign.audit.reservoirs.batch_ranks import contenders
 
     if sampler.kind == "users":
         keys = [event.user_id for event in events]
     else:
         keys = [event.id for event in events]
-    found = contenders(sampler, keys, lambda: threshold, **_weights(sampler, events))
-    return ((events[index], rank) for index, rank, _ in found)
+    if threshold is not None and len(events) > _FEW:
+        found = contenders(sampler, keys, lambda: threshold, **_weights(sampler, events))
+        return [(index, rank) for index, rank, _ in found]
+    limit = math.inf if threshold is None else threshold
+    return [
+        (index, rank)
+        for index, event in enumerate(events)
+        if (log_weight := sampler.log_weight(event.value, event.time)) is not None
+        and (rank := sampler.rank(keys[index], log_weight)) <= limit
+    ]
 
 
 def _weights(sampler: Sampler, events: Sequence[Event]) -> dict[str, Any]:

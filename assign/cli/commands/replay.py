@@ -29,9 +29,21 @@ _MEANINGS: dict[Kind, str] = {
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
 )
 @input_files
+@click.option(
+    "--exposures",
+    "exposure_files",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="The exposure export, for events that name no experiment. May be given more than once.",
+)
 @reads_files
 def command(
-    manifest_file: Path, files: tuple[str, ...], options: ReadOptions, workers: Workers
+    manifest_file: Path,
+    files: tuple[str, ...],
+    exposure_files: tuple[str, ...],
+    options: ReadOptions,
+    workers: Workers,
 ) -> None:
     """Redo a draw from the raw log, and confirm it or name the events that differ.
 
@@ -46,6 +58,7 @@ def command(
     replay = replay_files(
         manifest,
         files,
+        exposures=exposure_files,
         options=options,
         workers=workers,
         progress=lambda: showing_progress("replay"),
@@ -53,6 +66,12 @@ def command(
     differences = replay.redraw.differences(manifest)
     for note in _notes(manifest, replay, differences):
         click.echo(note, err=True)
+    if replay.redraw.unaddressed and not exposure_files:
+        click.echo(
+            f"{replay.redraw.unaddressed:,} events name no experiment, and were left out: give "
+            f"--exposures the export of {_export(manifest)}",
+            err=True,
+        )
     for group, kind, event_id in differences:
         event = "" if event_id is None else f"event {event_id!r} "
         click.echo(f"group {group!r}: {event}{_MEANINGS[kind]}")
@@ -64,6 +83,10 @@ def command(
     events = sum(len(group.event_ids) for group in manifest.groups.values())
     erased = f" ({manifest.erased:,} erased)" if manifest.erased else ""
     click.echo(f"confirmed: {draw}, {events:,} events{erased}, checksum {manifest.checksum}")
+
+
+def _export(manifest: Manifest) -> str:
+    return f"/v1/experiments/{manifest.experiment}/exposures?until={manifest.exposures_cursor}"
 
 
 def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) -> Iterator[str]:
@@ -84,7 +107,8 @@ def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) ->
         )
         yield f"skipped {replay.redraw.skipped['erased']:,} that belong to erased users"
     for key, group in manifest.groups.items():
-        if (found := replay.redraw.group(key).received) != group.received:
+        found = replay.redraw.group(key).received
+        if found != group.received and not group.has_repeats:
             why = "it may be incomplete" if found < group.received else "repeats count here"
             if manifest.erased_users and found < group.received:
                 why = "the service's count includes erased users"
@@ -95,6 +119,11 @@ def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) ->
     kinds = {difference.kind for difference in differences}
     if "missing" in kinds:
         yield "if users were erased from the log since this manifest was saved, download it again"
+    if kinds and replay.exposures_after_freeze:
+        yield (
+            f"skipped {replay.exposures_after_freeze:,} exposures that were stored after the "
+            f"freeze. They may have replaced earlier ones, which are in {_export(manifest)}"
+        )
     if "omitted" in kinds and "missing" not in kinds:
         yield (
             f"if the log has late events that arrived after {manifest.frozen_at}, cut it there or "

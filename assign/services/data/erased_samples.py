@@ -5,24 +5,30 @@ not possible, as the next event in line was never stored.
 """
 
 import json
-from collections.abc import Collection
 from typing import Any
 
+from assign.audit.events.event import Event
 from assign.audit.events.manifest import Manifest
-from assign.audit.events.redaction import pseudonym, without_user
+from assign.audit.events.redaction import pseudonym, pseudonyms, without_user
+from assign.engine.units import USER_ID
 from assign.store.config import records
 from assign.store.data import erasures, user_data
-from assign.store.database import Connection
+from assign.store.database import Connection, Database
+from assign.store.ingest import events, holds, links, writer_lock
 from assign.store.reviews import reviews
 from assign.store.samples import draws
+
+EVENTS_PER_READ = 20_000
 
 Row = dict[str, Any]
 
 
-def screened(connection: Connection, rows: list[Row]) -> list[Row]:
-    """Rows for reservoirs, with places for those of erased users."""
-    erased = erasures.among(connection, (row["user_id"] for row in rows)) if rows else None
-    return with_places(connection, rows, erased) if erased else rows
+def without_erased(connection: Connection, arrived: list[Event]) -> list[Event]:
+    if erased := erasures.among(connection, (event.user_id for event in arrived)):
+        names = pseudonyms(records.state(connection).store_id, erased)
+        erasures.note_dropped_events(connection, names)
+        return [event for event in arrived if event.user_id not in erased]
+    return arrived
 
 
 def screened_refusals(connection: Connection, rows: list[Row]) -> list[Row]:
@@ -35,18 +41,29 @@ def screened_refusals(connection: Connection, rows: list[Row]) -> list[Row]:
     return [row | blanks.get(row["user_id"], {}) for row in rows]
 
 
-def with_places(connection: Connection, rows: list[Row], user_ids: Collection[str]) -> list[Row]:
-    """An event's id can name its user, so it is hidden too."""
-    store_id = records.state(connection).store_id
-    others, places = [], {}
-    for row in sorted(rows, key=lambda row: -row["rank"]):  # A unit's smallest rank stays.
-        if row["user_id"] in user_ids:
-            names = {name: pseudonym(store_id, row[name]) for name in ("unit", "user_id")}
-            blanks = {"event_id": "", "event": "", "history_rank": None}
-            places[row["reservoir_id"], row["unit"]] = row | names | blanks
-        else:
-            others.append(row)
-    return [*others, *places.values()]
+def erase_events(database: Database, user_id: str, name: str) -> set[str]:
+    """The held and the sampled ones, and the user's links. Gives the events' ids."""
+    with database.write() as connection:
+        writer_lock.take(connection)  # Waits for writers that asked before the erasure's record.
+        links.remove_id(connection, user_id)
+        last = events.numbers(connection).last
+    erased: set[str] = set()
+    after = 0
+    while after < last:
+        with database.read() as connection:
+            own, after = events.of_user(connection, user_id, after, EVENTS_PER_READ)
+        if own:
+            with database.write() as connection:
+                writer_lock.take(connection)
+                erased.update(each.event.id for each in events.load(connection, own).values())
+                events.blank(connection, own, name)
+                if max(own) > events.numbers(connection).let_go:  # It may not be filed in full.
+                    erasures.note_dropped_events(connection, [name])
+    with database.write() as connection:
+        writer_lock.take(connection)
+        units = {USER_ID, *links.units(connection)}
+        holds.forget(connection, [holds.unit_key(unit, user_id) for unit in units])
+    return erased
 
 
 def erase_from_draw(connection: Connection, draw_id: str, user_id: str) -> Manifest | None:

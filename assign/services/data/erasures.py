@@ -30,7 +30,7 @@ from assign.services.config import catalog
 from assign.services.config.records import Experiment, Holdout, Layer, Metric, Record
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.data.erased_config import without_id
-from assign.services.data.erased_samples import erase_from_draw, may_be_in_draw, with_places
+from assign.services.data.erased_samples import erase_events, erase_from_draw, may_be_in_draw
 from assign.services.fields import Model, Prose, Time, UserId
 from assign.services.ingest import spool_files
 from assign.store import receipts
@@ -39,10 +39,9 @@ from assign.store.config import records as config_records
 from assign.store.config.records import Document
 from assign.store.data import erasures, sqlite_files, user_data
 from assign.store.database import Connection, Database
-from assign.store.samples import draws, reservoirs
+from assign.store.samples import draws
 
 LISTED = 100
-RESERVOIRS_PER_READ = 50
 IDS_PER_HASHING = 10_000
 SPOOL_WAIT_SECONDS = 3
 
@@ -68,7 +67,7 @@ class Removed(Model):
     exposures: int
     """With those of which retention had left only a hash."""
     sampled_events: int
-    """Each counts once, however many samples and draws held it."""
+    """Each counts once, however many samples and draws had it. Held ones count too."""
     refused_events: int
     draws: list[str]
     """Their manifests and checksums have changed."""
@@ -231,7 +230,7 @@ def _erase_records(
         exposures += user_data.remove_fingerprint(connection, erasure["pseudonym"])
     with database.write() as connection:
         refused = user_data.blank_refusals(connection, user_id, erasure["pseudonym"])
-    sampled = _erase_from_samples(database, user_id)
+    sampled = erase_events(database, user_id, erasure["pseudonym"])
     drawn, changed_draws = _erase_from_draws(database, user_id, erasure["id"])
     with database.write() as connection:
         receipts.remove_answers(connection)  # They are encrypted, and may list overrides.
@@ -245,23 +244,6 @@ def _erase_records(
         draw_names=names,
         experiments=experiments,
     )
-
-
-def _erase_from_samples(database: Database, user_id: str) -> set[str]:
-    """Gives the events' ids. It reads all samples: an index by user would slow every batch."""
-    with database.read() as connection:
-        ids = user_data.reservoir_ids(connection)
-    erased: set[str] = set()
-    for start in range(0, len(ids), RESERVOIRS_PER_READ):
-        with database.read() as connection:
-            page = ids[start : start + RESERVOIRS_PER_READ]
-            holding = user_data.reservoirs_holding(connection, page, user_id)
-        for reservoir in holding:
-            with database.write() as connection:
-                rows = user_data.take_sampled(connection, reservoir, user_id)
-                reservoirs.put(connection, with_places(connection, rows, {user_id}))
-            erased.update(row["event_id"] for row in rows)
-    return erased
 
 
 def _erase_from_draws(

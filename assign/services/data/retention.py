@@ -2,22 +2,21 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 import structlog
 
-from assign.audit.events.event import DAY_SECONDS, read_time
+from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, read_time
 from assign.audit.events.manifest import day_date
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.transaction import config_transaction
-from assign.services.ingest.sightings import MICROSECONDS
 from assign.services.periodic import PeriodicTask
 from assign.settings import Settings
 from assign.store.data import retention
 from assign.store.data.retention import Subject
-from assign.store.database import Database
+from assign.store.database import Connection, Database
 from assign.store.health import counts
 from assign.store.ingest import batches, writer_lock
 from assign.store.ingest.exposures import HOLDOUT_PREFIX
@@ -111,14 +110,25 @@ def _sample_steps(database: Database, first_day: int) -> Steps:
         )
     for reservoir in old:
         with database.write() as connection:
+            writer_lock.take(connection)
             removed = retention.remove_reservoir(connection, reservoir, first_day)
         yield "reservoirs", removed
+    while _remove(database, retention.remove_events, first_day):
+        yield "reservoirs", 0
+
+
+def _remove(database: Database, page: Callable[[Connection, int], int], before: int) -> int:
+    with database.write() as connection:
+        writer_lock.take(connection)
+        return page(connection, before)
 
 
 def _exposure_steps(database: Database, first_day: int) -> Steps:
     start = datetime.fromtimestamp(first_day * DAY_SECONDS, UTC)
     with database.write() as connection:
         retention.remove_examples(connection, start)
+    while _remove(database, retention.remove_links, first_day * DAY_SECONDS * MICROSECONDS):
+        yield "exposures", 0
     with database.read() as connection:
         experiments = {each.key: each for each in catalog.every(connection, Experiment)}
         phases = list(counts.counters(connection, list(experiments)))

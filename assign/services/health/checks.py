@@ -19,7 +19,7 @@ from assign.services.health.counting import Source
 from assign.stats.srm import unseen_loss
 from assign.store.database import Connection
 from assign.store.health import clients, counts, refusals
-from assign.store.ingest import spools, streams
+from assign.store.ingest import exposures, progress, spools
 
 WAIT_SECONDS = 5
 SUMMARY_WAIT_SECONDS = 1
@@ -107,6 +107,8 @@ class Health(HealthSummary):
     """The first few of each of those."""
     unfiled_events: int
     """Of any phase: events that named the experiment and no group, from users not in it then."""
+    late_exposures: int
+    """They came after some of their units' events had been let go, so samples lack those events."""
     clients: list[SeenClient]
     dropped_events: int
     erased_exposures: int = 0
@@ -136,7 +138,8 @@ def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
                 refusals.examples,
             )
         )
-        unfiled = streams.unfiled(connection, key)
+        unfiled = progress.unfiled(connection, key)
+        late_exposures = exposures.count_late(connection, key, number)
         shared = _Shared.read(connection, [key], completeness)
     summary = _summary(experiment, experiment.phases[number - 1], counters, shared)
     refusal_senders.sort(key=lambda row: -row.refused_reports)
@@ -157,6 +160,7 @@ def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
             RefusalExample(**_fields(RefusalExample, row)) for row in refusal_examples
         ],
         unfiled_events=unfiled,
+        late_exposures=late_exposures,
         **{name: getattr(counters, name) for name in _REMOVALS if counters},
     )
 

@@ -1,25 +1,24 @@
-"""Takes in a batch of events: one transaction files, counts and samples it."""
+"""Takes in a batch of events: reads it, refuses what is wrong, and stores and files the rest.
+
+A large batch takes several short transactions. If it is cut short, sending it again finishes it.
+"""
 
 import hashlib
 import math
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 
-from mmh3 import hash128
+from mmh3 import hash64, hash128
 
-from assign.audit import Sampler, tie_break
-from assign.audit.events.attribution import Cell
-from assign.audit.events.event import MAX_SECONDS_AHEAD, Event, read_event
-from assign.audit.events.sampler_scope import ranked_within
-from assign.errors import AssignError, Unavailable
+from assign.audit import tie_break
+from assign.audit.events.event import DAY_SECONDS, MAX_SECONDS_AHEAD, Event, read_event
+from assign.engine.units import unit_of
+from assign.errors import AssignError
 from assign.server.worker import Worker
 from assign.services.access.tokens import Token
-from assign.services.config.snapshots import LoadedConfig
-from assign.services.data.erased_samples import screened, screened_refusals
-from assign.services.health.counting import Findings, Mismatch, Refusals, find_refusals
+from assign.services.data.erased_samples import screened_refusals, without_erased
+from assign.services.health.counting import Findings, Mismatch, find_refusals
 from assign.services.ingest.batches import (
     Receipt,
     batch_items,
@@ -29,34 +28,18 @@ from assign.services.ingest.batches import (
     read_valid_events,
     refusals,
 )
-from assign.services.ingest.timelines import Audited
+from assign.services.ingest.filing import Filer
 from assign.store.database import Connection
-from assign.store.ingest import batches, streams
-from assign.store.samples import reservoirs
+from assign.store.ingest import batches, events
+from assign.store.ingest.events import StoredEvent
 
-_ATTEMPTS = 10
 _route = attrgetter("experiment", "group", "name")
-_identity = attrgetter("id", "time", "experiment", "group")
-
-# While reservoirs fill, a batch makes a row for each event, experiment and sampler.
-ROWS_PER_WRITE = 20_000
-
-Cells = Mapping[str, Mapping[Cell, list[Event]]]
-
-
-@dataclass(frozen=True)
-class _Filed:
-    """Accepted events, sorted out under one config before any lock is taken."""
-
-    events: list[Event]
-    addressed: dict[str | None, list[Event]]
-    cells: dict[str, dict[Cell, list[Event]]]
-    findings: Findings
+_as_refused = attrgetter("id", "time", "experiment", "group")
 
 
 def ingest_body(worker: Worker, sender: Token, body: bytes) -> Receipt:
-    if usual := read_valid_events(body):
-        return _ingest(worker, sender, usual, dict(enumerate(usual)), {})
+    if valid := read_valid_events(body):
+        return _ingest(worker, sender, valid, dict(enumerate(valid)), {})
     return ingest_events(worker, sender, batch_items(body, "events"))
 
 
@@ -68,121 +51,104 @@ def _ingest(
     worker: Worker,
     sender: Token,
     items: Sequence[object],
-    events: dict[int, Event],
+    read: dict[int, Event],
     malformed: dict[int, AssignError],
 ) -> Receipt:
-    """Returns once the batch is committed."""
-    digest = _batch_digest(events.values())
-    keys = {event.experiment for event in events.values()}
-    for _ in range(_ATTEMPTS):
+    """Returns once the whole batch is committed."""
+    named, latest = {event.experiment for event in read.values()}, time.time() + MAX_SECONDS_AHEAD
+    keys, config = [key for key in named if key is not None], worker.config.current
+    if refused := refusals(read, worker.timelines.get(config, keys), latest):
+        worker.config.refresh()  # The sender may have learnt of a change from another worker.
         config = worker.config.current
-        named = [key for key in keys if key is not None]
-        audited = worker.timelines.get(config, config.experiments if None in keys else named)
-        refused = refusals(events, audited, time.time() + MAX_SECONDS_AHEAD)
-        errors = refused | expired(events, config.first_sample_day)
-        filed = _file([events[index] for index in events if index not in errors], audited)
-        bad = {index: events.get(index, items[index]) for index in malformed | errors}
-        for_health = find_refusals("event", bad, malformed | errors, config.experiments)
-        with worker.database.write() as connection:
-            if is_current := streams.hold_config(connection) == config.identity:
-                _save(
-                    connection, config, audited, filed, digest, sender, events, refused, for_health
-                )
-        if is_current:
-            defer_unreadable(events.values(), config.unreadable)
-            return Receipt.of(len(events) + len(malformed), malformed | errors)
-        worker.config.refresh()
-    raise Unavailable("the config keeps changing")
+        refused = refusals(read, worker.timelines.get(config, keys), latest)
+    errors = malformed | refused | expired(read, config.first_sample_day)
+    accepted = [event for index, event in read.items() if index not in errors]
+    bad = {index: read.get(index, items[index]) for index in errors}
+    digest, done, is_finished = _batch_digest(read.values()), 0, False
+    while not is_finished:
+        with worker.filing.transaction(None if None in named else keys) as filer:
+            findings, earlier = Findings(), _Earlier(filer.connection, digest)
+            while done < len(accepted) and not filer.is_full:
+                _take(filer, accepted[done : done + filer.step], earlier, findings)
+                done += filer.step
+            if is_finished := done >= len(accepted):
+                earlier.remember(accepted, [(read[i], error) for i, error in refused.items()])
+                findings.refusals = find_refusals("event", bad, errors, config.experiments)
+            findings.save(filer.connection, sender)
+    defer_unreadable(read.values(), config.unreadable)
+    return Receipt.of(len(read) + len(malformed), errors)
 
 
-def _save(
-    connection: Connection,
-    config: LoadedConfig,
-    audited: Mapping[str, Audited],
-    filed: _Filed,
-    digest: int,
-    sender: Token,
-    events: Mapping[int, Event],
-    refused: Mapping[int, AssignError],
-    for_health: Refusals,
-) -> None:
-    number = batches.add(connection, digest)
-    if number is None:
-        counted = _file(_no_longer_refused(connection, digest, filed.events), audited)
-    else:
-        counted = filed
-    streams.advance(connection, _progress(config, audited, filed, counted))
-    # A repeat is still offered, as its content may differ.
-    sample(connection, audited, filed.cells, counted.cells)
-    counted.findings.refusals = for_health
-    counted.findings.save(connection, sender)
-    if number is not None:
-        rows = [_refusal(digest, events[index], error) for index, error in refused.items()]
-        batches.add_refusals(connection, screened_refusals(connection, rows))
-        batches.forget_old(connection, number)
+def _take(filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Findings) -> None:
+    accepted = without_erased(filer.connection, accepted)
+    # Every accepted event passes here, repeats too, in the transaction that acknowledges it.
+    stored = _store(filer, accepted, earlier)
+    filer.take(stored)
+    for each in stored:
+        if each.is_counted and each.event.group is not None:
+            _check_group(filer, each.event, each.event.group, findings)
 
 
-def _batch_digest(events: Collection[Event]) -> int:
+def _store(filer: Filer, accepted: list[Event], earlier: "_Earlier") -> list[StoredEvent]:
+    """Leaves out what is held already. An id with other content is stored, and not counted."""
+    identities = [hash64(f"{e.id}\0{e.experiment or ''}\0{e.group or ''}")[0] for e in accepted]
+    numbers, now = events.numbers(filer.connection), math.ceil(filer.now)
+    held = events.held_bodies(filer.connection, identities, numbers.let_go)
+    stored, rows, number = [], [], numbers.last
+    for event, identity in zip(accepted, identities, strict=True):
+        body, bodies = events.body_of(event), held.setdefault(identity, set())
+        if body not in bodies:
+            number, second = number + 1, int(event.time)
+            is_counted = not bodies and not (earlier.has_come and earlier.has_counted(event))
+            bodies.add(body)
+            stored.append(StoredEvent(number, event, is_counted))
+            day, held_from = second // DAY_SECONDS, now if second < now else second + 1
+            rows.append((number, identity, day, held_from, is_counted, event.user_id, body))
+    events.add(filer.connection, rows)
+    return stored
+
+
+def _check_group(filer: Filer, event: Event, group: str, findings: Findings) -> None:
+    if audited := filer.audited.get(event.experiment or ""):
+        timeline = audited.timeline
+        if unit_id := unit_of(timeline.unit, event.user_id, event.attributes):
+            check = timeline.check(event.user_id, group, event.time, event.config_version, unit_id)
+            if check.is_mismatch:
+                mismatch = Mismatch(event, check.expected)
+                findings.mismatches[timeline.key, check.phase].append(mismatch)
+
+
+class _Earlier:
+    """Whether this very batch has come before, which is remembered for longer than its events."""
+
+    def __init__(self, connection: Connection, digest: int) -> None:
+        self._connection, self._digest = connection, digest
+        self.has_come = batches.has_come(connection, digest)
+        rows = batches.refusals_of(connection, digest) if self.has_come else {}
+        self._refused = {_as_refused(read_event(raw)): id for id, raw in rows.items()}
+
+    def has_counted(self, event: Event) -> bool:
+        return _as_refused(event) not in self._refused
+
+    def remember(self, accepted: list[Event], refused: list[tuple[Event, AssignError]]) -> None:
+        connection = self._connection
+        if self.has_come:
+            passed = self._refused.keys() & map(_as_refused, accepted)
+            batches.remove_refusals(connection, [self._refused[each] for each in passed])
+        else:
+            batches.add(connection, self._digest)
+            rows = [_refusal(self._digest, event, error) for event, error in refused]
+            batches.add_refusals(connection, screened_refusals(connection, rows))
+
+
+def _batch_digest(read: Collection[Event]) -> int:
     """The same for the same set of events, however they are ordered or spelt."""
-    ids = sum(map(hash128, {event.id for event in events}))
+    ids = sum(map(hash128, {event.id for event in read}))
     # The same ids may rightly come again for another experiment, group, name or day.
-    routes = sorted(map(repr, set(map(_route, events))))
-    times = [event.time for event in events]
+    routes = sorted(map(repr, set(map(_route, read))))
+    times = [event.time for event in read]
     text = f"{ids} {routes} {min(times, default=0)} {max(times, default=0)}"
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
-
-
-def _no_longer_refused(connection: Connection, digest: int, accepted: list[Event]) -> list[Event]:
-    """All that is new in a batch that has come before."""
-    earlier = batches.lock_refusals(connection, digest)
-    if not earlier:
-        return []
-    by_identity = {_identity(event): event for event in accepted}
-    found = {id: by_identity.get(_identity(read_event(raw))) for id, raw in earlier.items()}
-    batches.remove_refusals(connection, [id for id, event in found.items() if event])
-    return [event for event in found.values() if event]
-
-
-def _file(events: list[Event], audited: Mapping[str, Audited]) -> _Filed:
-    addressed: dict[str | None, list[Event]] = defaultdict(list)
-    for event in events:
-        addressed[event.experiment].append(event)
-    unaddressed = addressed.get(None, [])
-    oldest = min([event.time for event in unaddressed], default=math.inf)
-    cells, findings = {}, Findings()
-    for key, experiment in audited.items():
-        timeline, own = experiment.timeline, addressed.get(key, [])
-        cells[key] = timeline.file(own + unaddressed if timeline.runs_after(oldest) else own)
-        mismatched = {}
-        for event in own:
-            if event.group is not None:
-                check = timeline.check(event.user_id, event.group, event.time, event.config_version)
-                if check.is_mismatch:
-                    mismatched[event.id, event.group] = check.phase, Mismatch(event, check.expected)
-        for phase, mismatch in mismatched.values():
-            findings.mismatches[key, phase].append(mismatch)
-    return _Filed(events, addressed, cells, findings)
-
-
-def _progress(
-    config: LoadedConfig, audited: Mapping[str, Audited], filed: _Filed, counted: _Filed
-) -> list[dict[str, object]]:
-    rows: list[dict[str, object]] = []
-
-    def add(key: str, version: int, parts: list[list[Event]], unfiled: int) -> None:
-        if times := [max([event.time for event in part]) for part in parts if part]:
-            row = {"config_version": version, "newest": max(times), "unfiled": unfiled}
-            rows.append({"experiment": key, **row})
-
-    add(streams.UNADDRESSED, config.identity[1], [filed.addressed.get(None, [])], 0)
-    for key, cells in filed.cells.items():
-        placed = sum(
-            [event.experiment for event in cell].count(key) for cell in counted.cells[key].values()
-        )
-        unfiled = len(counted.addressed.get(key, ())) - placed
-        parts = [filed.addressed.get(key, []), *cells.values()]
-        add(key, audited[key].config_version, parts, unfiled)
-    return rows
 
 
 def _refusal(digest: int, event: Event, error: AssignError) -> dict[str, object]:
@@ -193,64 +159,3 @@ def _refusal(digest: int, event: Event, error: AssignError) -> dict[str, object]
         "code": error.code,
         "event": tie_break(event.content()),
     }
-
-
-def sample(
-    connection: Connection, audited: Mapping[str, Audited], offered: Cells, counted: Cells
-) -> None:
-    """`counted` is the part of `offered` that has not come before."""
-    covered: dict[reservoirs.Key, tuple[Sampler, list[Event]]] = {}
-    received = {}
-    for experiment, cells in offered.items():
-        for (group, day), events in cells.items():
-            new = counted[experiment].get((group, day), [])
-            for name, (scope, sampler) in audited[experiment].samplers.items():
-                if chosen := scope.covered(events):
-                    key = reservoirs.Key(experiment, name, day, group)
-                    covered[key] = sampler, chosen
-                    received[key] = len({event.id for event in scope.covered(new)})
-    rows, sizes, histories = [], {}, []
-    texts: dict[int, str] = {}  # While reservoirs fill, each sampler stores the same events.
-    for key, (reservoir, threshold) in reservoirs.count(connection, received).items():
-        sampler, events = covered[key]
-        if contenders := list(_rows(reservoir, sampler, events, threshold, texts)):
-            rows += contenders
-            sizes[reservoir] = sampler.size
-            if sampler.kind == "users":
-                users = {str(row["unit"]) for row in contenders}
-                histories.append((reservoir, users, sampler.history_cap))
-        if len(rows) >= ROWS_PER_WRITE:
-            reservoirs.offer(connection, screened(connection, rows), sizes)
-            rows, sizes = [], {}
-    reservoirs.offer(connection, screened(connection, rows), sizes)
-    for history in histories:
-        reservoirs.cap_histories(connection, *history)
-
-
-def _rows(
-    reservoir: int,
-    sampler: Sampler,
-    events: list[Event],
-    threshold: float | None,
-    texts: dict[int, str],
-) -> Iterator[dict[str, object]]:
-    by_user = sampler.kind == "users"
-    units: set[str] = set()
-    worst = float("-inf")
-    for event, rank in ranked_within(sampler, events, threshold):
-        unit = event.user_id if by_user else event.id
-        if len(units) > sampler.size and rank > worst:
-            continue  # This batch alone has k+1 better ones.
-        units.add(unit)
-        worst = max(worst, rank)
-        if id(event) not in texts:
-            texts[id(event)] = tie_break(event.content())
-        yield {
-            "reservoir_id": reservoir,
-            "unit": unit,
-            "event_id": event.id,
-            "rank": rank,
-            "history_rank": sampler.history_rank(event.id) if by_user else None,
-            "user_id": event.user_id,
-            "event": texts[id(event)],
-        }

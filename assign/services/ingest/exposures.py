@@ -5,7 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
-from assign.audit.events.event import MAX_SECONDS_AHEAD, Event, future_time, read_event
+from assign.audit.events.event import (
+    MAX_SECONDS_AHEAD,
+    MICROSECONDS,
+    Event,
+    future_time,
+    read_event,
+)
 from assign.engine import Definition
 from assign.engine.exposures import HELD_OUT, INCLUDED
 from assign.engine.units import unit_name, unit_of
@@ -16,7 +22,6 @@ from assign.services.config.snapshots import LoadedConfig
 from assign.services.health.counting import Findings, Mismatch, find_refusals
 from assign.services.ingest.batches import Receipt, defer_unreadable, read_each, refusals
 from assign.services.ingest.sightings import (
-    MICROSECONDS,
     Sighting,
     save_sightings,
     sighting_in_experiment,
@@ -52,7 +57,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
         if (unit_id := unit_of(unit_name(definition), user_id, attributes)) is None:
             errors[index] = _no_unit(definition)
             continue
-        check = audited[key].timeline.check(unit_id, group, exposure.time, version)
+        check = audited[key].timeline.check(user_id, group, exposure.time, version, unit_id)
         if check.is_counted:
             sightings.append(
                 sighting_in_experiment(
@@ -62,7 +67,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
         if check.is_mismatch:
             findings.mismatches[key, check.phase].append(Mismatch(exposure, check.expected))
     findings.refusals = find_refusals("exposure", items, errors, config.experiments)
-    with worker.database.write() as connection:
+    with worker.database.write(gives_way=True) as connection:
         save_sightings(connection, sightings)
         findings.save(connection, sender)
     defer_unreadable(reported.values(), config.unreadable)

@@ -8,19 +8,19 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from assign.audit.events.event import DAY_SECONDS, MAX_NAME_LENGTH, MAX_VERSION
+from assign.audit.events.attribution import Link
+from assign.audit.events.event import DAY_SECONDS, MAX_NAME_LENGTH, MAX_VERSION, MICROSECONDS
 from assign.engine import Attributes, Definition
 from assign.engine.exposures import segments_of
 from assign.engine.hashing import fingerprint
-from assign.engine.units import unit_name, unit_of
+from assign.engine.units import USER_ID, unit_name, unit_of
 from assign.engine.user_ids import MAX_ID_LENGTH
+from assign.services.ingest import linking
 from assign.store.data import erasures, retention
 from assign.store.database import Connection
 from assign.store.health import counts
 from assign.store.ingest import exposures, writer_lock
 from assign.store.ingest.exposures import NewRow
-
-MICROSECONDS = 1_000_000
 
 _DAY = DAY_SECONDS * MICROSECONDS
 _Key = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
@@ -88,6 +88,16 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
         if each.time < units.setdefault(unit_id or each.user_id, each).time:
             units[unit_id or each.user_id] = each
     firsts = [row for key in sorted(phases) for row in _count(connection, *key, phases[key])]
+    unit_names = linking.units_of(connection, {key for key, _ in phases})
+    since = linking.know_units(connection, unit_names.values())
+    for unit in set(unit_names.values()) - {USER_ID}:
+        seen = [
+            (each.user_id, Link(each.time, each.unit_id or each.user_id))
+            for each in sightings
+            if unit_names[each.experiment] == unit
+        ]
+        linking.save_links(connection, unit, since[unit], seen)
+    linking.meet_events(connection, firsts, unit_names, since)
     exposures.add(connection, firsts)
 
 

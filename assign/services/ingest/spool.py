@@ -271,7 +271,7 @@ class ExposureSpool:
 
     @contextmanager
     def _transaction(self, store_id: str) -> Iterator[Connection]:
-        with self._database.write(incidental=True) as connection:
+        with self._database.write(incidental=True, gives_way=True) as connection:
             if records.state(connection).store_id != store_id:
                 raise Unavailable("the database now holds another store")
             yield connection

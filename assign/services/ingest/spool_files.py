@@ -21,11 +21,10 @@ from typing import BinaryIO
 import msgspec
 import structlog
 
-from assign.audit.events.event import MAX_NAME_LENGTH
+from assign.audit.events.event import MAX_NAME_LENGTH, MICROSECONDS
 from assign.engine import Attributes, Decision, Definition, Reason
 from assign.engine.exposures import holdout_side
 from assign.services.ingest.sightings import (
-    MICROSECONDS,
     Sighting,
     sighting_in_experiment,
     sighting_in_holdout,

@@ -1,8 +1,7 @@
-"""What each revision and sampler of an experiment covers, in event time.
+"""Loads each experiment's past: its revisions, and what each of its samplers covers.
 
-A change must not reach back over events that were filed without it, or replay would differ. So
-it takes effect after the newest event received before it. No event can be received under an old
-config once a change has committed, which makes that time final.
+A sampler that is added or retired takes effect after the newest event that was filed before the
+change. None can be filed under an old config once a change has committed, so that time is final.
 """
 
 import json
@@ -16,10 +15,10 @@ from typing import Any, cast
 
 from assign.audit import Sampler
 from assign.audit.events.abridging import abridged, restored
-from assign.audit.events.attribution import Timeline
 from assign.audit.events.event import read_time, time_text
 from assign.audit.events.manifest import AbridgedPeriod, timeline_of
 from assign.audit.events.sampler_scope import SamplerScope
+from assign.audit.events.timeline import Timeline
 from assign.engine import Definition
 from assign.engine.times import format_time
 from assign.services.config import catalog, sampler_settings
@@ -28,7 +27,7 @@ from assign.services.config.snapshots import LoadedConfig
 from assign.store.config import history
 from assign.store.config.records import Document
 from assign.store.database import Connection, Database
-from assign.store.ingest import streams
+from assign.store.ingest import progress
 
 _MICROSECOND = 1e-6
 
@@ -72,27 +71,28 @@ class Timelines:
 
 
 def load_audited(connection: Connection, keys: Collection[str]) -> dict[str, Audited]:
-    marks = streams.marks(connection, [*keys, streams.UNADDRESSED])
-    unaddressed = _newest_before(marks[streams.UNADDRESSED])
+    marks = progress.marks(connection, [*keys, progress.LEGACY_UNADDRESSED])
     return {
-        key: _audited(connection, revisions, _newest_before(marks[key]), unaddressed)
+        key: _audited(connection, revisions, marks[key], marks[progress.LEGACY_UNADDRESSED])
         for key, revisions in groupby(history.revisions(connection, keys), lambda each: each.key)
     }
 
 
-def _newest_before(marks: list[tuple[int, float]]) -> Callable[[int], float]:
-    """The newest event time that was received before a config version."""
-    versions = [version for version, _ in marks]
-    newest = list(accumulate((time for _, time in marks), max, initial=-math.inf))
+def _newest_before(marks: list[Any], column: str = "newest") -> Callable[[float], float]:
+    """The newest event time that was filed before a config version. Negative if there was none."""
+    versions = [mark.config_version for mark in marks]
+    times = [getattr(mark, column) for mark in marks]
+    newest = list(accumulate((-1 if time is None else time for time in times), max, initial=-1))
     return lambda version: newest[bisect_left(versions, version)]
 
 
 def _audited(
     connection: Connection,
     revisions: Iterable[history.Revision],
-    own: Callable[[int], float],
-    unaddressed: Callable[[int], float],
+    marks: list[Any],
+    unaddressed_marks: list[Any],
 ) -> Audited:
+    own = _newest_before(marks)
     periods: list[AbridgedPeriod] = []
     added: dict[str, float] = {}
     retired: dict[str, float] = {}
@@ -106,21 +106,14 @@ def _audited(
         else:
             experiment, known = _stand_in(connection, key, document, last_document), {}
             document = experiment.document()
-        dates = {
-            "changed_at": format_time(time),
-            "start": _start(time, own(version)),
-            "start_unaddressed": _start(time, unaddressed(version)),
-        }
-        _bring_forward(periods, dates)
+        _bring_forward(periods, time)
         definition = restored(last, experiment.definition(), known)
         for group in definition["groups"]:
             group["payload"] = None  # It decides nothing.
         if not _decides_alike(last, definition):
             rest, shared = abridged(last, definition)
             period = AbridgedPeriod(
-                changed_at=dates["changed_at"],
-                start=dates["start"],
-                start_unaddressed=dates["start_unaddressed"],
+                changed_at=format_time(time),
                 config_version=version,
                 definition=cast(Definition, rest),
             )
@@ -136,7 +129,8 @@ def _audited(
     for sampler in experiment.samplers + experiment.retired_samplers:
         scope = _scope(sampler, added[sampler.key], retired.get(sampler.key))
         samplers[sampler.key] = scope, scope.formula(sampler.seed)
-    return Audited(experiment.updated_at, version, periods, timeline_of(periods), samplers)
+    timeline = timeline_of(periods, _add_legacy_starts(periods, marks, unaddressed_marks))
+    return Audited(experiment.updated_at, version, periods, timeline, samplers)
 
 
 def _stand_in(connection: Connection, key: str, unreadable: Document, last: Document) -> Experiment:
@@ -152,25 +146,35 @@ def _stand_in(connection: Connection, key: str, unreadable: Document, last: Docu
     return current.model_copy(update=unserved)
 
 
-def _bring_forward(periods: list[AbridgedPeriod], dates: dict[str, str]) -> None:
-    """A revision that a fast clock dated cannot begin after the one that follows it.
+def _bring_forward(periods: list[AbridgedPeriod], next_change: datetime) -> None:
+    """A revision that a fast clock dated cannot begin after the one that follows it."""
+    for period in reversed(periods):
+        if read_time(period["changed_at"]) <= next_change.timestamp():
+            break
+        period["changed_at"] = format_time(next_change)
 
-    No filed event is disturbed, as the new starts are after every event received so far.
-    """
-    for name, date in dates.items():
-        for period in reversed(cast(list[dict[str, Any]], periods)):
-            if read_time(period[name]) <= read_time(date):
-                break
-            period[name] = date
+
+def _add_legacy_starts(
+    periods: list[AbridgedPeriod], marks: list[Any], unaddressed_marks: list[Any]
+) -> float:
+    """Gives the newest time that 0.1.0 filed, or could have filed, here. Negative if none."""
+    own = _newest_before(marks, "legacy_newest")
+    unaddressed = _newest_before(unaddressed_marks, "legacy_newest")
+    until = own(math.inf)
+    if any(mark.config_version >= periods[0]["config_version"] for mark in unaddressed_marks):
+        until = max(until, unaddressed(math.inf))
+    for period in periods if until >= 0 else ():
+        changed_at, version = read_time(period["changed_at"]), period["config_version"]
+        period["start"] = time_text(max(changed_at, own(version) + _MICROSECOND))
+        period["start_unaddressed"] = time_text(
+            max(changed_at, unaddressed(version) + _MICROSECOND)
+        )
+    return until
 
 
 def _decides_alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
     """`==` alone would take a condition's `true` for `1`."""
     return first == second and json.dumps(first["targeting"]) == json.dumps(second["targeting"])
-
-
-def _start(changed_at: datetime, newest_before: float) -> str:
-    return time_text(max(changed_at.timestamp(), newest_before + _MICROSECOND))
 
 
 def _scope(

@@ -10,29 +10,34 @@ from typing import Annotated
 import structlog
 from pydantic import Field
 
-from assign.audit import Sample, Sampled, tie_break
+from assign.audit import Sample, Sampled
+from assign.audit.events.attribution import Cell, Link, without_repeats
 from assign.audit.events.event import content_digest, read_event, time_text
+from assign.audit.events.legacy import is_in_phase
 from assign.audit.events.manifest import (
+    FORMAT,
     DrawnGroup,
     Manifest,
     RefusedEvent,
     day_numbers,
-    manifest_format,
 )
 from assign.audit.events.redaction import PSEUDONYM
 from assign.audit.events.sampler_scope import EventReservoir, kept_contents, ranked_within
 from assign.audit.reservoirs.base import Json
 from assign.engine.times import format_time
+from assign.engine.units import USER_ID
 from assign.errors import Invalid, NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.data.erased_samples import erase_from_draw
 from assign.services.fields import Key, Model, Time
+from assign.services.ingest import placing, sampling
 from assign.services.samples.live_samples import DayRange, Samples, Stored, read_stored
 from assign.store.config import records
 from assign.store.data import erasures
 from assign.store.database import Connection, Database
-from assign.store.ingest import batches, streams
+from assign.store.ingest import batches, exposures, links
+from assign.store.ingest.events import StoredEvent
 from assign.store.samples import draws
 
 log = structlog.get_logger()
@@ -65,9 +70,15 @@ def create_draw(
         store_id = records.state(connection).store_id
         now = datetime.now(UTC)
         stored = read_stored(connection, key, new.sampler, new, new.size)
-        newest = max((time for _, time in streams.marks(connection, [key])[key]), default=None)
+        timeline, newest = stored.audited.timeline, stored.newest_event
         refusals = batches.refusals_for(connection, key)
-        erased_refusals = batches.erased_refusals_for(connection, key)
+        refused = [StoredEvent(n, read_event(raw), False) for n, (_, raw) in enumerate(refusals)]
+        in_time = [each for each in refused if each.event.time <= newest]
+        refused_cells = placing.place(connection, {key: timeline}, timeline.unit, in_time).cells
+        links_from, listed_links = _links(connection, stored)
+        exposures_cursor = exposures.last_sequence(connection)
+        erased = batches.erased_refusals_for(connection, key)
+        erased |= erasures.dropped_events_of(connection) | _erased_users(stored)
     if kept_from := stored.pruned_before:
         if new.last and new.last < kept_from:
             problem = f"retention has deleted the samples of the days before {kept_from}"
@@ -76,7 +87,7 @@ def create_draw(
     merged = stored.reservoirs()
     samples = stored.samples(merged)
     manifest = Manifest(
-        format=manifest_format(stored.audited.periods),
+        format=FORMAT,
         id=secrets.token_hex(8),
         store_id=store_id,
         experiment=key,
@@ -85,12 +96,17 @@ def create_draw(
         size=stored.size,
         first=new.first,
         last=new.last,
+        phase=new.phase,
         frozen_at=format_time(now),
-        newest_event=None if newest is None else time_text(newest),
+        newest_event=_time_or_none(newest),
+        exposures_cursor=exposures_cursor,
+        legacy_until=_time_or_none(timeline.legacy_until),
+        links=listed_links,
+        links_from=links_from,
         config=stored.audited.periods,
         groups={group: DrawnGroup.of(sample) for group, sample in samples.groups.items()},
-        refused=[] if newest is None else _refused(stored, merged, refusals, new, newest),
-        erased_users=sorted(_erased_users(stored) | erased_refusals),
+        refused=_refused(stored, merged, refused_cells, [code for code, _ in refusals], new),
+        erased_users=sorted(erased),
     ).sealed()
     rows = [
         _row(manifest.id, group, position, event)
@@ -107,7 +123,7 @@ def create_draw(
     )
     with database.write() as connection:
         # An erasure is either recorded by now, or will find this draw.
-        streams.hold_config(connection)
+        records.hold_config(connection)
         draws.add(connection, dict(summary) | {"manifest": manifest.model_dump_json()}, rows)
         for user_id in erasures.among(connection, _named_users(manifest, samples)):
             manifest = erase_from_draw(connection, manifest.id, user_id) or manifest
@@ -138,7 +154,16 @@ def draw_samples(database: Database, draw_id: str) -> Samples:
         rows = draws.events(connection, draw_id)
     kind = manifest.sampler.kind
     groups: dict[str, Sample[Json]] = {
-        key: Sample(kind, [], group.threshold, group.received, group.capped_users, group.erased)
+        key: Sample(
+            kind,
+            [],
+            group.threshold,
+            group.received,
+            group.capped_users,
+            group.erased,
+            group.total,
+            bool(group.has_repeats),
+        )
         for key, group in manifest.groups.items()
     }
     for row in rows:
@@ -146,7 +171,9 @@ def draw_samples(database: Database, draw_id: str) -> Samples:
         chances = row.rank, row.log_weight, row.unit_probability, row.history_probability
         event = Sampled(row.event_id, json.loads(row.event), unit, *chances)
         groups[row.group_key].events.append(event)
-    return Samples(manifest.experiment, manifest.sampler, manifest.seed, groups)
+    return Samples(
+        manifest.experiment, manifest.sampler, manifest.seed, groups, phase=manifest.phase
+    )
 
 
 def _manifest(connection: Connection, draw_id: str) -> Manifest:
@@ -158,13 +185,39 @@ def _manifest(connection: Connection, draw_id: str) -> Manifest:
 
 def _erased_users(stored: Stored) -> set[str]:
     """Those who hold a place, and those whose events an override or condition once steered."""
-    placed = {row.user_id for group in stored.groups.values() for row in group.erased}
+    placed = {user for group in stored.groups.values() for user in group.erased_users}
     return placed.union(PSEUDONYM.findall(json.dumps(stored.audited.periods)))
+
+
+def _links(
+    connection: Connection, stored: Stored
+) -> tuple[str | None, dict[str, list[Link]] | None]:
+    """The export has only the first user of each unit, and a log cannot tell which link was late.
+
+    For a user outside the sample who has one unit, all that replay can miss is an event that was
+    not sampled. So the manifest lists the others.
+    """
+    unit = stored.audited.timeline.unit
+    if unit == USER_ID:
+        return None, None
+    users = links.unusual_users(connection, unit)
+    users.update(event.user_id for group in stored.groups.values() for event in group.events)
+    refused = batches.refused_users(connection)
+    users |= refused - erasures.among(connection, refused)
+    found = links.of_users(connection, unit, users)
+    since = links.units(connection).get(unit, 0)
+    return time_text(since), {user: without_repeats(found.get(user, [])) for user in sorted(users)}
+
+
+def _time_or_none(seconds: float) -> str | None:
+    return time_text(seconds) if seconds >= 0 else None
 
 
 def _named_users(manifest: Manifest, samples: Samples) -> Iterator[str]:
     yield from (event.item["user_id"] for each in samples.groups.values() for event in each.events)
     yield from (event.user_id for event in manifest.refused)
+    for user_id, history in (manifest.links or {}).items():
+        yield from (user_id, *(link.unit_id for link in history))
     for period in manifest.config:
         yield from (override["user_id"] for override in period["definition"]["overrides"])
 
@@ -180,32 +233,32 @@ def _row(draw_id: str, group: str, position: int, event: Sampled[Json]) -> dict[
         "log_weight": event.log_weight,
         "unit_probability": event.unit_probability,
         "history_probability": event.history_probability,
-        "event": tie_break(event.item),
+        "event": json.dumps(event.item, separators=(",", ":")),
     }
 
 
 def _refused(
     stored: Stored,
     merged: dict[str, EventReservoir],
-    refusals: list[tuple[str, Json]],
+    cells: dict[Cell, list[StoredEvent]],
+    codes: list[str],
     days: DayRange,
-    newest: float,
 ) -> list[RefusedEvent]:
     """Those that a raw log holds and replay would otherwise put into the sample."""
-    if not refusals:
+    if not cells:
         return []
-    codes = {content["id"]: code for code, content in refusals}
-    events = [event for _, raw in refusals if (event := read_event(raw)).time <= newest]
     # One that was accepted on a second try is in the sample by right.
     kept = {content_digest(content) for each in merged.values() for content in kept_contents(each)}
     formula, in_range = stored.scope.formula(stored.seed), day_numbers(days.first, days.last)
     found = {}
-    for (group, day), cell in stored.audited.timeline.file(events).items():
-        if day in in_range:
+    for (_, phase, group, day), cell in cells.items():
+        if day in in_range and is_in_phase(stored.audited.timeline, days.phase, phase, day):
             threshold = merged[group].threshold if group in merged else None
-            for event, _ in ranked_within(formula, stored.scope.covered(cell), threshold):
+            covered = sampling.covered_by(stored.scope, cell)
+            for index, _ in ranked_within(formula, [each.event for each in covered], threshold):
+                event, code = covered[index].event, codes[covered[index].number]
                 if (digest := content_digest(event.content())) not in kept:
                     found[digest] = RefusedEvent(
-                        id=event.id, user_id=event.user_id, digest=digest, code=codes[event.id]
+                        id=event.id, user_id=event.user_id, digest=digest, code=code
                     )
     return sorted(found.values(), key=lambda refused: refused.id)

@@ -1,13 +1,16 @@
-"""Reading a sampler's sample over a range of days."""
+"""Reading a sampler's sample over a range of days, in one phase or in all."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from assign.audit import Sample, Sampled
-from assign.audit.events.event import read_event
+from assign.audit import Sample, Sampled, Sampler
+from assign.audit.events.event import Event
+from assign.audit.events.legacy import is_in_phase
 from assign.audit.events.manifest import day_date, day_numbers
 from assign.audit.events.sampler_scope import (
     EventReservoir,
@@ -16,14 +19,21 @@ from assign.audit.events.sampler_scope import (
     new_reservoir,
 )
 from assign.audit.reservoirs.base import Json
+from assign.audit.reservoirs.packed import Reference
 from assign.errors import Invalid, NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.fields import Model
+from assign.services.ingest import placing, sampling
 from assign.services.ingest.timelines import Audited, load_audited
 from assign.store.data import retention
 from assign.store.database import Connection, Database
+from assign.store.ingest import events, progress
+from assign.store.ingest.events import StoredEvent
 from assign.store.samples import reservoirs
+from assign.store.samples.reservoirs import Key, Reservoir
+
+RESERVOIRS_PER_MERGE = 30
 
 
 class DayRange(Model):
@@ -33,6 +43,8 @@ class DayRange(Model):
     """The first UTC day; the earliest, by default."""
     last: Annotated[date | None, Field(alias="to")] = None
     """The last UTC day, which is included; the latest, by default."""
+    phase: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """Only the events of this phase; those of all, by default."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -65,6 +77,10 @@ class SampledEvent(Model):
 class GroupSample(Model):
     received: int
     """The events that the sampler covered, eligible or not."""
+    total: float | None
+    """Of their values. Null if it is too large, or if some were counted by 0.1.0."""
+    has_repeats: bool
+    """Events came again after their hold, so `received` and `total` are estimates."""
     threshold: float | None
     capped_users: list[str]
     """Users with more events than `history_cap`, of which a sample is kept."""
@@ -78,6 +94,7 @@ class SamplesAnswer(Model):
     experiment: str
     sampler: SamplerScope
     seed: str
+    phase: int | None
     groups: dict[str, GroupSample]
     pruned_before: date | None
     """Set if retention has cut the range short: the sample covers no earlier day."""
@@ -90,11 +107,14 @@ class Samples:
     seed: str
     groups: dict[str, Sample[Json]]
     pruned_before: date | None = None
+    phase: int | None = None
 
     def answer(self) -> SamplesAnswer:
         groups = {
             group: GroupSample(
                 received=sample.received,
+                total=sample.total,
+                has_repeats=sample.has_repeats,
                 threshold=sample.threshold,
                 capped_users=sample.capped_users,
                 erased=sample.erased,
@@ -106,6 +126,7 @@ class Samples:
             experiment=self.experiment,
             sampler=self.sampler,
             seed=self.seed,
+            phase=self.phase,
             groups=groups,
             pruned_before=self.pruned_before,
         )
@@ -113,14 +134,33 @@ class Samples:
 
 class StoredGroup(NamedTuple):
     received: int
+    total: float | None
     threshold: float | None
-    contents: list[Json]
-    erased: list[Any]
+    events: list[Event]
+    times_counted: dict[str, int]
+    """By the event's id."""
+    erased_ranks: set[float]
+    erased_users: set[str]
+
+    def sample(self, reservoir: EventReservoir) -> Sample[Json]:
+        sample = reservoir.sample(received=max(self.received, len(self.events)))
+        if self.erased_ranks:
+            limit = math.inf if self.threshold is None else self.threshold
+            erased = sum(rank < limit for rank in self.erased_ranks)
+            sample = replace(sample.below(self.threshold), erased=erased)
+        sample = _without_repeats(replace(sample, total=self.total), self.times_counted)
+        if sample.threshold is not None or sample.capped_users:
+            return sample
+        # Every event with a value is here, and unless it is `weighted` so is every other.
+        total = _finite(sum(event.item.get("value", 0.0) for event in sample.events))
+        if sample.kind == "weighted":
+            return replace(sample, total=total)
+        return replace(sample, received=len(sample.events), total=total, has_repeats=False)
 
 
 @dataclass(frozen=True)
 class Stored:
-    """The rows behind a sample. They are ranked after the transaction, which stays short."""
+    """The events behind a sample. They are ranked again after the transaction."""
 
     audited: Audited
     scope: SamplerScope
@@ -128,27 +168,21 @@ class Stored:
     size: int
     groups: dict[str, StoredGroup]
     pruned_before: date | None
+    phase: int | None
+    newest_event: float
+    """Negative if the experiment has none."""
 
     def reservoirs(self) -> dict[str, EventReservoir]:
         merged = {}
-        for group, (_, _, contents, _) in self.groups.items():
-            merged[group] = new_reservoir(self.scope.formula(self.seed, self.size))
-            add_events(merged[group], list(map(read_event, contents)))
+        for key, group in self.groups.items():
+            merged[key] = new_reservoir(self.scope.formula(self.seed, self.size))
+            add_events(merged[key], group.events)
         return merged
 
     def samples(self, merged: dict[str, EventReservoir]) -> Samples:
-        groups = {}
-        for group, (received, threshold, contents, erased) in self.groups.items():
-            sample = merged[group].sample(received=max(received, len(contents)))
-            if erased:
-                units = {row.unit for row in erased if threshold is None or row.rank < threshold}
-                sample = replace(sample.below(threshold), erased=len(units))
-            is_whole = sample.threshold is None and not sample.capped_users
-            if is_whole and self.scope.kind != "weighted":
-                # Every event is here, so even repeats in other batches can be left out.
-                sample = replace(sample, received=len(sample.events))
-            groups[group] = sample
-        return Samples(self.audited.timeline.key, self.scope, self.seed, groups, self.pruned_before)
+        groups = {key: group.sample(merged[key]) for key, group in self.groups.items()}
+        key = self.audited.timeline.key
+        return Samples(key, self.scope, self.seed, groups, self.pruned_before, self.phase)
 
 
 def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> Samples:
@@ -160,11 +194,14 @@ def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> 
 def read_stored(
     connection: Connection, key: str, sampler: str, days: DayRange, size: int | None = None
 ) -> Stored:
+    """It includes the events that are not filed yet, where they belong as things stand."""
     experiment = catalog.get(connection, Experiment, key)
     audited = load_audited(connection, [key])[key]
     if sampler not in audited.samplers:
         problem = f"{key!r} has no sampler {sampler[:200]!r}"
         raise NotFound(problem, field="sampler", code="unknown_sampler")
+    if (days.phase or 1) > experiment.phase:
+        raise NotFound(f"{key!r} has no phase {days.phase}", field="phase", code="unknown_phase")
     scope, formula = audited.samplers[sampler]
     size = size or scope.size
     if size > scope.size:
@@ -173,12 +210,74 @@ def read_stored(
     # Until the pruning has got through them, older days are partly there.
     if (kept_from := retention.first_day(connection, "samples")) > max(wanted.start, 0):
         wanted, pruned_before = range(kept_from, wanted.stop), day_date(kept_from)
-    ids, received = reservoirs.in_days(connection, key, sampler, wanted)
-    groups = {}
-    for group in dict.fromkeys([*experiment.weights, *sorted(ids)]):
-        own = ids.get(group, [])
-        limit = reservoirs.threshold_of(connection, own, size)
-        groups[group] = StoredGroup(
-            received[group], limit, *reservoirs.events(connection, own, limit)
+
+    def is_wanted(phase: int, day: int) -> bool:
+        return day in wanted and is_in_phase(audited.timeline, days.phase, phase, day)
+
+    filed: dict[str, list[Reservoir]] = {}
+    for each in reservoirs.in_days(connection, key, sampler, wanted):
+        if is_wanted(each.key.phase, each.key.day):
+            filed.setdefault(each.key.group, []).append(each)
+    newest = progress.newest(connection, key)
+    unfiled: dict[str, list[StoredEvent]] = {}
+    for (_, phase, group, day), own in placing.unfiled_cells(connection, audited.timeline).items():
+        newest = max(newest, *[each.event.time for each in own])
+        if is_wanted(phase, day):
+            unfiled.setdefault(group, []).extend(sampling.covered_by(scope, own))
+    groups = {
+        group: _read_group(
+            connection, replace(formula, size=size), filed.get(group, []), unfiled.get(group, [])
         )
-    return Stored(audited, scope, formula.seed, size, groups, pruned_before)
+        for group in dict.fromkeys([*experiment.weights, *sorted({*filed, *unfiled})])
+    }
+    return Stored(audited, scope, formula.seed, size, groups, pruned_before, days.phase, newest)
+
+
+def _read_group(
+    connection: Connection, sampler: Sampler, filed: list[Reservoir], unfiled: list[StoredEvent]
+) -> StoredGroup:
+    extra = Reservoir(0, Key("", 0, "", 0, ""))
+    kept, threshold = sampling.merge(connection, sampler, sampling.offer(extra, sampler, unfiled))
+    for more in _references(connection, filed):
+        kept, threshold = sampling.merge(connection, sampler, kept + more)
+    found = events.load(connection, [each.number for each in kept])
+    erased = [each for each in kept if each.number not in found]
+    totals = [part for each in (*filed, extra) for part in (each.total, each.total_rest)]
+    return StoredGroup(
+        received=sum(each.received for each in (*filed, extra)),
+        total=None if None in totals else _finite(sum(sorted(filter(None, totals)))),
+        threshold=threshold,
+        events=[each.event for each in found.values()],
+        times_counted={
+            found[r.number].event.id: r.times_counted for r in kept if r.number in found
+        },
+        erased_ranks={each.rank for each in erased},
+        erased_users=events.owners(connection, [each.number for each in erased]),
+    )
+
+
+def _references(connection: Connection, filed: list[Reservoir]) -> Iterator[list[Reference]]:
+    ids = [each.id for each in filed]
+    for start in range(0, len(ids), RESERVOIRS_PER_MERGE):
+        yield reservoirs.references(connection, ids[start : start + RESERVOIRS_PER_MERGE])
+
+
+def _without_repeats(sample: Sample[Json], times_counted: dict[str, int]) -> Sample[Json]:
+    """Scales the counters by the share of them that, going by the sample, came once."""
+    times = [max(times_counted[event.id], 1) for event in sample.events]
+    if max(times, default=1) == 1:
+        return sample
+
+    def share(sizes: list[float]) -> float:
+        weights = [size / e.probability for size, e in zip(sizes, sample.events, strict=True)]
+        counted = sum(weight * count for weight, count in zip(weights, times, strict=True))
+        return sum(weights) / counted if counted else 1.0
+
+    received = max(round(sample.received * share([1.0] * len(times))), len(times))
+    amounts = [abs(event.item.get("value", 0.0)) for event in sample.events]
+    total = None if sample.total is None else _finite(sample.total * share(amounts))
+    return replace(sample, received=received, total=total, has_repeats=True)
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

@@ -1,6 +1,7 @@
 """The current config: one JSON document for each experiment, layer and holdout."""
 
 import json
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,7 +23,7 @@ from sqlalchemy import (
     select,
 )
 
-from assign.store.schema import UtcTime, metadata
+from assign.store.schema import UtcTime, is_sqlite, metadata
 
 Document = dict[str, Any]
 
@@ -44,6 +45,7 @@ config_items = Table(
     Column("document", JSON, nullable=False),
 )
 _TEXT = cast(config_items.c.document, Text)
+_STATE = select(*store_state.c["store_id", "config_version", "changed_at"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +60,23 @@ def is_store(connection: Connection) -> bool:
 
 
 def state(connection: Connection, *, lock: bool = False) -> StoreState:
-    """`lock` makes config writers take turns. On SQLite a write transaction already does."""
-    query = select(store_state.c.store_id, store_state.c.config_version, store_state.c.changed_at)
-    return StoreState(*connection.execute(query.with_for_update() if lock else query).one())
+    """`lock` waits for other config writers, and for those who hold the config.
+
+    So a change is dated after every event that was filed without it. On SQLite, a write
+    transaction is alone already.
+    """
+    if lock and not is_sqlite(connection):
+        connection.exec_driver_sql("LOCK TABLE store_state IN SHARE ROW EXCLUSIVE MODE")
+    return StoreState(*connection.execute(_STATE).one())
+
+
+def hold_config(connection: Connection) -> tuple[str, int]:
+    """The store's id and config version. No config change can commit before this transaction."""
+    if not is_sqlite(connection):
+        # Unlike FOR SHARE this queues fairly, so a steady flow of events cannot starve an edit.
+        connection.exec_driver_sql("LOCK TABLE store_state IN SHARE MODE")
+    found = state(connection)
+    return found.store_id, found.config_version
 
 
 def clock(connection: Connection) -> datetime:
@@ -84,15 +100,30 @@ def documents(
     connection: Connection, kind: str, *, changed_after: int = 0, **fields: str
 ) -> dict[str, Document]:
     """In key order. `fields` keeps those whose top-level fields have the given values."""
-    document: ColumnElement[Any] = config_items.c.document
-    if connection.dialect.name == "sqlite":  # It stores damaged JSON, and then fails to search it.
-        document = case((func.json_valid(document), document))
+    document = _searchable(connection)
     query = select(config_items.c.key, _TEXT).where(
         config_items.c.kind == kind,
         config_items.c.config_version > changed_after,
         *(document[name].as_string() == value for name, value in fields.items()),
     )
     return {key: read_document(key, text) for key, text in sorted(connection.execute(query))}
+
+
+def fields(
+    connection: Connection, kind: str, names: Sequence[str], keys: Collection[str] | None = None
+) -> dict[str, list[str | None]]:
+    """Some top-level fields, as text, of these records or of all."""
+    document = _searchable(connection)
+    query = select(config_items.c.key, *(document[name].as_string() for name in names))
+    if keys is not None:
+        query = query.where(config_items.c.key.in_(keys))
+    return {key: rest for key, *rest in connection.execute(query.filter_by(kind=kind))}
+
+
+def _searchable(connection: Connection) -> ColumnElement[Any]:
+    """SQLite stores damaged JSON, and then fails to search it."""
+    document = config_items.c.document
+    return case((func.json_valid(document), document)) if is_sqlite(connection) else document
 
 
 def read_document(key: str, text: str) -> Document:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Table, Text, select
 
 from assign.audit.events.redaction import pseudonyms
-from assign.store.schema import UtcTime, look_up, metadata
+from assign.store.schema import UtcTime, insert_rows, look_up, metadata
 
 erasures = Table(
     "erasures",
@@ -20,6 +20,9 @@ erasures = Table(
     Column("completed_at", UtcTime),
 )
 
+# Those of whom a log may have events that the store never filed. Manifests list them for replay.
+with_dropped_events = Table("erased_senders", metadata, Column("pseudonym", Text, primary_key=True))
+
 _STORE_IF_ANY = "SELECT store_id FROM store_state WHERE id = 1 AND EXISTS (SELECT 1 FROM erasures)"
 
 
@@ -31,6 +34,15 @@ def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
     by_name = pseudonyms(store_id, user_ids)
     found = look_up(connection, erasures.c.pseudonym, by_name, "SELECT pseudonym FROM found")
     return {by_name[name] for name in found.scalars()}
+
+
+def note_dropped_events(connection: Connection, pseudonyms: Iterable[str]) -> None:
+    rows = [(name,) for name in pseudonyms]
+    insert_rows(connection, with_dropped_events, rows, "ON CONFLICT DO NOTHING")
+
+
+def dropped_events_of(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(with_dropped_events)))
 
 
 def get(connection: Connection, pseudonym: str) -> dict[str, Any] | None:

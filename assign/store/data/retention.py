@@ -2,20 +2,25 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, true
+from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select, true, tuple_
 
+from assign.audit.events.attribution import Exposure
+from assign.audit.events.event import DAY_SECONDS
 from assign.audit.events.redaction import digester
 from assign.store.config import records
 from assign.store.health import counts
 from assign.store.health.refusals import examples as refusal_examples
 from assign.store.ingest import spools
 from assign.store.ingest.batches import has_event, refusals
+from assign.store.ingest.events import events
 from assign.store.ingest.exposures import exposures, replaced
-from assign.store.samples.reservoirs import entries, reservoirs
+from assign.store.ingest.holds import gone
+from assign.store.ingest.links import links
+from assign.store.samples.reservoirs import parts, reservoirs
 from assign.store.schema import Insert, look_up, metadata, upsert, use_indexes
 
 Subject = Literal["exposures", "samples"]
@@ -61,7 +66,24 @@ def pruned_among(
     connection: Connection, experiment: str, phase: int, user_ids: Iterable[str]
 ) -> dict[str, set[str]]:
     """For each group, those of the users who had an exposure there."""
-    users = fingerprints(connection, user_ids)
+    return _pruned(connection, experiment, phase, fingerprints(connection, user_ids))
+
+
+def pruned_exposures(
+    connection: Connection, experiments: Collection[str], unit_ids: Iterable[str]
+) -> Iterator[tuple[str, Exposure]]:
+    """A unit whose exposure was pruned is still in its group, for the events of the kept days."""
+    if day := first_day(connection, "exposures"):
+        units = fingerprints(connection, unit_ids)
+        for (key, phase), counters in counts.counters(connection, list(experiments)).items():
+            if counters.pruned_exposures and not counters.is_final:
+                for group, own in _pruned(connection, key, phase, units).items():
+                    yield from ((unit, (key, phase, group, day * DAY_SECONDS)) for unit in own)
+
+
+def _pruned(
+    connection: Connection, experiment: str, phase: int, users: dict[int, str]
+) -> dict[str, set[str]]:
     query = "SELECT fingerprint, group_key FROM found"
     rows = look_up(
         connection, pruned_users.c.fingerprint, users, query, experiment=experiment, phase=phase
@@ -137,8 +159,23 @@ def remove_reservoir(connection: Connection, reservoir: int, day: int) -> int:
     """The day is checked again: another process may have been first, and SQLite reuses ids."""
     old = reservoirs.delete().where(reservoirs.c.id == reservoir, reservoirs.c.day < day)
     if removed := connection.execute(old).rowcount:
-        connection.execute(entries.delete().filter_by(reservoir_id=reservoir))
+        connection.execute(parts.delete().filter_by(reservoir_id=reservoir))
     return removed
+
+
+def remove_events(connection: Connection, day: int) -> int:
+    """Deletes a page of those from before this day, and of what was noted of them."""
+    removed = _remove_page(connection, events, events.c.day < day)
+    return removed or _remove_page(connection, gone, gone.c.second < day * DAY_SECONDS)
+
+
+def remove_links(connection: Connection, before_time: int) -> int:
+    return _remove_page(connection, links, links.c.time < before_time)
+
+
+def _remove_page(connection: Connection, table: Table, is_old: Any) -> int:
+    page = select(*table.primary_key).where(is_old).limit(PAGE_ROWS).correlate(None)
+    return connection.execute(table.delete().where(tuple_(*table.primary_key).in_(page))).rowcount
 
 
 def refusal_times(connection: Connection) -> dict[int, str]:

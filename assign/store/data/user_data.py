@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +24,6 @@ from assign.store.reviews.rulings import review_rulings
 from assign.store.reviews.standing import standing_reviews
 from assign.store.reviews.verdicts import review_verdicts
 from assign.store.samples.draws import draw_events, draws
-from assign.store.samples.reservoirs import entries, reservoirs
 from assign.store.schema import metadata
 
 _REVIEW_PROSE = (
@@ -86,22 +85,6 @@ def remove_exposures(connection: Connection, user_id: str) -> int:
 def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> int:
     own = refusals.update().filter_by(user_id=user_id)
     return connection.execute(own.values(user_id=pseudonym, event="")).rowcount
-
-
-def reservoir_ids(connection: Connection) -> list[int]:
-    return list(connection.scalars(select(reservoirs.c.id)))
-
-
-def reservoirs_holding(connection: Connection, ids: Sequence[int], user_id: str) -> list[int]:
-    query = select(entries.c.reservoir_id).where(entries.c.reservoir_id.in_(ids)).distinct()
-    return list(connection.scalars(query.filter_by(user_id=user_id)))
-
-
-def take_sampled(connection: Connection, reservoir: int, user_id: str) -> list[dict[str, Any]]:
-    """Deletes and returns them, under the lock that a writer of the reservoir takes first."""
-    connection.execute(select(reservoirs.c.id).filter_by(id=reservoir).with_for_update())
-    own = entries.delete().filter_by(reservoir_id=reservoir, user_id=user_id)
-    return [dict(row) for row in connection.execute(own.returning(entries)).mappings()]
 
 
 def may_be_in_draw(connection: Connection, draw_id: str, user_id: str, spelling: str) -> bool:

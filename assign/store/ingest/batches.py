@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Table, Text, or_, select
+from sqlalchemy import BigInteger, Column, Connection, Table, Text, bindparam, or_, select
 
-from assign.store.schema import Insert, RowId, drop_up_to, metadata, upsert
+from assign.store.schema import RowId, drop_up_to, metadata
 
 KEPT_BATCHES = 1_000_000
 KEPT_REFUSALS = 20_000
@@ -33,18 +33,16 @@ refusals = Table(
 has_event = refusals.c.event != ""
 
 
-@upsert
-def _add(insert: Insert) -> Any:
-    return insert(batches).on_conflict_do_nothing().returning(batches.c.id)
+_BY_DIGEST = select(batches.c.id).where(batches.c.digest == bindparam("digest"))
+_ADD = batches.insert().returning(batches.c.id)
 
 
-def add(connection: Connection, digest: int) -> int | None:
-    """The batch's number, or None if it has come before."""
-    number: int | None = connection.scalar(_add(connection), {"digest": digest})
-    return number
+def has_come(connection: Connection, digest: int) -> bool:
+    return connection.scalar(_BY_DIGEST, {"digest": digest}) is not None
 
 
-def forget_old(connection: Connection, number: int) -> None:
+def add(connection: Connection, digest: int) -> None:
+    number = connection.execute(_ADD, {"digest": digest}).scalar_one()
     if number > KEPT_BATCHES and not number % 100:
         drop_up_to(connection, batches, number - KEPT_BATCHES)
 
@@ -55,11 +53,10 @@ def add_refusals(connection: Connection, rows: list[dict[str, Any]]) -> None:
         drop_up_to(connection, refusals, newest - KEPT_REFUSALS)
 
 
-def lock_refusals(connection: Connection, batch: int) -> dict[int, dict[str, Any]]:
+def refusals_of(connection: Connection, batch: int) -> dict[int, dict[str, Any]]:
     """The events that are still refused from this batch, by row id."""
     query = select(refusals.c.id, refusals.c.event).filter_by(batch=batch).where(has_event)
-    query = query.order_by(refusals.c.id)
-    return {id: json.loads(event) for id, event in connection.execute(query.with_for_update())}
+    return {id: json.loads(event) for id, event in connection.execute(query)}
 
 
 def remove_refusals(connection: Connection, ids: Collection[int]) -> None:
@@ -71,6 +68,10 @@ def refusals_for(connection: Connection, experiment: str) -> list[tuple[str, dic
     """Each refusal's code and event."""
     query = select(refusals.c.code, refusals.c.event).where(_meant_for(experiment), has_event)
     return [(code, json.loads(event)) for code, event in connection.execute(query)]
+
+
+def refused_users(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(refusals.c.user_id).where(has_event)))
 
 
 def erased_refusals_for(connection: Connection, experiment: str) -> set[str]:

@@ -23,10 +23,12 @@ from sqlalchemy import (
     Text,
     bindparam,
     exists,
+    func,
     select,
     text,
 )
 
+from assign.audit.events.attribution import Exposure
 from assign.store.schema import RowId, is_sqlite, look_up, metadata, use_indexes
 
 # A holdout's members are kept as the exposures of a name that no experiment can have.
@@ -120,6 +122,8 @@ _POSTGRESQL_FOUND = """
             AND (unit_id, experiment) BETWEEN (id, :experiment) AND (id, :experiment) OFFSET 0
     ) AS probed
 """
+_FIRST_SECOND = "coalesce(counts_from, time) / 1000000"
+_decode_for_events = msgspec.json.Decoder(dict[str, list[Exposure]]).decode
 _IS_REPLACED = exposures.c.sequence == bindparam("old")
 _KEEP_REPLACED = replaced.insert().from_select(
     replaced.c.keys(), select(exposures, bindparam("new", type_=BigInteger)).where(_IS_REPLACED)
@@ -158,6 +162,32 @@ def _find(
     ids = msgspec.json.encode(list(units)).decode()
     given = {"experiment": experiment, "phase": phase, "units": ids}
     return connection.execute(text(f"WITH found AS ({found}) {query}"), given)
+
+
+def for_events(connection: Connection, units: Collection[str]) -> dict[str, list[Exposure]]:
+    """Each unit's, in every experiment."""
+    if is_sqlite(connection):
+        as_object, as_list, as_row = "json_group_object", "json_group_array", "json_array"
+    else:
+        as_object, as_list, as_row = "json_object_agg", "json_agg", "json_build_array"
+    row = f"{as_row}(experiment, phase, group_key, {_FIRST_SECOND})"
+    by_unit = f"SELECT unit_id, {as_list}({row}) AS own FROM found GROUP BY unit_id"
+    own = "json(own)" if is_sqlite(connection) else "own"
+    query = f"SELECT CAST({as_object}(unit_id, {own}) AS TEXT) FROM ({by_unit}) AS by_unit"
+    return _decode_for_events(
+        look_up(connection, exposures.c.unit_id, units, query).scalar() or "{}"
+    )
+
+
+def first_seconds(connection: Connection, sequences: Collection[int]) -> dict[int, int]:
+    """From when each of these rows takes events."""
+    query = f"SELECT sequence, {_FIRST_SECOND} FROM found"
+    return dict(look_up(connection, exposures.c.sequence, sequences, query).all())
+
+
+def count_late(connection: Connection, experiment: str, phase: int) -> int:
+    late = exposures.c.experiment == experiment, exposures.c.counts_from.is_not(None)
+    return connection.scalar(select(func.count()).where(*late, exposures.c.phase == phase)) or 0
 
 
 def add(connection: Connection, rows: Sequence[NewRow]) -> None:

@@ -72,7 +72,7 @@ def test_everyone_else_keeps_their_place_and_probability(store):
         assert differences(old, [event for event in events if event["id"] != lost]) == {"missing"}
 
 
-def test_events_that_come_after_the_erasure_give_the_same_sample(store):
+def test_replay_skips_the_events_that_come_after_the_erasure(store):
     store.create(samplers=samplers(8))
     events = backfill("checkout", 60)
     busiest = [user for user, _ in Counter(event["user_id"] for event in events).most_common(6)]
@@ -83,7 +83,7 @@ def test_events_that_come_after_the_erasure_give_the_same_sample(store):
     store.send(events[:20])
     for kind in KINDS:
         manifest = store.draw(kind)
-        assert manifest.erased > 0
+        assert len(manifest.erased_users) == 6
         assert differences(manifest, events) == set()
 
 
@@ -92,7 +92,7 @@ def test_replay_skips_a_user_whose_override_is_gone_from_the_config(new_store):
     store.create(samplers=samplers(50))
     other = {"control": "treatment", "treatment": "control"}[store.decide("user-0").group]
     store.change(overrides={"user-0": other})
-    store.send(events := live(30, seconds=1))
+    store.send(events := live(30, experiment="checkout"))
     before = store.draw()
     erase(store, "user-0")
     for manifest in (get_manifest(store.database, before.id), store.draw()):

@@ -79,7 +79,7 @@ def test_nothing_of_the_user_is_left_or_comes_back(store):
     batches, manifests = leave_traces(store)
     assert holders(store, USER) - {".db"} == {
         *("changes", "config_items", "first_exposures", "mismatched_users", "mismatch_examples"),
-        *("reservoir_events", "refused_events", "draws", "draw_events", "review_verdicts"),
+        *("events", "refused_events", "draws", "draw_events", "review_verdicts"),
         "refusal_examples",
     }
     assert [event.user_id for event in manifests[0].refused] == [USER]
@@ -119,7 +119,7 @@ def test_the_sqlite_file_keeps_nothing_in_pages_that_were_freed_earlier(new_stor
         connection.exec_driver_sql("PRAGMA secure_delete = OFF")  # As SQLite is usually built.
     store.send(her_events(200))
     with store.database.write() as connection:
-        connection.exec_driver_sql("DELETE FROM reservoir_events")
+        connection.exec_driver_sql("DELETE FROM events")
     assert holders(store, USER) == {".db"}
     erase(store)
     assert holders(store, USER) == set()
@@ -172,11 +172,11 @@ def test_an_erasure_that_is_cut_short_shows_and_can_be_repeated(store, monkeypat
     store.create()
     store.send(her_events())
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr(erasures, "_erase_from_samples", lambda *_: 1 / 0)
+        patch.setattr(erasures, "erase_events", lambda *_: 1 / 0)
         erase(store)
     assert [each.completed_at for each in list_erasures(store.database)] == [None]
     assert store.draw().erased == 12  # The samples still hold the events, and a draw does not.
-    assert holders(store, USER) - {".db"} == {"reservoir_events"}
+    assert holders(store, USER) - {".db"} == {"events"}
     erase(store)
     assert holders(store, USER) == set()
     assert [bool(each.completed_at) for each in list_erasures(store.database)] == [True]

@@ -59,7 +59,7 @@ def test_every_past_revision_still_decides_replays_and_is_erased(store, shell, t
     erase(store, "tester-1999")
     assert holders(store, "tester-1999") == set()
     manifest = store.draw()
-    assert (manifest.format, manifest.erased) == (2, 4)
+    assert (manifest.format, manifest.erased) == (3, 4)
     (tmp_path / "manifest.json").write_text(manifest.model_dump_json())
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, events)))
     assert "8 events (4 erased)" in shell("assign replay manifest.json log.jsonl").stdout

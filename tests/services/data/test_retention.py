@@ -80,11 +80,11 @@ def test_old_days_go_whole_and_stay_gone_while_draws_are_untouched(store, clock)
     after = contents(store.database)
     assert [after[table] for table in DRAW_TABLES] == [before[table] for table in DRAW_TABLES]
     assert draw_samples(store.database, manifest.id) == drawn
-    assert "event-" not in str(after["reservoir_events"] + after["refused_events"])
+    assert "event-" not in str(after["events"] + after["refused_events"])
     late = store.send([old[2] | {"id": "late"}, old[0]])
     assert [rejection.code for rejection in late.rejected] == ["too_old"] * 2
     assert store.send([kept[0]]).accepted == 1
-    assert contents(store.database)["reservoir_events"] == after["reservoir_events"]
+    assert contents(store.database)["reservoir_parts"] == after["reservoir_parts"]
     everything = store.sample()
     assert everything.groups["control"].events == recent.groups["control"].events
     assert everything.pruned_before == edge.date()

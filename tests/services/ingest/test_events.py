@@ -172,18 +172,19 @@ def test_an_event_without_a_group_follows_the_config_in_force_at_its_time(server
     assert health(server, key)["unfiled_events"] == 120
 
 
-def test_an_event_without_an_experiment_goes_to_each_that_enrols_its_user(server):
-    team = unique()
-    targeting = [{"attribute": "team", "op": "in", "value": [team]}]
-    keys = [server.create(targeting=targeting, traffic=traffic)["key"] for traffic in (100, 50, 0)]
-    events = live(60, attributes={"team": team})
-    send(server.service, events + live(5, "untargeted"))
-    users = [{"user_id": event["user_id"], "attributes": {"team": team}} for event in events]
-    for key in keys:
-        reply = server.service.post("/v1/assign/batch", json={"experiment": key, "users": users})
-        pairs = list(zip(events, answer(reply)["assignments"], strict=True))
+def test_an_event_without_an_experiment_goes_to_each_that_its_user_was_exposed_to(server):
+    users = [unique("user") for _ in range(60)]
+    seen = {}
+    for count in (60, 20, 0):
+        key = server.create()["key"]
+        shown = [{"user_id": user} for user in users[:count]]
+        question = {"experiment": key, "users": shown, "expose": True}
+        reply = count and answer(server.service.post("/v1/assign/batch", json=question))
+        seen[key] = [each["group"] for each in reply["assignments"]] if reply else []
+    send(server.service, [{"id": user, "user_id": user, "time": moment()} for user in users])
+    for key, groups in seen.items():
         assert sampled_ids(sample(server, key)) == {
-            group: sorted(e["id"] for e, found in pairs if found["group"] == group)
+            group: sorted(u for u, found in zip(users, groups, strict=False) if found == group)
             for group in GROUPS
         }
 

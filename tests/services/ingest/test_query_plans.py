@@ -38,8 +38,8 @@ def test_a_small_batch_reads_few_rows_after_the_tables_have_grown(
         write, rows_read = store.database.write, []
 
         @contextmanager
-        def counting_write():
-            with write() as connection:
+        def counting_write(**options):
+            with write(**options) as connection:
                 before = connection.exec_driver_sql(ROWS_READ).scalar()
                 yield connection
                 rows_read.append(connection.exec_driver_sql(ROWS_READ).scalar() - before)

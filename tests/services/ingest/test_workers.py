@@ -13,12 +13,14 @@ from assign.services.access.tokens import Token
 from assign.services.config.experiment_settings import ExperimentChange, Restart
 from assign.services.config.experiments import change_experiment, restart_experiment
 from assign.services.health.checks import read_health
-from assign.services.ingest import events as event_ingest
+from assign.services.ingest import filing
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import report_exposures
+from assign.services.ingest.holding import Holder
 from assign.services.samples.draws import NewDraw, create_draw
 from assign.services.samples.live_samples import DayRange, read_samples
 from assign.store.ingest import batches
+from assign.store.ingest.events import events as stored_events
 from assign.store.samples import reservoirs
 from tests.support.events import GROUPS, LONG_AGO, backfill, formula_ids, live, samplers
 
@@ -30,11 +32,11 @@ def rows(database, table):
         return connection.scalar(select(func.count()).select_from(table))
 
 
-@pytest.mark.parametrize("rows_per_write", [event_ingest.ROWS_PER_WRITE, 10])
+@pytest.mark.parametrize("work_per_write", [filing.WORK_PER_WRITE, 500])
 def test_racing_workers_give_one_servers_samples_and_counts(
-    database, create, new_worker, monkeypatch, rows_per_write
+    database, create, new_worker, monkeypatch, work_per_write
 ):
-    monkeypatch.setattr(event_ingest, "ROWS_PER_WRITE", rows_per_write)
+    monkeypatch.setattr(filing, "WORK_PER_WRITE", work_per_write)
     keys = [create(key, samplers=samplers(8)).key for key in ("a", "b")]
     events = backfill("a", 600) + backfill("b", 600)
     random.Random(1).shuffle(events)
@@ -68,8 +70,9 @@ def test_a_rank_is_stored_to_the_bit(database, create, new_worker):
     ingest_events(new_worker(), SENDER, backfill("a", 500))
     sampler = Sampler("uniform", 500, read_samples(database, "a", "uniform", DayRange()).seed)
     with database.read() as connection:
-        stored = connection.execute(select(*reservoirs.entries.c["event_id", "rank"])).all()
-    assert dict(stored) == {each["id"]: sampler.rank(each["id"]) for each in backfill("a", 500)}
+        stored = reservoirs.references(connection, range(1, 7))
+    ranks = [sampler.rank(each["id"]) for each in backfill("a", 500)]
+    assert sorted(each.rank for each in stored) == sorted(ranks)
 
 
 def test_a_worker_starts_with_the_changes_made_while_it_was_being_built(create, new_worker):
@@ -91,15 +94,12 @@ def test_a_worker_with_a_stale_config_files_under_the_stores(database, create, n
     assert sum(sample.received for sample in found.groups.values()) == 5
 
 
-@pytest.mark.parametrize("address", [{}, {"experiment": "checkout"}])
-def test_draws_replay_though_changes_race_with_events_dated_ahead(
-    database, create, new_worker, address
-):
+def test_draws_replay_though_changes_race_with_events_dated_ahead(database, create, new_worker):
     create(samplers=samplers(400)[:1])
     workers, sent = [new_worker(), new_worker()], []
 
     def deliver(number):
-        batch = live(15, f"batch-{number}", seconds=0.02 * (number % 3), **address)
+        batch = live(15, f"batch-{number}", seconds=0.02 * (number % 3), experiment="checkout")
         sent.extend(batch)
         ingest_events(workers[number % 2], SENDER, batch)
 
@@ -115,22 +115,6 @@ def test_draws_replay_though_changes_race_with_events_dated_ahead(
     assert redraw.differences(manifest) == []
 
 
-def test_one_fast_clock_does_not_delay_events_that_name_their_experiment(
-    database, create, new_worker
-):
-    worker = new_worker()
-    ahead = live(5, "ahead", seconds=200)
-    ingest_events(worker, SENDER, ahead)
-    create()
-    events = live(5, experiment="checkout") + live(1, "last", seconds=201)
-    ingest_events(worker, SENDER, events)
-    manifest = create_draw(database, "test", "checkout", NewDraw(sampler="uniform"))
-    assert sum(group.received for group in manifest.groups.values()) == 6
-    redraw = Redraw()
-    redraw.add(manifest, list(map(read_event, ahead + events)))
-    assert redraw.differences(manifest) == []
-
-
 def test_storage_does_not_grow_with_events(database, create, new_worker, monkeypatch):
     monkeypatch.setattr(batches, "KEPT_BATCHES", 10)
     monkeypatch.setattr(batches, "KEPT_REFUSALS", 25)
@@ -140,6 +124,11 @@ def test_storage_does_not_grow_with_events(database, create, new_worker, monkeyp
         good = live(20, f"good-{number}", experiment="checkout", time=LONG_AGO.isoformat())
         batch = [event | {"group": GROUPS[n % 2]} for n, event in enumerate(good)]
         ingest_events(worker, SENDER, batch + live(2, f"bad-{number}", experiment="nowhere"))
-    assert rows(database, reservoirs.entries) == 3 * 2 * 5
+    holder = Holder(worker.database, worker.config, worker.filing, seconds=-10)
+    holder.let_go()
+    holder.sweep()
+    with database.read() as connection:
+        kept = reservoirs.references(connection, range(1, 7))
+    assert rows(database, stored_events) <= len(kept) <= 3 * 2 * 2 * 5
     assert (rows(database, batches.batches), rows(database, batches.refusals)) == (10, 25)
     assert len(read_health(worker, "checkout").mismatch_examples) == 20

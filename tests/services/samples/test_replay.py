@@ -31,10 +31,10 @@ def drawn(sqlite_server):
 
 @pytest.fixture
 def replay(tmp_path):
-    def command(manifest, log, fails=False):
+    def command(manifest, log, *options, fails=False):
         files = log if isinstance(log[0], Path) else [write_rows(tmp_path / "log.jsonl", log)]
         saved = put(tmp_path / "manifest.json", json.dumps(manifest, indent=2, sort_keys=True))
-        result = run("replay", saved, *files, fails=fails)
+        result = run("replay", saved, *files, *options, fails=fails)
         assert ("confirmed" in result.stdout) != fails
         return result
 
@@ -130,7 +130,7 @@ def test_a_file_that_is_no_manifest_is_named_as_such(tmp_path, text, cause):
     assert cause in refusal("replay", path, path)
 
 
-def test_a_draw_replays_across_every_kind_of_change(sqlite_server, replay):
+def test_a_draw_replays_across_every_kind_of_change(sqlite_server, replay, tmp_path):
     server, log = sqlite_server, []
     targeting = [{"attribute": "team", "op": "in", "value": [team := unique()]}]
     key = server.create(status="draft", targeting=targeting, samplers=samplers(500)[:1])["key"]
@@ -148,6 +148,9 @@ def test_a_draw_replays_across_every_kind_of_change(sqlite_server, replay):
         ]
     ):
         server.change(key, **change)
+        users = [{"user_id": f"user-{n}", "attributes": {"team": team}} for n in range(10 * step)]
+        question = {"experiment": key, "users": users, "expose": True}
+        server.service.post("/v1/assign/batch", json=question)
         for address in ({}, {"experiment": key}):
             batch = live(80, f"{step}-{len(address)}", attributes={"team": team}, **address)
             send(server.service, batch + log[:10])
@@ -155,7 +158,9 @@ def test_a_draw_replays_across_every_kind_of_change(sqlite_server, replay):
     for sampler in ("uniform", "weighted"):
         manifest = draw(server, key, sampler)
         assert all(group["event_ids"] for group in manifest["groups"].values())
-        replay(manifest, log)
+        export = server.admin.get(f"/v1/experiments/{key}/exposures")
+        replay(manifest, log, "--exposures", put(tmp_path / "exposures.csv", export.content))
+        replay(manifest, log, fails=True)
 
 
 def test_a_draw_of_some_days_and_a_smaller_size_replays(sqlite_server, drawn, replay):

@@ -1,0 +1,188 @@
+"""What may still happen to the held events, and what is remembered of those that were let go.
+
+A `key` stands for a unit's name and id. Times are whole seconds. Write under the writer lock.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from mmh3 import hash64
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    Table,
+    Text,
+    bindparam,
+    func,
+    literal,
+    select,
+    text,
+)
+
+from assign.store.ingest.events import events
+from assign.store.schema import RowId, insert_rows, look_up, metadata, use_indexes
+
+# Events that were filed by exposure, for the exposures that have yet to arrive.
+filed = Table(
+    "held_units",
+    metadata,
+    Column("number", BigInteger, primary_key=True),
+    Column("key", BigInteger, primary_key=True),
+    Column("second", BigInteger, nullable=False),
+    Index(None, "key", "number"),
+    sqlite_with_rowid=False,
+)
+
+# Events that are not filed yet in the experiments of a unit, as the answer may still change.
+waiting = Table(
+    "waiting_events",
+    metadata,
+    Column("number", BigInteger, primary_key=True),
+    Column("unit", Text, primary_key=True),
+    # Null for one that waits until it is let go.
+    Column("due", Double),
+    Index(None, "due", sqlite_where=text("due >= 0"), postgresql_where=text("due >= 0")),
+    sqlite_with_rowid=False,
+)
+
+# Exposures that came after some held events of their unit, and have yet to file them: those with
+# numbers in (after, last] and seconds in [since, until).
+catch_ups = Table(
+    "catch_ups",
+    metadata,
+    Column("id", RowId, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, nullable=False),
+    Column("experiment", Text, nullable=False),
+    Column("phase", Integer, nullable=False),
+    Column("group_key", Text, nullable=False),
+    Column("since", BigInteger, nullable=False),
+    Column("until", BigInteger, nullable=False),
+    Column("after", BigInteger, nullable=False),
+    Column("last", BigInteger, nullable=False),
+)
+
+# The newest event that was let go, of each unit and with each name of an attribute.
+gone = Table(
+    "let_go_marks",
+    metadata,
+    Column("key", RowId, primary_key=True, autoincrement=False),
+    Column("second", BigInteger, nullable=False),
+)
+# Its mark is that of all the events which 0.1.0 took in.
+ANY_ATTRIBUTE = 0
+
+_KEEP_NEWEST = """
+    ON CONFLICT (key) DO UPDATE SET second = excluded.second
+    WHERE excluded.second > let_go_marks.second
+"""
+_MARK_FILED = text(f"""
+    INSERT INTO let_go_marks SELECT key, max(second) FROM held_units
+    WHERE number <= :last GROUP BY key {_KEEP_NEWEST}
+""")
+_HAS_TIME = text("due >= 0")  # Spelt as in the index, or SQLite would not use it.
+
+
+def unit_key(unit: str, unit_id: str) -> int:
+    return hash64(f"{unit}\0{unit_id}")[0]
+
+
+def attribute_key(name: str) -> int:
+    return unit_key("", name)
+
+
+def add_filed(connection: Connection, rows: Sequence[tuple[int, int, int]]) -> None:
+    insert_rows(connection, filed, rows)
+
+
+def having_filed(connection: Connection, keys: Iterable[int]) -> set[int]:
+    return set(look_up(connection, filed.c.key, keys, "SELECT DISTINCT key FROM found").scalars())
+
+
+def add_waiting(connection: Connection, rows: Sequence[tuple[int, str, float | None]]) -> None:
+    insert_rows(connection, waiting, rows)
+
+
+def make_all_wait(connection: Connection, unit: str, let_go: int) -> None:
+    held = select(events.c.number, literal(unit), literal(0.0)).where(events.c.number > let_go)
+    connection.execute(waiting.insert().from_select(waiting.c.keys(), held))
+
+
+def due(connection: Connection, now: float, limit: int) -> list[Any]:
+    """Numbers and units."""
+    query = select(*waiting.c["number", "unit"]).where(_HAS_TIME, waiting.c.due <= now)
+    return list(connection.execute(query.order_by(waiting.c.due).limit(limit)))
+
+
+def waiting_up_to(connection: Connection, last: int, limit: int) -> list[Any]:
+    query = select(*waiting.c["number", "unit"]).where(waiting.c.number <= last)
+    return list(connection.execute(query.order_by(waiting.c.number).limit(limit)))
+
+
+def waiting_for(connection: Connection, unit: str) -> list[int]:
+    return list(connection.scalars(select(waiting.c.number).filter_by(unit=unit)))
+
+
+def remove_waiting(connection: Connection, unit: str, numbers: Collection[int]) -> None:
+    connection.execute(waiting.delete().filter_by(unit=unit).where(waiting.c.number.in_(numbers)))
+
+
+def add_catch_ups(connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
+    """`rows` have the columns after `id`."""
+    if rows:
+        first = (connection.scalar(select(func.max(catch_ups.c.id))) or 0) + 1
+        insert_rows(connection, catch_ups, [(id, *row) for id, row in enumerate(rows, first)])
+
+
+def next_catch_ups(connection: Connection, limit: int) -> list[Any]:
+    return list(connection.execute(select(catch_ups).order_by(catch_ups.c.id).limit(limit)))
+
+
+def catch_ups_for(connection: Connection, experiment: str) -> list[Any]:
+    return list(connection.execute(select(catch_ups).filter_by(experiment=experiment)))
+
+
+_AWAITED = (
+    select(*filed.c["number", "second"])
+    .where(filed.c.key == bindparam("key"))
+    .where(filed.c.number > bindparam("after"), filed.c.number <= bindparam("last"))
+    .order_by(filed.c.key, filed.c.number)
+    .limit(bindparam("limit"))
+)
+
+
+def awaited_by(connection: Connection, catch_up: Any, limit: int) -> tuple[list[int], int]:
+    """The numbers of its next events, and the number to go on after."""
+    given = {"key": catch_up.key, "after": catch_up.after, "last": catch_up.last, "limit": limit}
+    rows = connection.execute(_AWAITED, given).all()
+    numbers = [number for number, second in rows if catch_up.since <= second < catch_up.until]
+    return numbers, rows[-1].number if len(rows) == limit else catch_up.last
+
+
+def advance_catch_ups(connection: Connection, catch_up: Any, after: int) -> None:
+    """Those before this one are done."""
+    id = catch_ups.c.id
+    connection.execute(catch_ups.update().where(id == catch_up.id).values(after=after))
+    connection.execute(catch_ups.delete().where(id < catch_up.id + (after == catch_up.last)))
+
+
+def let_go(connection: Connection, last: int) -> None:
+    connection.execute(_MARK_FILED, {"last": last})
+    connection.execute(filed.delete().where(filed.c.number <= last))
+
+
+def mark_gone(connection: Connection, newest: Mapping[int, int]) -> None:
+    insert_rows(connection, gone, list(newest.items()), _KEEP_NEWEST)
+
+
+def newest_gone(connection: Connection, keys: Iterable[int]) -> dict[int, int]:
+    return dict(look_up(connection, gone.c.key, keys, "SELECT key, second FROM found").all())
+
+
+def forget(connection: Connection, keys: Collection[int]) -> None:
+    use_indexes(connection)
+    for table in (filed, gone):
+        connection.execute(table.delete().where(table.c.key.in_(keys)))

@@ -1,0 +1,123 @@
+"""Which units each user was seen with, and when. Times are microseconds since 1970.
+
+There are links for every unit that an experiment has, other than `user_id`, from when that unit
+is listed in `known_units`. Write under the writer lock.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Index,
+    Table,
+    Text,
+    bindparam,
+    func,
+    or_,
+    select,
+    text,
+)
+
+from assign.audit.events.attribution import Link
+from assign.store.schema import insert_rows, look_up, metadata, use_indexes
+
+_IS_NEW = text("arrived IS NOT NULL")
+
+links = Table(
+    "unit_links",
+    metadata,
+    Column("user_id", Text, primary_key=True),
+    # The unit's name, such as `device_id`.
+    Column("unit", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("unit_id", Text, primary_key=True),
+    # For samples, in place of `time`, if it came too late to meet the events that followed it.
+    Column("counts_from", BigInteger),
+    # In seconds. Null once its user's links have been thinned out.
+    Column("arrived", BigInteger),
+    Index(None, "arrived", sqlite_where=_IS_NEW, postgresql_where=_IS_NEW),
+    sqlite_with_rowid=False,
+)
+
+known_units = Table(
+    "known_units",
+    metadata,
+    Column("unit", Text, primary_key=True),
+    # In seconds. Earlier events may have been let go before anything looked for the unit in them.
+    Column("since", BigInteger, nullable=False),
+)
+
+_ONE_LINK = [column == bindparam(f"own_{column.name}") for column in links.primary_key]
+
+
+def units(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(select(known_units)).all())
+
+
+def add_unit(connection: Connection, unit: str, since: int) -> None:
+    connection.execute(known_units.insert().values(unit=unit, since=since))
+
+
+def add(connection: Connection, rows: Sequence[tuple[str, str, int, str, int | None, int]]) -> None:
+    insert_rows(connection, links, rows, "ON CONFLICT DO NOTHING")
+
+
+def of_users(connection: Connection, unit: str, users: Iterable[str]) -> dict[str, list[Link]]:
+    """Each user's, in order."""
+    query = "SELECT user_id, time, unit_id, counts_from FROM found"
+    found: dict[str, list[Link]] = {}
+    for user_id, *link in look_up(connection, links.c.user_id, users, query, unit=unit):
+        found.setdefault(user_id, []).append(Link(*link))
+    return {user_id: sorted(history) for user_id, history in found.items()}
+
+
+def unusual_users(connection: Connection, unit: str) -> set[str]:
+    """Those who were seen with several units, or have a link that came late."""
+    has_several = func.min(links.c.unit_id) != func.max(links.c.unit_id)
+    query = select(links.c.user_id).filter_by(unit=unit).group_by(links.c.user_id)
+    return set(
+        connection.scalars(query.having(has_several | (func.count(links.c.counts_from) > 0)))
+    )
+
+
+def arrived_by(connection: Connection, second: float, limit: int) -> set[tuple[str, str]]:
+    """Units and users with links that have not been thinned out."""
+    use_indexes(connection)
+    query = select(*links.c["unit", "user_id"]).where(_IS_NEW, links.c.arrived <= int(second))
+    return {(unit, user_id) for unit, user_id in connection.execute(query.limit(limit))}
+
+
+def settled(
+    connection: Connection, unit: str, users: Collection[str], second: float
+) -> dict[str, list[tuple[Link, bool]]]:
+    """As `of_users`, with whether each had arrived by then."""
+    query = "SELECT user_id, time, unit_id, counts_from, arrived FROM found"
+    found: dict[str, list[tuple[Link, bool]]] = {}
+    for user_id, *link, arrived in look_up(connection, links.c.user_id, users, query, unit=unit):
+        found.setdefault(user_id, []).append((Link(*link), (arrived or 0) <= second))
+    return {user_id: sorted(history) for user_id, history in found.items()}
+
+
+def thin_out(
+    connection: Connection,
+    unit: str,
+    users: Collection[str],
+    second: float,
+    surplus: Iterable[tuple[str, Link]],
+) -> None:
+    rows: list[dict[str, Any]] = [
+        {"own_user_id": user, "own_unit": unit, "own_time": link.time, "own_unit_id": link.unit_id}
+        for user, link in surplus
+    ]
+    if rows:
+        connection.execute(links.delete().where(*_ONE_LINK), rows)
+    own = links.update().where(links.c.user_id.in_(users), links.c.unit == unit)
+    connection.execute(own.where(links.c.arrived <= int(second)).values(arrived=None))
+
+
+def remove_id(connection: Connection, id: str) -> None:
+    """Of a user, or of a unit."""
+    connection.execute(links.delete().where(or_(links.c.user_id == id, links.c.unit_id == id)))
