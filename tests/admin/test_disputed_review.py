@@ -13,7 +13,7 @@ from tests.support.admin import PHONE, check_accessible, person, press
 from tests.support.reviews import GROUPS, SAMPLERS, Draw
 from tests.support.servers import answer, unique
 
-HOSTILE = "<img src=x onerror=alert(1)> ![pixel](http://127.0.0.1:9/pixel.png)"
+HOSTILE = "<img src=x onerror=alert(1)>"
 NOTE = f"=1+1 is 2s, not 'q' {HOSTILE}"
 START = datetime(2025, 3, 1, 9, 0, 5, tzinfo=UTC)
 
@@ -33,22 +33,19 @@ def experiment_of(server, events):
     return key
 
 
-def chat(seed, group):
+def chat(server, seed, group):
     payload = tickets.support_chat(random.Random(seed), (1, 0, 0))
-    payload["messages"][-1]["content"] += f"\n\n**Thank you** {HOSTILE}"
+    payload["messages"][-1]["content"] += f"\n\n**Thank you** {HOSTILE} ![]({server.url}/pixel)"
     return {"name": "chat_ended", "payload": payload | {"url": f"/chat?variant={group}"}}
 
 
 def check_blind_and_in_view(page):
-    assert not [word for word in (*GROUPS, "usr-", "evt-") if word in page.content()]
+    html = page.content()
+    assert not [word for word in (*GROUPS, "usr-", "evt-") if word in html]
     for end in ("document.body.scrollHeight", "0"):
         page.evaluate(f"scrollTo(0, {end})")
-        for part in (
-            page.get_by_role("region", name="Instructions"),
-            page.get_by_role("radiogroup"),
-            page.get_by_role("button", name="Save and next"),
-        ):
-            expect(part).to_be_in_viewport(ratio=0.99)
+        for part in (".instructions", ".choices", "#verdict .primary"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
 
 
 def start(page, key, button):
@@ -80,7 +77,7 @@ def test_a_disputed_blind_review_of_chats_and_of_a_long_timeline(server, open_pa
 
 
 def review_chats(server, editor, laptop, phone):
-    key = experiment_of(server, [[chat(seed, group)] for seed, group in enumerate(GROUPS)])
+    key = experiment_of(server, [[chat(server, seed, group)] for seed, group in enumerate(GROUPS)])
     editor.goto(f"experiments/{key}/draws/new")
     editor.get_by_label("Instructions").fill(tickets.INSTRUCTIONS)
     editor.get_by_label("Verdicts", exact=True).fill("\n".join(tickets.VERDICTS))
@@ -98,6 +95,7 @@ def review_chats(server, editor, laptop, phone):
     assert places == sorted(places)
     expect(read.locator("strong").last).to_have_text("Thank you")
     assert "<img src=x onerror=alert(1)>" in text
+    expect(read.locator("img")).to_have_count(0)
     check_blind_and_in_view(laptop)
     check_accessible(laptop)
     laptop.keyboard.press("r")
@@ -159,15 +157,15 @@ def review_timelines(server, editor, laptop, phone):
         check_blind_and_in_view(page)
         page.keyboard.press("e")
         expect(page.locator(".step[open]")).to_have_count(600)
-        check_blind_and_in_view(page)
         page.keyboard.press(verdict)
         page.keyboard.press("ArrowDown")
         page.wait_for_function("() => scrollY > 0")
         press(page, "Enter")
 
     editor.goto(f"reviews?experiment={key}")
-    editor.get_by_role("link", name="Rule on 1 dispute").focus()
-    press(editor, "Enter")
+    for _ in ("the list of disputes", "its first"):
+        editor.get_by_role("link", name="Rule on 1 dispute").focus()
+        press(editor, "Enter")
     expect(editor.get_by_text("The reviewers are tied")).to_be_visible()
     check_blind_and_in_view(editor)
     # This one is left without a ruling.

@@ -33,7 +33,7 @@ def test_arrows_scroll_and_no_way_out_loses_a_change(bench):
     assert page.locator(".readable dt").all_inner_texts() == [f"step_{n}" for n in range(1, 60)]
     press(page, "Enter")
     expect(page.get_by_role("alert")).to_contain_text("Choose a verdict")
-    page.get_by_label("OK", exact=True).click()
+    page.get_by_role("radio", name="OK").click()
     page.keyboard.press("ArrowDown")
     page.wait_for_function("() => scrollY > 0")
     press(page, "Enter")
@@ -59,7 +59,7 @@ def test_arrows_scroll_and_no_way_out_loses_a_change(bench):
     page.keyboard.press("s")
     page.reload()
     assert warnings == ["beforeunload"]
-    expect(page.get_by_label("Skip", exact=False).last).to_be_checked()
+    expect(page.get_by_role("radio", name="Skip")).to_be_checked()
     press(page, "q")
     assert saved(draw)[2:] == [(None, "Half a thought")]
 
