@@ -18,6 +18,10 @@ values = ["uniform", "weighted"]
 "path.key" = { dictionary = "keys", probability = 0.7 }
 "path.sampler" = { dictionary = "samplers", probability = 0.7 }
 "body.experiment" = { dictionary = "keys", probability = 0.7 }
+# Its body has thousands of boundaries, which are walked through its preview.
+[[operations]]
+include-name = "PATCH /v1/experiments/{key}"
+phases.coverage.enabled = false
 """
 
 
