@@ -76,7 +76,7 @@ def units_of(connection: Connection, names: Collection[str]) -> dict[str, str]:
     if members := [name for name in names if name.startswith(HOLDOUT_PREFIX)]:
         pairs = records.fields(connection, "experiment", ["holdout", "unit"]).values()
         by_holdout = {holdout: unit for holdout, unit in pairs}  # noqa: C416
-        found |= {name: by_holdout.get(name.split(":")[1]) or USER_ID for name in members}
+        found |= {name: by_holdout.get(exposures.holdout_key(name)) or USER_ID for name in members}
     return found
 
 

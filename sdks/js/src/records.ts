@@ -54,7 +54,7 @@ export type TrackArguments = [
 
 /** What a holdout's members are remembered under. No experiment has such a key. */
 export function holdoutName(key: string): string {
-  return `holdout:${key}`;
+  return `holdout/${key}`;
 }
 
 export function trackOptions([, , value, options]: TrackArguments): TrackOptions {

@@ -113,7 +113,7 @@ def test_an_export_is_the_table_at_its_cursor_whatever_is_replaced_meanwhile(sto
 
 def test_a_reader_that_follows_the_cursor_misses_and_repeats_nothing(store, monkeypatch):
     monkeypatch.setattr(exports, "PAGE_ROWS", 20)
-    keys, sender = ["first", "second"], store.sender
+    keys, sender = ["first", "holdout:second"], store.sender
     for key in keys:
         store.create(key, assigned_elsewhere=True)
 
