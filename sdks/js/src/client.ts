@@ -15,8 +15,9 @@ import {
   asAttributes,
   holdoutName,
   newEvent,
-  recordJson,
-  timeNow,
+  eventJson,
+  exposureJson,
+  subjectOf,
   trackOptions,
 } from "./records.js";
 import type { EventRecord, ExposureRecord, TrackArguments } from "./records.js";
@@ -161,7 +162,7 @@ class ConnectedClient extends Client {
       const [event, { config }] = [newEvent(given[0], given[1], options), this.poller];
       // This config says nothing about what the user saw at another time.
       if (config && !options.time) this.address(event, config);
-      this.record("events", event, this.options.onEvent);
+      this.record("events", eventJson(event));
     } catch (error) {
       this.reporter.drop("events", options?.experiment, "they are invalid: ", cause(error));
     }
@@ -218,34 +219,18 @@ class ConnectedClient extends Client {
     const { key, unit, segments, holdout } = definition;
     const { group, phase, reason, configVersion } = decision;
     const unitId = unit && unitOf(unit, userId, attributes);
-    const report = (experiment: string | undefined, shown: string, names: string[] = []) => {
-      const reported = segmentsOf(names, attributes);
-      if (unit && unitId) reported.push([unit, unitId]);
-      const exposure = {
-        experiment,
-        holdout: experiment ? undefined : holdout?.key,
-        user_id: userId,
-        group: shown,
-        time: timeNow(),
-        config_version: configVersion,
-        attributes: reported.length ? Object.fromEntries(reported) : undefined,
-      };
-      this.record("exposures", exposure, this.options.onExposure);
-    };
+    const ofUnit: [string, string][] = unit && unitId ? [[unit, unitId]] : [];
     const seen = unit ? { group, phase, unitId } : decision;
-    if (reason === "assigned" && group !== null && this.exposed.add(key, userId, seen)) {
-      report(key, group, segments);
+    if (reason === "assigned" && this.exposed.add(key, userId, seen)) {
+      const reported = segments ? [...segmentsOf(segments, attributes), ...ofUnit] : ofUnit;
+      this.record("exposures", exposureJson(subjectOf(decision), userId, reported));
     }
     const side = holdout && holdoutSide(definition, reason);
-    if (
-      side &&
-      this.exposed.add(holdoutName(holdout.key), userId, {
-        group: side + holdout.salt,
-        phase: null,
-        unitId,
-      })
-    ) {
-      report(undefined, side);
+    if (!side) return;
+    const membership = { group: side + holdout.salt, phase: null, unitId };
+    if (this.exposed.add(holdoutName(holdout.key), userId, membership)) {
+      const subject = { holdout: holdout.key, group: side, config_version: configVersion };
+      this.record("exposures", exposureJson(JSON.stringify(subject), userId, ofUnit));
     }
   }
 
@@ -270,16 +255,12 @@ class ConnectedClient extends Client {
       event.group ??= seen.group ?? undefined;
   }
 
-  private record<T extends ExposureRecord | EventRecord>(
-    kind: Kind,
-    record: T,
-    callback?: (record: T) => unknown,
-  ): void {
-    const line = recordJson(record);
+  private record(kind: Kind, line: string): void {
+    const callback = kind === "events" ? this.options.onEvent : this.options.onExposure;
     if (!this.sender.add(kind, line, this.poller.config?.storeId) || !callback) return;
     // The promise catches what a callback throws, whether it is async or not.
     new Promise((done) => {
-      done(callback(JSON.parse(line) as T));
+      done(callback(JSON.parse(line) as ExposureRecord & EventRecord));
     }).catch((error: unknown) => {
       this.log.warn(`callback ${kind}`, `The callback for ${kind} failed: ${cause(error)}`);
     });

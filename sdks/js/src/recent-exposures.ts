@@ -23,12 +23,12 @@ export class RecentExposures {
 
   /** Whether it is new. A user who comes with another unit is, as the server must link the two. */
   add(experiment: string, userId: string, seen: Seen): boolean {
-    const before = this.get(experiment, userId);
     let users = this.young.get(experiment);
     if (!users) this.young.set(experiment, (users = new Map<string, Seen>()));
-    this.size -= users.size;
-    this.size += users.set(userId, seen).size;
-    if (this.size >= GENERATION_SIZE) this.startGeneration();
+    const recent = users.get(userId);
+    const before = recent ?? this.old.get(experiment)?.get(userId);
+    if (recent !== seen) users.set(userId, seen);
+    if (!recent && ++this.size >= GENERATION_SIZE) this.startGeneration();
     return (
       before?.group !== seen.group || before.phase !== seen.phase || before.unitId !== seen.unitId
     );

@@ -1,6 +1,7 @@
 /** Exposures and events as JSON, written at once so that no later mutation reaches them. */
 
 import { randomUUID } from "node:crypto";
+import type { Decision } from "./engine/decision.js";
 import type { Attributes } from "./engine/definition.js";
 import { type Id, idText } from "./engine/ids.js";
 import { isObject, plain } from "./engine/values.js";
@@ -93,9 +94,8 @@ export function newEvent(userId: Id, name: string | undefined, options: TrackOpt
 const DIGITS = randomUUID();
 const MARKED_DIGITS = new RegExp(`"${DIGITS}(-?\\d+)"`, "g");
 
-export function recordJson(record: ExposureRecord | EventRecord): string {
-  if (!record.attributes && !("payload" in record)) return JSON.stringify(record);
-  const json = JSON.stringify(record, (_, item: unknown) =>
+export function eventJson(event: EventRecord): string {
+  const json = JSON.stringify(event, (_, item: unknown) =>
     typeof item === "bigint" ? DIGITS + String(item) : item instanceof Set ? plain(item) : item,
   );
   if (Buffer.byteLength(json) > MAX_BATCH_BYTES)
@@ -103,10 +103,35 @@ export function recordJson(record: ExposureRecord | EventRecord): string {
   return json.replace(MARKED_DIGITS, "$1");
 }
 
+const subjects = new WeakMap<Decision, string>();
+
+/** What a group's exposures share. It is written once, as a decision is built once. */
+export function subjectOf(decision: Decision): string {
+  let subject = subjects.get(decision);
+  if (subject === undefined) {
+    const { experiment, group, configVersion } = decision;
+    subject = JSON.stringify({ experiment, group, config_version: configVersion });
+    subjects.set(decision, subject);
+  }
+  return subject;
+}
+
+/** `subject` is its experiment or holdout, group and config version, as JSON. */
+export function exposureJson(
+  subject: string,
+  userId: string,
+  attributes: [string, string][],
+): string {
+  const rest = attributes.length
+    ? `,"attributes":${JSON.stringify(Object.fromEntries(attributes))}`
+    : "";
+  return `${subject.slice(0, -1)},"user_id":${JSON.stringify(userId)},"time":"${timeNow()}"${rest}}`;
+}
+
 let written = { at: 0, text: "" };
 
 /** Writing a time costs as much as a decision, and many records share a millisecond. */
-export function timeNow(): string {
+function timeNow(): string {
   const at = Date.now();
   if (at !== written.at) written = { at, text: new Date(at).toISOString() };
   return written.text;

@@ -8,7 +8,7 @@ import { idText, seal } from "../dist/esm/engine/ids.js";
 import { compileHash } from "../dist/esm/engine/imported/hashes.js";
 import { compileTargeting } from "../dist/esm/engine/targeting.js";
 import { parseExactly } from "../dist/esm/engine/values.js";
-import { recordJson } from "../dist/esm/records.js";
+import { eventJson as exactJson } from "../dist/esm/records.js";
 
 const text = readFileSync(new URL("../../../conformance/vectors.json", import.meta.url), "utf8");
 const vectors = parseExactly(text);
@@ -26,7 +26,7 @@ function matches(targeting, attributes) {
 
 function decider(changes) {
   const experiments = [{ ...vectors.definition, ...changes }];
-  const json = recordJson({ format: 1, store_id: "s", config_version: 7, experiments, payload: 0 });
+  const json = exactJson({ format: 1, store_id: "s", config_version: 7, experiments });
   return new Config(json, { warn() {} }).experiment(experiments[0].key).decide;
 }
 
@@ -46,7 +46,7 @@ section("user_ids", ({ json, text }) => {
 });
 
 section("targeting", (given) => {
-  assert.equal(matches(given.targeting, given.attributes), given.matches, recordJson(given));
+  assert.equal(matches(given.targeting, given.attributes), given.matches, exactJson(given));
 });
 
 section("decisions", ({ name, changes, user_id, attributes, time, group, reason }) => {

@@ -25,7 +25,8 @@ function avalanche(h: bigint): bigint {
 /** The traffic bucket and the group bucket, from the halves of MurmurHash3_x64_128. */
 export function buckets(salt: string, id: string): [number, number] {
   const length = message.write(`${salt}:${id}`);
-  message.fill(0, length, length + 16);
+  words.setBigUint64(length, 0n); // The last block is padded with zeros.
+  words.setBigUint64(length + 8, 0n);
   let [low, high] = [0n, 0n];
   for (let at = 0; at <= length; at += 16) {
     const isWhole = at + 16 <= length;
