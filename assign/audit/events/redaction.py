@@ -11,6 +11,7 @@ from itertools import compress
 from typing import Any
 
 from assign.audit.events.manifest import DrawnGroup, Manifest
+from assign.engine.units import USER_ID
 
 PSEUDONYM = re.compile("erased:[0-9a-f]{32}")
 
@@ -45,6 +46,16 @@ def pseudonym(store_id: str, text: str) -> str:
     return next(iter(pseudonyms(store_id, [text])))
 
 
+def qualified(unit: str, id: str) -> str:
+    """What an erasure's pseudonym is made from. No id has a NUL, so account 42 is not user 42."""
+    return id if unit == USER_ID else f"{unit}\0{id}"
+
+
+def unqualified(text: str) -> tuple[str, str]:
+    unit, _, id = text.rpartition("\0")
+    return unit or USER_ID, id
+
+
 def redacted(prose: str, user_id: str, *, is_related: bool = True) -> str:
     """Blacks the id out where it stands as a word. The text never grows past its field's limit.
 
@@ -57,10 +68,17 @@ def redacted(prose: str, user_id: str, *, is_related: bool = True) -> str:
     return re.sub(f"({lead}){word}", r"\1" + "█" * min(len(user_id), 6), prose, flags=re.ASCII)
 
 
-def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str, Any]:
-    """A stored experiment, or a definition, with `name` in its overrides and its lists of ids."""
+def renamed(
+    experiment: Mapping[str, Any], user_id: str, name: str, unit: str = USER_ID
+) -> dict[str, Any]:
+    """A stored experiment, or a definition, with `name` in its overrides and its lists of ids.
+
+    With another `unit`, the id is such a unit's.
+    """
     origins = (each.get("origin") for each in (experiment, *experiment.get("phases", ())))
     attributes = _ID_ATTRIBUTES.union(origin["id_attribute"] for origin in origins if origin)
+    attributes = attributes if unit == USER_ID else frozenset([unit])
+    overrides = experiment["overrides"]
 
     def value(given: object) -> object:
         if isinstance(given, list):
@@ -77,11 +95,10 @@ def renamed(experiment: Mapping[str, Any], user_id: str, name: str) -> dict[str,
             return _as_membership(given, name)
         return given
 
-    return dict(
-        experiment,
-        overrides=[each | {"user_id": value(each["user_id"])} for each in experiment["overrides"]],
-        targeting=list(map(condition, experiment["targeting"])),
-    )
+    if unit in (USER_ID, experiment.get("unit")):
+        overrides = [each | {"user_id": value(each["user_id"])} for each in overrides]
+    targeting = list(map(condition, experiment["targeting"]))
+    return dict(experiment, overrides=overrides, targeting=targeting)
 
 
 def _as_membership(test: dict[str, Any], name: str) -> dict[str, Any]:
@@ -125,16 +142,23 @@ def without_user(manifest: Manifest, user_id: str, owners: Mapping[str, Sequence
         ],
         "refused": [event for event in manifest.refused if event.user_id != user_id],
         "links": manifest.links
-        and {
-            user: [link for link in history if link.unit_id != user_id]
-            for user, history in manifest.links.items()
-            if user != user_id
-        },
+        and {user: history for user, history in manifest.links.items() if user != user_id},
     }
     if all(part == getattr(manifest, field) for field, part in parts.items()):
         return manifest
     erased = sorted({*manifest.erased_users, name})
     return manifest.model_copy(update=parts | {"erased_users": erased}).sealed()
+
+
+def without_unit(manifest: Manifest, unit: str, id: str) -> Manifest:
+    """Of its config alone, as the unit's events go with its users."""
+    name = pseudonym(manifest.store_id, qualified(unit, id))
+    config = [
+        {**period, "definition": renamed(period["definition"], id, name, unit)}
+        for period in manifest.config
+    ]
+    is_same = config == manifest.config
+    return manifest if is_same else manifest.model_copy(update={"config": config}).sealed()
 
 
 def erased_among(manifest: Manifest, user_ids: Collection[str]) -> set[str]:

@@ -45,7 +45,7 @@ def erase_events(database: Database, user_id: str, name: str) -> set[str]:
     """The held and the sampled ones, and the user's links. Gives the events' ids."""
     with database.write() as connection:
         writer_lock.take(connection)  # Waits for writers that asked before the erasure's record.
-        links.remove_id(connection, user_id)
+        links.remove_user(connection, user_id)
         last = events.numbers(connection).last
     erased: set[str] = set()
     after = 0
@@ -61,8 +61,7 @@ def erase_events(database: Database, user_id: str, name: str) -> set[str]:
                     erasures.note_dropped_events(connection, [name])
     with database.write() as connection:
         writer_lock.take(connection)
-        units = {USER_ID, *links.units(connection)}
-        holds.forget(connection, [holds.unit_key(unit, user_id) for unit in units])
+        holds.forget(connection, [holds.unit_key(USER_ID, user_id)])
     return erased
 
 

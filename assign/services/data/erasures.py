@@ -1,4 +1,4 @@
-"""Erasing one user's data.
+"""Erasing the data of one user, or of another unit and its users.
 
 The erasure is recorded first, and from that commit nothing more of the user is stored. What is
 there already goes in short transactions, so an erasure that is cut short can simply be repeated.
@@ -9,29 +9,34 @@ import secrets
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from assign.audit.events.redaction import (
     PROSE_FIELDS,
     PSEUDONYM,
     pseudonym,
     pseudonyms,
+    qualified,
     redacted,
     renamed,
+    unqualified,
 )
+from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.server.worker import Worker
 from assign.services.config import catalog
 from assign.services.config.records import Experiment, Holdout, Layer, Metric, Record
 from assign.services.config.transaction import Transaction, config_transaction
+from assign.services.data import erased_units
 from assign.services.data.erased_config import without_id
 from assign.services.data.erased_samples import erase_events, erase_from_draw, may_be_in_draw
-from assign.services.fields import Model, Prose, Time, UserId
+from assign.services.fields import Model, Prose, Time, Unit, UserId
 from assign.services.ingest import spool_files
 from assign.store import receipts
 from assign.store.config import history
@@ -39,6 +44,7 @@ from assign.store.config import records as config_records
 from assign.store.config.records import Document
 from assign.store.data import erasures, sqlite_files, user_data
 from assign.store.database import Connection, Database
+from assign.store.ingest import writer_lock
 from assign.store.samples import draws
 
 LISTED = 100
@@ -50,6 +56,8 @@ log = structlog.get_logger()
 
 class NewErasure(Model):
     user_id: UserId
+    unit: Unit = USER_ID
+    """Such as `account_id`: the id is that unit's, and everyone seen with it is erased too."""
     reason: Prose = ""
     """Such as the request's ticket number. The user's id is blacked out of it."""
 
@@ -86,15 +94,74 @@ class Removed(Model):
 class Erased(Removed, Erasure):
     repeated: bool
     """The id had been erased before, and this is the record of that first time."""
+    unit_users: int = 0
+    """The users who were erased with a unit. Each has a record of their own."""
+    kept_units: list[str] = Field(default_factory=list)
+    """Units, such as `account_id`, of which one has this id too and was left as it is."""
+
+
+class ErasurePlan(NamedTuple):
+    subjects: list[tuple[str, str]]
+    """Each a unit's name and an id. The one that was asked for is first."""
+    kept_units: list[str]
+
+    @property
+    def unit_users(self) -> int:
+        return sum(unit == USER_ID for unit, _ in self.subjects[1:])
+
+
+def plan_erasure(worker: Worker, new: NewErasure) -> ErasurePlan:
+    """Whom it would erase."""
+    id = new.user_id
+    if PSEUDONYM.fullmatch(id):
+        raise Invalid("is the pseudonym of a user who is already erased", field="user_id")
+    worker.exposures.flush()  # Or those still in the spool would go uncounted.
+    with worker.database.read() as connection:
+        found = erased_units.units_with_id(connection, id)
+        if new.unit == USER_ID:
+            units = erased_units.implied_units(connection, id, found)
+        else:
+            erased_units.require_unit(connection, new.unit)
+            units = [new.unit]
+    users = sorted(user for unit in units for user in found.get(unit, ()))
+    subjects = [(new.unit, id), *((unit, id) for unit in units), *((USER_ID, u) for u in users)]
+    return ErasurePlan(list(dict.fromkeys(subjects)), sorted(found.keys() - set(units)))
 
 
 def erase_user(worker: Worker, actor: str, new: NewErasure) -> Erased:
-    database, user_id = worker.database, new.user_id
-    if PSEUDONYM.fullmatch(user_id):
-        raise Invalid("is the pseudonym of a user who is already erased", field="user_id")
-    worker.exposures.flush()  # Or those still in the spool would go uncounted.
-    with config_transaction(database, actor, redacted(new.reason, user_id)) as transaction:
-        name = pseudonym(transaction.store_id, user_id)
+    database, plan = worker.database, plan_erasure(worker, new)
+    reason = reduce(redacted, (id for _, id in plan.subjects), new.reason)
+    begun = {each: _begin(database, actor, reason, *each) for each in plan.subjects}
+    # Users go first: if this is cut short, those who remain can be found through their unit.
+    in_order = sorted(begun, key=lambda subject: subject[0] != USER_ID)
+    parts = []
+    for unit, id in in_order:
+        record, experiments, _ = begun[unit, id]
+        parts.append(_erase_records(database, unit, id, record, experiments))
+    _empty_spool(worker, [id for _, id in begun])
+    if database.is_sqlite:
+        sqlite_files.compact(database)
+    record, _, is_repeated = begun[new.unit, new.user_id]
+    with database.write() as connection:
+        for each, _, _ in begun.values():
+            erasures.complete(connection, each["pseudonym"], datetime.now(UTC))
+        record = erasures.get(connection, record["pseudonym"]) or record
+    del record["pseudonym"]
+    return Erased(
+        **record,
+        **dict(reduce(_together, parts)),
+        repeated=is_repeated,
+        unit_users=plan.unit_users,
+        kept_units=plan.kept_units,
+    )
+
+
+def _begin(
+    database: Database, actor: str, reason: str, unit: str, id: str
+) -> tuple[dict[str, Any], list[str], bool]:
+    """Records it. Gives the record, the experiments that named the id, and if it is a repeat."""
+    with config_transaction(database, actor, reason) as transaction:
+        name = pseudonym(transaction.store_id, qualified(unit, id))
         first = erasures.get(transaction.connection, name)
         record = first or {
             "pseudonym": name,
@@ -105,19 +172,23 @@ def erase_user(worker: Worker, actor: str, new: NewErasure) -> Erased:
         }
         if not first:
             erasures.add(transaction.connection, **record)
-        experiments = _erase_from_config(transaction, user_id, name)
+        experiments = _erase_from_config(transaction, id, name, unit)
         transaction.record(
             "repeated" if first else "requested", "erasure", record["id"], None, None
         )
-    removed = _erase_records(database, user_id, record, experiments)
-    _empty_spool(worker, user_id)
-    if database.is_sqlite:
-        sqlite_files.compact(database)
-    with database.write() as connection:
-        erasures.complete(connection, name, datetime.now(UTC))
-        record = erasures.get(connection, name) or record
-    del record["pseudonym"]
-    return Erased(**record, **dict(removed), repeated=bool(first))
+    return record, experiments, bool(first)
+
+
+def _together(first: Removed, second: Removed) -> Removed:
+    names = first.draw_names | second.draw_names
+    return Removed(
+        exposures=first.exposures + second.exposures,
+        sampled_events=first.sampled_events + second.sampled_events,
+        refused_events=first.refused_events + second.refused_events,
+        draws=list(names),
+        draw_names=names,
+        experiments=sorted({*first.experiments, *second.experiments}),
+    )
 
 
 def repeat_erasures(
@@ -138,15 +209,15 @@ def repeat_erasures(
         while some := set(islice(candidates, IDS_PER_HASHING)):
             user_ids |= {name: id for name, id in pseudonyms(store_id, some).items() if name in due}
     for name, record in due.items():
-        user_id = user_ids.get(name)
+        unit, user_id = unqualified(user_ids.get(name, ""))
         with config_transaction(database, actor, reason) as transaction:
             if name not in known:
                 erasures.add(transaction.connection, **record)
             if user_id:
-                _erase_from_config(transaction, user_id, name)
+                _erase_from_config(transaction, user_id, name, unit)
             transaction.record("repeated", "erasure", record["id"], None, None)
         if user_id:
-            _erase_records(database, user_id, record, [])
+            _erase_records(database, unit, user_id, record, [])
         with database.write() as connection:
             user_data.remove_fingerprint(connection, name)
             erasures.complete(connection, name, datetime.now(UTC))
@@ -160,21 +231,21 @@ def list_erasures(database: Database) -> list[Erasure]:
         return [Erasure(**row) for row in erasures.latest(connection, LISTED)]
 
 
-def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> list[str]:
+def _erase_from_config(transaction: Transaction, user_id: str, name: str, unit: str) -> list[str]:
     connection, spelling = transaction.connection, json.dumps(user_id)[1:-1]
     for key in sorted(set(history.mentioning(connection, Experiment.kind, spelling).values())):
         stored = config_records.get(connection, Experiment.kind, key)
-        if stored and _without(stored, user_id, name) != stored:
+        if stored and _without(stored, user_id, name, unit) != stored:
             current = catalog.get(connection, Experiment, key)
-            cleared = without_id(current, user_id, transaction.store_id, transaction.time)
+            cleared = without_id(current, user_id, transaction.store_id, transaction.time, unit)
             prose = _redacted_prose(cleared.document(), user_id)
             transaction.replace(current, cleared.model_copy(update=prose))
     for kind in (Layer, Holdout, Metric):
-        _erase_from_shared(transaction, kind, user_id, name)
+        _erase_from_shared(transaction, kind, user_id, name, unit)
     keys, about_user = set(), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)
-        before, after = (each and _without(each, user_id, name) for each in documents)
+        before, after = (each and _without(each, user_id, name, unit) for each in documents)
         if [before, after] != documents:
             history.rewrite(connection, id, before, after)
             keys.add(key)
@@ -185,11 +256,11 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str) -> lis
 
 
 def _erase_from_shared(
-    transaction: Transaction, kind: type[Record], user_id: str, name: str
+    transaction: Transaction, kind: type[Record], user_id: str, name: str, unit: str
 ) -> None:
     def cleared(document: Document) -> Document:
         if filters := document.get("filters"):  # A metric's may list ids, as targeting does.
-            listing = _without({"overrides": [], "targeting": filters}, user_id, name)
+            listing = _without({"overrides": [], "targeting": filters}, user_id, name, unit)
             document = document | {"filters": listing.get("targeting", listing)}
         return document | _redacted_prose(document, user_id)
 
@@ -201,9 +272,9 @@ def _erase_from_shared(
         history.rewrite(connection, id, *(side and cleared(side) for side in sides))
 
 
-def _without(experiment: Document, user_id: str, name: str) -> Document:
+def _without(experiment: Document, user_id: str, name: str, unit: str) -> Document:
     try:
-        return renamed(experiment, user_id, name) | _redacted_prose(experiment, user_id)
+        return renamed(experiment, user_id, name, unit) | _redacted_prose(experiment, user_id)
     except (LookupError, TypeError, AttributeError):  # It is damaged, so it is taken as text.
         text = experiment.get("damaged_json") or json.dumps(experiment)
         cleared = redacted(text, json.dumps(user_id)[1:-1])
@@ -223,10 +294,14 @@ def _mentions(document: Document | None, name: str) -> list[object]:
 
 
 def _erase_records(
-    database: Database, user_id: str, erasure: dict[str, Any], experiments: list[str]
+    database: Database, unit: str, user_id: str, erasure: dict[str, Any], experiments: list[str]
 ) -> Removed:
+    if unit != USER_ID:
+        return _erase_unit_records(database, unit, user_id, experiments)
     with database.write() as connection:
-        exposures = user_data.remove_exposures(connection, user_id)
+        writer_lock.take(connection)
+        own = erased_units.names_counting(connection, USER_ID, user_id)
+        exposures = user_data.remove_exposures(connection, user_id, own)
         exposures += user_data.remove_fingerprint(connection, erasure["pseudonym"])
     with database.write() as connection:
         refused = user_data.blank_refusals(connection, user_id, erasure["pseudonym"])
@@ -240,6 +315,23 @@ def _erase_records(
         exposures=exposures,
         sampled_events=len(sampled | drawn),
         refused_events=refused,
+        draws=list(names),
+        draw_names=names,
+        experiments=experiments,
+    )
+
+
+def _erase_unit_records(database: Database, unit: str, id: str, experiments: list[str]) -> Removed:
+    changed_draws = erased_units.erase_from_manifests(database, unit, id)
+    with database.write() as connection:
+        exposures = erased_units.remove_unit(connection, unit, id)
+        receipts.remove_answers(connection)
+        user_data.redact_other_prose(connection, id)
+        names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}
+    return Removed(
+        exposures=exposures,
+        sampled_events=0,
+        refused_events=0,
         draws=list(names),
         draw_names=names,
         experiments=experiments,
@@ -273,11 +365,11 @@ def _draw_name(connection: Connection, summary: dict[str, Any]) -> str:
     return f"{title} ({summary['experiment']}, frozen {summary['frozen_at']:%Y-%m-%d %H:%M} UTC)"
 
 
-def _empty_spool(worker: Worker, user_id: str) -> None:
+def _empty_spool(worker: Worker, ids: list[str]) -> None:
     """Draining drops the user's lines, and a file goes once its writer has begun another."""
     deadline = time.monotonic() + SPOOL_WAIT_SECONDS
     worker.exposures.flush()
-    paths = [path for path in worker.exposures.files() if _holds(path, user_id)]
+    paths = [path for path in worker.exposures.files() if any(_holds(path, id) for id in ids)]
     while any(map(Path.exists, paths)) and time.monotonic() < deadline:
         time.sleep(0.05)
 

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from assign.audit.events.event import MICROSECONDS
 from assign.audit.events.manifest import day_date
 from assign.audit.events.redaction import pseudonym
 from assign.engine import Attributes, Reason, compile_experiment
@@ -16,6 +17,7 @@ from assign.store.config import history, records
 from assign.store.config.records import Document
 from assign.store.data import erasures, retention
 from assign.store.database import Database
+from assign.store.ingest import links
 
 
 class Spell(NamedTuple):
@@ -37,6 +39,21 @@ class UserPast(NamedTuple):
     erased_at: datetime | None
     pruned_before: date | None
     """Retention has deleted everyone's exposures of earlier days."""
+
+
+def find_units(
+    database: Database, units: Collection[str], id: str, attributes: Attributes, at: datetime | None
+) -> dict[str, str]:
+    """For each of these units that `attributes` lack, the one that the user was last seen with."""
+    until = (at or datetime.now(UTC)).timestamp() * MICROSECONDS
+    found = {}
+    with database.read() as connection:
+        for unit in units:
+            if unit_of(unit, id, attributes) is None:
+                seen = links.of_users(connection, unit, [id]).get(id, [])
+                if earlier := [link for link in seen if link.time <= until] or seen[:1]:
+                    found[unit] = earlier[-1].unit_id
+    return found
 
 
 def read_user_past(

@@ -12,6 +12,7 @@ from assign.audit.events.event import MICROSECONDS
 from assign.engine.units import USER_ID
 from assign.services.config.snapshots import LoadedConfig
 from assign.store.config import records
+from assign.store.data import erasures
 from assign.store.database import Connection
 from assign.store.ingest import events, exposures, holds, links
 from assign.store.ingest.exposures import HOLDOUT_PREFIX, NewRow
@@ -41,6 +42,8 @@ def save_links(
     connection: Connection, unit: str, since: int, seen: Collection[tuple[str, Link]]
 ) -> None:
     """Each is a user's."""
+    if erased := erasures.among(connection, (link.unit_id for _, link in seen), unit):
+        seen = [(user_id, link) for user_id, link in seen if link.unit_id not in erased]
     if not seen:
         return
     keys = {user_id: holds.unit_key(USER_ID, user_id) for user_id, _ in seen}

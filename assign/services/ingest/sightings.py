@@ -81,14 +81,14 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
     if not sightings:
         return
     writer_lock.take(connection)
-    sightings = _without_erased(connection, sightings)
+    unit_names = linking.units_of(connection, {each.experiment for each in sightings})
+    sightings = _without_erased(connection, sightings, unit_names)
     phases: dict[tuple[str, int], _Earliest] = defaultdict(lambda: defaultdict(dict))
     for each in sightings:
         units, unit_id = phases[each.experiment, each.phase][each.group], each.unit_id
         if each.time < units.setdefault(unit_id or each.user_id, each).time:
             units[unit_id or each.user_id] = each
     firsts = [row for key in sorted(phases) for row in _count(connection, *key, phases[key])]
-    unit_names = linking.units_of(connection, {key for key, _ in phases})
     since = linking.know_units(connection, unit_names.values())
     for unit in set(unit_names.values()) - {USER_ID}:
         seen = [
@@ -101,10 +101,19 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
     exposures.add(connection, firsts)
 
 
-def _without_erased(connection: Connection, sightings: list[Sighting]) -> list[Sighting]:
-    ids = (id for each in sightings for id in (each.user_id, each.unit_id) if id)
-    if erased := erasures.among(connection, ids):
-        return [each for each in sightings if erased.isdisjoint((each.user_id, each.unit_id))]
+def _without_erased(
+    connection: Connection, sightings: list[Sighting], unit_names: dict[str, str]
+) -> list[Sighting]:
+    if users := erasures.among(connection, (each.user_id for each in sightings)):
+        sightings = [each for each in sightings if each.user_id not in users]
+    for unit in set(unit_names.values()) - {USER_ID}:
+        if erased := erasures.among(connection, (e.unit_id or e.user_id for e in sightings), unit):
+            sightings = [
+                each
+                for each in sightings
+                if unit_names[each.experiment] != unit
+                or (each.unit_id or each.user_id) not in erased
+            ]
     return sightings
 
 

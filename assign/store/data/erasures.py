@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Table, Text, select
 
-from assign.audit.events.redaction import pseudonyms
+from assign.audit.events.redaction import pseudonyms, qualified
+from assign.engine.units import USER_ID
 from assign.store.schema import UtcTime, insert_rows, look_up, metadata
 
 erasures = Table(
@@ -26,14 +27,15 @@ with_dropped_events = Table("erased_senders", metadata, Column("pseudonym", Text
 _STORE_IF_ANY = "SELECT store_id FROM store_state WHERE id = 1 AND EXISTS (SELECT 1 FROM erasures)"
 
 
-def among(connection: Connection, user_ids: Iterable[str]) -> set[str]:
-    """Those who are erased. While nobody is, `user_ids` is not even read."""
+def among(connection: Connection, ids: Iterable[str], unit: str = USER_ID) -> set[str]:
+    """The users, or other units, that are erased. While none is, `ids` is not even read."""
     store_id = connection.exec_driver_sql(_STORE_IF_ANY).scalar()
     if store_id is None:
         return set()
-    by_name = pseudonyms(store_id, user_ids)
+    by_text = {qualified(unit, id): id for id in ids}
+    by_name = pseudonyms(store_id, by_text)
     found = look_up(connection, erasures.c.pseudonym, by_name, "SELECT pseudonym FROM found")
-    return {by_name[name] for name in found.scalars()}
+    return {by_text[by_name[name]] for name in found.scalars()}
 
 
 def note_dropped_events(connection: Connection, pseudonyms: Iterable[str]) -> None:

@@ -9,14 +9,14 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Table, Text, cast, exists, or_, select, true, tuple_
 
-from assign.audit.events.redaction import PROSE_FIELDS, listed_values, redacted
+from assign.audit.events.redaction import PROSE_FIELDS, listed_values, qualified, redacted
 from assign.store.config.history import changes
 from assign.store.config.records import read_document
 from assign.store.data.erasures import erasures
 from assign.store.data.retention import pruned_users
 from assign.store.health import counts
 from assign.store.health.refusals import examples as refusal_examples
-from assign.store.ingest import spools, writer_lock
+from assign.store.ingest import links, spools, writer_lock
 from assign.store.ingest.batches import refusals
 from assign.store.ingest.exposures import exposures, of_id, replaced
 from assign.store.reviews.reviews import reviews
@@ -35,7 +35,14 @@ _STANDING_PROSE = standing_reviews.c.title, standing_reviews.c.instructions
 
 
 def possible_ids(connection: Connection) -> Iterator[str]:
-    """Every text that may be a user's id, with repeats: what a pseudonym can be tested against."""
+    """Every text that a pseudonym may have been made from, with repeats."""
+    units = links.units(connection)
+    for text in _stored_texts(connection):
+        yield text
+        yield from (qualified(unit, text) for unit in units)
+
+
+def _stored_texts(connection: Connection) -> Iterator[str]:
     for table in metadata.tables.values():
         for name in {"user_id", "unit_id"}.intersection(table.c.keys()):
             yield from filter(None, connection.scalars(select(table.c[name])))
@@ -57,29 +64,39 @@ def remove_fingerprint(connection: Connection, pseudonym: str) -> int:
     return len(_remove(connection, pruned_users, fingerprint=fingerprint))
 
 
-def remove_exposures(connection: Connection, user_id: str) -> int:
-    """Also their mismatches. The counters of health stay, as nobody can be told from them.
-
-    The id may be a unit's. An exposure of another unit, such as the user's account, stays for its
-    other users, and loses what it says of this one.
-    """
+def remove_of_unit(connection: Connection, unit_id: str, names: Collection[str]) -> int:
+    """Its exposures in these experiments. Health's counters stay, as they tell nobody apart."""
     writer_lock.take(connection)  # Waits for writers that asked before the erasure was recorded.
-    rows = of_id(connection, user_id)
+    rows = (row for row in of_id(connection, unit_id) if row.unit_id == unit_id)
+    removed = Counter((row.experiment, row.phase) for row in rows if row.experiment in names)
     for table in (exposures, replaced):
-        unit, user = table.c["unit_id", "user_id"]
-        connection.execute(table.delete().where(unit == user_id))
-        through_unit = table.update().where(user == user_id, user != unit)
-        connection.execute(through_unit.values(user_id=None, segments=None))
-    removed = Counter((row.experiment, row.phase) for row in rows if row.unit_id == user_id)
+        own = table.delete().filter_by(unit_id=unit_id)
+        connection.execute(own.where(table.c.experiment.in_(names)))
     for (experiment, phase), count in removed.items():
         erased = counts.phases.c.erased_exposures + count
-        own = counts.phases.update().filter_by(experiment=experiment, phase=phase)
-        connection.execute(own.values(erased_exposures=erased))
+        counters = counts.phases.update().filter_by(experiment=experiment, phase=phase)
+        connection.execute(counters.values(erased_exposures=erased))
+    return removed.total()
+
+
+def remove_exposures(connection: Connection, user_id: str, names: Collection[str]) -> int:
+    """Also their mismatches. `names` are the experiments in which the user is the unit.
+
+    An exposure of another unit, such as the user's account, stays for its other users, and loses
+    what it says of this one.
+    """
+    count = remove_of_unit(connection, user_id, names)
+    count += sum(row.user_id == user_id for row in of_id(connection, user_id))
+    for table in (exposures, replaced):
+        unit, user = table.c["unit_id", "user_id"]
+        for indexed in (user != unit, unit == user_id):
+            through_unit = table.update().where(user == user_id, indexed)
+            connection.execute(through_unit.values(user_id=None, segments=None))
     _remove(connection, counts.mismatched_users, user_id=user_id)
     _remove(connection, counts.examples, user_id=user_id)
     _remove(connection, refusal_examples, user_id=user_id)
     spools.blank_lines_of(connection, user_id)
-    return len(rows)
+    return count
 
 
 def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> int:
@@ -122,6 +139,10 @@ def remove_from_draw(
     connection.execute(draw.values(manifest=manifest, events=draws.c.events - gone.rowcount))
     review = reviews.update().filter_by(draw_id=draw_id)
     connection.execute(review.values(items=reviews.c["items"] - items))
+
+
+def replace_manifest(connection: Connection, draw_id: str, manifest: str) -> None:
+    connection.execute(draws.update().filter_by(id=draw_id).values(manifest=manifest))
 
 
 def redact_reviews(connection: Connection, user_id: str, draw_id: str) -> None:

@@ -16,7 +16,6 @@ from sqlalchemy import (
     Text,
     bindparam,
     func,
-    or_,
     select,
     text,
 )
@@ -118,6 +117,22 @@ def thin_out(
     connection.execute(own.where(links.c.arrived <= int(second)).values(arrived=None))
 
 
-def remove_id(connection: Connection, id: str) -> None:
-    """Of a user, or of a unit."""
-    connection.execute(links.delete().where(or_(links.c.user_id == id, links.c.unit_id == id)))
+def users_of(connection: Connection, unit_id: str) -> dict[str, set[str]]:
+    """By the name of each unit that has this id. It reads every link."""
+    found: dict[str, set[str]] = {}
+    query = select(*links.c["unit", "user_id"]).filter_by(unit_id=unit_id).distinct()
+    for unit, user_id in connection.execute(query):
+        found.setdefault(unit, set()).add(user_id)
+    return found
+
+
+def has_user(connection: Connection, user_id: str) -> bool:
+    return connection.scalar(select(links.c.unit).filter_by(user_id=user_id).limit(1)) is not None
+
+
+def remove_user(connection: Connection, user_id: str) -> None:
+    connection.execute(links.delete().filter_by(user_id=user_id))
+
+
+def remove_unit(connection: Connection, unit: str, unit_id: str) -> None:
+    connection.execute(links.delete().filter_by(unit=unit, unit_id=unit_id))
