@@ -28,7 +28,7 @@ class Worker:
         self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
         self.clients = ClientRegister(self.database, self.config)
         self.pruner = Pruner(self.database, settings)
-        self.standing_reviews = freezing_task(self.database)
+        self.standing_reviews = freezing_task(self.database, self.catch_up)
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(

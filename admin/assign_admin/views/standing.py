@@ -38,6 +38,7 @@ def create(key: str) -> Answer:
         with form.checking():
             new = NewStanding(**_read(form, preview) | schedule)
             if not form.errors:
+                current.worker().catch_up()
                 made = standing.create_standing(current.database(), current.actor(), key, new)
                 return cookies.done("The standing review is set up.", _page(made.id))
     return form.render(

@@ -16,6 +16,7 @@ class StandingList(Model):
 @route("POST /v1/experiments/{key}/standing-reviews", Permission.EDIT, status=201)
 def create_standing_review(call: Call, key: str, body: NewStanding) -> Standing:
     """Freeze a draw of each week's events from now on."""
+    call.worker.catch_up()
     return standing.create_standing(call.database, call.actor, key, body)
 
 

@@ -1,6 +1,7 @@
 """Standing reviews: a draw of each week's events, at a moment that nobody picks."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Literal, get_args
@@ -26,7 +27,7 @@ WEEK = timedelta(weeks=1)
 GRACE = timedelta(hours=1)
 MAX_WEEKS_BACK = 12
 MAX_WEEKS_AHEAD = 52
-CHECK_SECONDS = 60
+CHECK_SECONDS = 30
 ACTOR = "standing review"
 _MAX_TITLE_START = 175
 
@@ -99,7 +100,7 @@ def create_standing(database: Database, actor: str, key: str, new: NewStanding) 
         store.add(connection, dict(standing))
     log.info("standing_review_created", standing=standing.id, experiment=key, actor=actor)
     with suppress(AssignError):  # It is saved, and the periodic task tries again.
-        _catch_up(database, standing.id, now)
+        _freeze_weeks(database, standing.id, now)
         return get_standing(database, standing.id)
     return standing
 
@@ -145,24 +146,30 @@ def end_standing(database: Database, actor: str, standing_id: str) -> Standing:
     return standing
 
 
-def freezing_task(database: Database) -> PeriodicTask:
-    """It takes no `claim`: a week is claimed in its draw's own commit, so a crash loses none."""
-    return PeriodicTask(
-        "standing_reviews",
-        CHECK_SECONDS,
-        lambda: freeze_due(database, datetime.now(UTC)),
-        at_start=True,
-    )
+def freezing_task(database: Database, store_backlog: Callable[[], None]) -> PeriodicTask:
+    """It takes no `claim`: a week is claimed in its draw's own commit, so a crash loses none.
+
+    Nor does it run at the start, so that after downtime senders first deliver what they have kept.
+    """
+
+    def work() -> None:
+        freeze_due(database, datetime.now(UTC), store_backlog)
+
+    return PeriodicTask("standing_reviews", CHECK_SECONDS, work)
 
 
-def freeze_due(database: Database, now: datetime) -> None:
+def freeze_due(
+    database: Database, now: datetime, store_backlog: Callable[[], None] = lambda: None
+) -> None:
     """Every week that is due, however long ago. One that fails holds up no other review."""
     with database.read() as connection:
         due = store.due(connection, (now - GRACE).date())
+    if due:
+        store_backlog()
     failures = []
     for standing_id in due:
         try:
-            _catch_up(database, standing_id, now)
+            _freeze_weeks(database, standing_id, now)
         except Exception as error:
             failures.append(error)
     if failures:
@@ -187,7 +194,7 @@ def _check(connection: Connection, standing: Standing) -> None:
         raise Invalid(f"must be at most the sampler's size, {most:,}", field="size")
 
 
-def _catch_up(database: Database, standing_id: str, now: datetime) -> None:
+def _freeze_weeks(database: Database, standing_id: str, now: datetime) -> None:
     with suppress(_Overtaken):
         while (standing := get_standing(database, standing_id)).next_draw_at <= now:
             _freeze_week(database, standing)

@@ -1,3 +1,5 @@
+import csv
+import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -41,6 +43,27 @@ def test_a_claim_holds_until_it_is_released_or_expires(server, reviewers):
     assert draw.claim(third)["id"] == held["id"]
     expire(server, draw, "reviewer-2")
     assert draw.claim(first)["id"] == other["id"]
+
+
+def test_wanting_more_reviewers_reopens_the_items_that_one_has_passed(server, reviewers):
+    first, second, _ = reviewers(server)
+    draw = Draw(server, experiment_with_events(server, 2))
+    passed = draw.work(first, limit=2)
+    assert [item["place"] for item in draw.work(second)] == [3, 4]
+    answer(draw.change(reviewers_per_item=2))
+    assert [item["id"] for item in draw.work(second)] == [item["id"] for item in passed]
+
+
+def test_a_payload_keeps_its_order_in_items_and_exports(server):
+    payload = {"question": "Q", "step_2": {"z": 1, "a": 2}, "step_10": 0, "answer": "A"}
+    draw = Draw(server, experiment_with_events(server, 1, payload=payload))
+    found = [draw.claim(server.admin)["events"][0]["payload"]]
+    draw.close()
+    lines = server.admin.get(f"{draw.path}/export?format=jsonl").text.splitlines()
+    rows = csv.DictReader(server.admin.get(f"{draw.path}/export").text.splitlines())
+    found += [json.loads(lines[0])["payload"], json.loads(next(rows)["payload"])]
+    found.append(draw.get("events")["groups"][GROUPS[0]]["events"][0]["payload"])
+    assert set(map(json.dumps, found)) == {json.dumps(payload)}
 
 
 def test_a_late_verdict_is_kept_but_an_unclaimed_one_is_refused(server, reviewers):

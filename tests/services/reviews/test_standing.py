@@ -6,10 +6,12 @@ from threading import Barrier
 import pytest
 
 from assign.errors import Unavailable
+from assign.server.worker import Worker
 from assign.services.reviews import reviews, standing
+from assign.settings import Settings
 from assign.store.reviews import standing as store
 from tests.support.reviews import GROUPS, Draw, experiment_with_events
-from tests.support.servers import Server, answer
+from tests.support.servers import answer
 from tests.support.waiting import eventually
 
 WEEK = timedelta(weeks=1)
@@ -77,18 +79,23 @@ def test_a_week_is_frozen_once_by_one_of_many_and_survives_a_failure(server, mon
     answer(server.admin.post(f"/v1/draws/{draw['id']}/close"))
 
 
-def test_a_server_that_was_down_freezes_each_missed_week_from_its_own_days(tmp_path):
-    last_due = today() - timedelta(days=1)
-    with Server(tmp_path) as server:
-        key = experiment_with_events(server, 1, time=at(last_due - 2 * WEEK, -1).isoformat())
-        made = answer(set_up(server, key, weekday=standing.WEEKDAYS[last_due.weekday()]), 201)
-        server.stop()
-        with server.database() as database, database.write() as connection:
-            planned = date.fromisoformat(made["next_draw_on"])
-            assert store.advance(connection, made["id"], planned, last_due - 2 * WEEK)
-        server.start()
+def test_a_replica_that_starts_after_downtime_freezes_each_missed_week_from_its_own_days(
+    sqlite_server, tmp_path, monkeypatch
+):
+    server, last_due = sqlite_server, today() - timedelta(days=1)
+    key = experiment_with_events(server, 1, time=at(last_due - 2 * WEEK, -1).isoformat())
+    made = answer(set_up(server, key, weekday=standing.WEEKDAYS[last_due.weekday()]), 201)
+    with server.database() as database, database.write() as connection:
+        planned = date.fromisoformat(made["next_draw_on"])
+        assert store.advance(connection, made["id"], planned, last_due - 2 * WEEK)
+    monkeypatch.setattr(standing, "CHECK_SECONDS", 0.05)
+    replica = Worker(Settings(data_dir=tmp_path, database_url=str(database.engine.url)))
+    replica.start()
+    try:
         eventually(lambda: len(weeks(server, made)) == 3)
-        found = weeks(server, made)
+    finally:
+        replica.stop()
+    found = weeks(server, made)
     assert [week["state"] for week in found] == ["no_draw", "no_draw", "open"]
     assert [week["first_day"] for week in found] == [str(last_due - n * WEEK) for n in (1, 2, 3)]
     assert "no events" in found[0]["problem"]
