@@ -88,8 +88,10 @@ def meet_events(
 ) -> None:
     """Before the rows are stored: sets `counts_from`, and has them catch up on held events."""
     last = events.numbers(connection).last
+    if not (last or any(since.values())):
+        return
     own = [row for row in rows if not row.experiment.startswith(HOLDOUT_PREFIX)]
-    if not own or not (last or any(since.values())):
+    if not own:
         return
     keys = [holds.unit_key(units[row.experiment], row.unit_id) for row in own]
     gone, held = holds.newest_gone(connection, keys), holds.having_filed(connection, keys)

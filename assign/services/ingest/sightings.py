@@ -125,22 +125,22 @@ def _count(connection: Connection, experiment: str, phase: int, seen: _Earliest)
     if before.pruned_exposures and not before.is_final:
         for group, pruned in retention.pruned_among(connection, *key, units).items():
             known.setdefault(group, {}).update(dict.fromkeys(pruned, -1))
-    several_before = _in_several(known.values())
     rows, replaced = _better_rows(connection, experiment, phase, seen, known)
     new_units: Counter[str] = Counter()
+    days = Counter((row.group_key, row.time // _DAY) for row in rows)
+    days.subtract((row.group_key, row.time // _DAY) for row in replaced)
     for group, sightings in seen.items():
-        stored = known.setdefault(group, {})
-        new = [_row(unit, each) for unit, each in sightings.items() if unit not in stored]
-        stored.update((row.unit_id, row.time) for row in new)
+        stored = known.get(group, {})
+        new = _rows({unit: each for unit, each in sightings.items() if unit not in stored})
+        days.update({(group, day): n for day, n in Counter([r.time // _DAY for r in new]).items()})
         new_units[group] = len(new)
         rows += new
     if rows and before.is_final:
         counts.update(connection, *key, late_users=before.late_users + new_units.total())
     elif rows:
-        days = Counter([(row.group_key, row.time // _DAY) for row in rows])
-        days.subtract((row.group_key, row.time // _DAY) for row in replaced)
         counts.add_days(connection, *key, days)
-        several = before.users_in_several_groups + _in_several(known.values()) - several_before
+        after = ({*known.get(group, ()), *seen.get(group, ())} for group in known.keys() | seen)
+        several = before.users_in_several_groups + _in_several(after) - _in_several(known.values())
         users = dict(Counter(before.users) + new_units)
         counts.update(connection, *key, users=users, users_in_several_groups=several)
     return rows
@@ -167,23 +167,27 @@ def _better_rows(
     for old in exposures.of_units(connection, experiment, phase, {unit for _, unit in candidates}):
         each = candidates.get((old.group_key, old.unit_id))
         if each and (each.time < old.time or old.segments is None):
-            better.append(_row(old.unit_id, each, replaces=old.sequence))
+            better += _rows({old.unit_id: each}, replaces=old.sequence)
             replaced.append(old)
     return better, replaced
 
 
-def _row(unit_id: str, each: Sighting, replaces: int | None = None) -> NewRow:
-    return NewRow(
-        each.experiment,
-        each.phase,
-        each.group,
-        unit_id,
-        each.user_id,
-        each.time,
-        each.config_version,
-        msgspec.json.encode(each.segments).decode() if each.segments else None,
-        replaces=replaces,
-    )
+def _rows(by_unit: dict[str, Sighting], replaces: int | None = None) -> list[NewRow]:
+    return [
+        NewRow(
+            each.experiment,
+            each.phase,
+            each.group,
+            unit_id,
+            each.user_id,
+            each.time,
+            each.config_version,
+            msgspec.json.encode(each.segments).decode() if each.segments else None,
+            None,
+            replaces,
+        )
+        for unit_id, each in by_unit.items()
+    ]
 
 
 def _in_several(groups: Iterable[Iterable[str]]) -> int:

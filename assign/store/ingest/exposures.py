@@ -10,6 +10,7 @@ lock back and forth per unit, and slow the decisions that the same process is se
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -114,12 +115,15 @@ _POSTGRESQL_INSERT = _insert(
 _INSERT_PLAIN = """
     INSERT INTO first_exposures
         (sequence, experiment, phase, group_key, unit_id, user_id, time, config_version)
-    SELECT :first + row_number() OVER () - 1, :experiment, :phase, :group, key, key,
+    SELECT :first + {}, :experiment, :phase, :group, key, key,
         CAST(value AS BIGINT), CAST(:version AS BIGINT)
     FROM {}
 """
-_SQLITE_INSERT_PLAIN = text(_INSERT_PLAIN.format("json_each(:times)"))
-_POSTGRESQL_INSERT_PLAIN = text(_INSERT_PLAIN.format("json_each_text(CAST(:times AS JSON))"))
+_SQLITE_INSERT_PLAIN = text(_INSERT_PLAIN.format("rowid", "json_each(:times)"))
+_POSTGRESQL_INSERT_PLAIN = text(
+    _INSERT_PLAIN.format("ordinality - 1", "json_each_text(CAST(:times AS JSON)) WITH ORDINALITY")
+)
+_SHARED = attrgetter("experiment", "phase", "group_key", "config_version")
 _SQLITE_FOUND = """
     SELECT * FROM first_exposures INDEXED BY ix_first_exposures_by_unit
     WHERE unit_id IN (SELECT value FROM json_each(:units))
@@ -214,16 +218,19 @@ def add(connection: Connection, rows: Sequence[NewRow]) -> None:
     first = max(last + 1, time.time_ns() // 1_000)
     plain: dict[tuple[str, int, str, int | None], dict[str, int]] = defaultdict(dict)
     others = []
-    for row in rows:
-        if row.user_id != row.unit_id or row.segments or row.replaces or row.counts_from:
-            others.append(row)
-        else:
-            shared = row.experiment, row.phase, row.group_key, row.config_version
-            plain[shared][row.unit_id] = row.time
+    for shared, alike in groupby(rows, _SHARED):
+        times = plain[shared]
+        for row in alike:
+            if row.user_id != row.unit_id or row.segments or row.replaces or row.counts_from:
+                others.append(row)
+            else:
+                times[row.unit_id] = row.time
     _add_others(connection, first, others)
     number = first + len(others)
     insert = _SQLITE_INSERT_PLAIN if is_sqlite(connection) else _POSTGRESQL_INSERT_PLAIN
     for (experiment, phase, group, version), times in plain.items():
+        if not times:
+            continue
         # In the order of the index by unit, each of its pages is visited once.
         encoded = msgspec.json.encode(times, order="sorted").decode()
         where = {"experiment": experiment, "phase": phase, "group": group, "version": version}
