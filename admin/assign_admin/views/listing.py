@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from flask import redirect, url_for
-
 from assign.services.access.roles import Permission
 from assign.services.config.records import Experiment
 from assign.services.health.checks import summarise_health
@@ -22,12 +20,6 @@ _EXAMPLE = {
 }
 
 page = Pages()
-
-
-@page("GET /", Permission.READ)
-def home() -> Answer:
-    """A reviewer's first page is what waits for them."""
-    return index() if current.can("EDIT") else redirect(url_for("reviews.index"), 303)
 
 
 @page("GET /experiments", Permission.READ)

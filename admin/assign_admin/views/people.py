@@ -28,7 +28,7 @@ def index() -> Answer:
 def change_role(account_id: str) -> Answer:
     change = validate(accounts.RoleChange, Form.submitted().pick("role"))
     account = accounts.change_role(current.database(), current.actor(), account_id, change)
-    onward = "listing.home" if account.id == current.account().id else "people.index"
+    onward = "home.index" if account.id == current.account().id else "people.index"
     return cookies.done(f"The role of {account.label} is now {account.role}.", url_for(onward))
 
 

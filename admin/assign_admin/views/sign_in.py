@@ -48,7 +48,7 @@ def join() -> Answer:
         with form.checking():
             joining = invitations.Joining.model_validate(form.pick("email", "name", "password"))
             security.remember(invitations.join(current.database(), code, joining))
-            return cookies.done(f"Welcome, {joining.name}.", url_for("listing.home"))
+            return cookies.done(f"Welcome, {joining.name}.", url_for("home.index"))
     return form.render("accounts/join.html", account=account, min_length=MIN_LENGTH)
 
 

@@ -81,7 +81,7 @@ def remember(signed_in: sessions.SignedIn) -> None:
 def local_url(url: str) -> str:
     """`url` if it is one of these pages, or else the first page."""
     is_local = url.startswith(f"{request.script_root}/") and re.fullmatch(r"[^\s\\]+", url)
-    return url if is_local and url.isprintable() and "/." not in url else url_for("listing.home")
+    return url if is_local and url.isprintable() and "/." not in url else url_for("home.index")
 
 
 def _here() -> str:
