@@ -23,6 +23,7 @@ _PATHS = {
         "/v1/layers/{key}",
         "/v1/metrics",
         "/v1/metrics/{key}",
+        "/v1/settings",
         f"{_DRAW}/review",
     ),
     Tells.DRAW: (

@@ -75,6 +75,10 @@ class Endpoint:
     max_body_bytes: int = MAX_BODY_BYTES
     resumable: bool = False
     """A retry runs it again if the first copy was cut short: see `Once.run`."""
+    needs_body: bool = True
+    """If false, a request with no body is read as `{}`."""
+    may_wait: bool = False
+    """For the document: where approval is required, it can answer 202 with a proposal."""
     body: type[BaseModel] | None = None
     """For the document, where the handler reads `call.raw_body` itself."""
     answer: type[BaseModel] | None = None

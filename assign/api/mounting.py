@@ -10,8 +10,10 @@ from assign.api.access import authorise
 from assign.api.blindness import check_guardable, guard
 from assign.api.endpoints import Call, Endpoint, Reply
 from assign.api.idempotency import answer_once
-from assign.api.replies import error_reply, problem_reply
+from assign.api.replies import Waiting, error_reply, problem_reply
 from assign.server.worker import Worker
+from assign.services.config.proposals import get_proposal
+from assign.services.config.transaction import Proposed
 from assign.services.fields import validate
 from assign.services.json_input import read_json
 
@@ -57,15 +59,20 @@ def _view(worker: Worker, endpoint: Endpoint) -> Callable[..., Response]:
 
     def respond(call: Call, arguments: dict[str, object]) -> Response:
         if body_model:
-            arguments["body"] = validate(body_model, read_json(call.raw_body))
+            body = call.raw_body or (b"" if endpoint.needs_body else b"{}")
+            arguments["body"] = validate(body_model, read_json(body))
         if query_model:
             arguments["query"] = validate(query_model, request.args.to_dict())
-        answer: BaseModel | Response | None = endpoint.handler(call, **arguments)
+        status = endpoint.status
+        try:
+            answer: BaseModel | Response | None = endpoint.handler(call, **arguments)
+        except Proposed as held:
+            status, answer = 202, Waiting(proposal=get_proposal(call.database, held.proposal_id))
         if answer is None:
             return Response(status=204)
         if isinstance(answer, BaseModel):
             text = answer.model_dump_json(by_alias=True)
-            return Response(text, endpoint.status, mimetype="application/json")
+            return Response(text, status, mimetype="application/json")
         return answer
 
     return view

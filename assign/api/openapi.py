@@ -12,7 +12,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from assign.api import idempotency
 from assign.api.endpoints import Endpoint
-from assign.api.replies import ErrorAnswer
+from assign.api.replies import ErrorAnswer, Waiting
 from assign.services.access.roles import PERMITTED_ROLES
 
 _Refs = dict[tuple[Any, JsonSchemaMode], Any]
@@ -39,7 +39,10 @@ def mount_docs(app: Flask, endpoints: list[Endpoint]) -> None:
 
 
 def openapi_document(endpoints: list[Endpoint]) -> dict[str, Any]:
-    models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(ErrorAnswer, "serialization")]
+    models: list[tuple[type[BaseModel], JsonSchemaMode]] = [
+        (ErrorAnswer, "serialization"),
+        (Waiting, "serialization"),
+    ]
     for endpoint in endpoints:
         if body := _body(endpoint):
             models.append((body, "validation"))
@@ -89,12 +92,17 @@ def _operation(endpoint: Endpoint, refs: _Refs) -> dict[str, Any]:
             **endpoint.responses,
         },
     }
+    if endpoint.may_wait:
+        waits = {"description": "Not done yet: it waits for approval"}
+        operation["responses"]["202"] = waits | _json(refs[Waiting, "serialization"])
     if endpoint.permission:
         roles = ", ".join(PERMITTED_ROLES[endpoint.permission])
         operation["description"] = f"{operation['description']} Roles: {roles}.".strip()
         operation["security"] = [{"token": []}]
     if body := _body(endpoint):
-        operation["requestBody"] = {"required": True} | _json(refs[body, "validation"])
+        operation["requestBody"] = {"required": endpoint.needs_body} | _json(
+            refs[body, "validation"]
+        )
     return operation
 
 

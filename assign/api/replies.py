@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from assign.api.endpoints import JSON_HEADERS, Reply
 from assign.errors import AssignError
+from assign.services.config.proposals import Proposal
 
 RETRY_AFTER_SECONDS = 2
 _EXTRA_HEADERS = {
@@ -25,6 +26,10 @@ class Problem(BaseModel):
 
 class ErrorAnswer(BaseModel):
     error: Problem
+
+
+class Waiting(BaseModel):
+    proposal: Proposal
 
 
 def json_reply(document: object, status: int = 200) -> Reply:

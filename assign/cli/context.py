@@ -51,6 +51,7 @@ def open_database(*, may_create: bool = False) -> Database:
             raise
         database = open_store(settings)
         log.warning("store_created", database=database.description)
+    database.is_opened_by_command = True
     click.get_current_context().call_on_close(database.close)
     return database
 

@@ -71,6 +71,11 @@ def check_json(value: object, path: tuple[str | int, ...] = (), max_depth: int =
         raise Invalid(problem, field=field_path(path))
 
 
+def same_json(first: object, second: object) -> bool:
+    """Python's `==` would take a payload of `true` for one of `1`."""
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
 def field_path(steps: Iterable[str | int]) -> str | None:
     """Such as `groups[1].weight`."""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)

@@ -56,6 +56,9 @@ class Database:
         self.engine = self._server.engine if self._server else _sqlite_engine(parsed)
         # Whether the last transaction went without an error from the database.
         self.is_answering = True
+        # Whoever holds the database's own credentials could write anything, so they never wait
+        # for approval.
+        self.is_opened_by_command = False
         # Called after this process commits a config change.
         self.config_listeners: list[Callable[[], None]] = []
         self._turns = _SqliteTurns(Path(parsed.database or "")) if self.is_sqlite else None

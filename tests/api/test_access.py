@@ -21,6 +21,10 @@ def is_allowed(role, endpoint):
         return bool(is_service_call)
     if endpoint.path.startswith(("/v1/tokens", "/v1/erasures")):
         return role == "admin"
+    if (endpoint.method, endpoint.path) == ("PATCH", "/v1/settings"):
+        return role == "admin"
+    if endpoint.path.startswith(("/v1/proposals", "/v1/export")):
+        return role != "reviewer"
     if role == "reviewer":
         reads = endpoint.method == "GET" or re.fullmatch(FOR_REVIEWERS, endpoint.path)
         return bool(reads) and not is_service_call and "/disputes" not in endpoint.path

@@ -1,6 +1,7 @@
 """A store used from this process, as a worker with no threads would use it."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -142,7 +143,21 @@ class Store:
         report = ClientReport(**about, sequence=1, dropped_events={"checkout": 2})
         self.worker.clients.note(report)
         Once(self.database, "secret", "key", b"").run(lambda: self.change(owner="x").key.encode())
+        self._add_proposal(awkward)
         return manifest
+
+    def _add_proposal(self, reason):
+        from assign.services.config import store_settings  # Not above: 0.1.0 has none.
+        from assign.services.config.transaction import Proposed
+
+        def require(approval):
+            change = store_settings.StoreSettingsChange(require_approval=approval)
+            store_settings.change_settings(self.database, "test", change)
+
+        require(True)
+        with suppress(Proposed):
+            self.change(traffic=7, reason=reason)
+        require(False)
 
     def _add_ruling_and_look(self, draw_id, note):
         from assign.services.reviews import seals  # Not above: 0.1.0 has neither.

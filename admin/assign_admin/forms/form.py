@@ -14,9 +14,8 @@ from flask import render_template, request
 from pydantic import ValidationError
 
 from assign.errors import AssignError, Conflict, Forbidden, Invalid, NotFound
-from assign.services.config.transaction import same_json
 from assign.services.fields import problems
-from assign.services.json_input import read_json
+from assign.services.json_input import read_json, same_json
 from assign_admin.forms.field_codecs import Codec
 from assign_admin.web.routing import Answer
 

@@ -12,7 +12,7 @@ from assign.services.config.audiences import estimate_audience
 from assign.services.config.experiment_settings import ExperimentChange, Restart
 from assign.services.config.previews import Preview, PreviewRequest
 from assign.services.config.records import Experiment
-from assign.services.config.transaction import same_json
+from assign.services.json_input import same_json
 from assign_admin.forms.field_codecs import PROSE
 from assign_admin.forms.form import Form, digest
 from assign_admin.presenters import buckets, charts, differences

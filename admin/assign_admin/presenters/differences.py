@@ -9,7 +9,7 @@ from assign.engine import ranges
 from assign.engine.hashing import BUCKETS_PER_PERCENT, fingerprint
 from assign.services.config.history import Difference
 from assign.services.config.metric_settings import duration_text
-from assign.services.config.transaction import same_json
+from assign.services.json_input import same_json
 from assign_admin.presenters import conditions, formats
 
 _MAX_LENGTH = 400

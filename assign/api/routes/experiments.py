@@ -55,7 +55,7 @@ def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     )
 
 
-@route("POST /v1/experiments", Permission.EDIT, status=201)
+@route("POST /v1/experiments", Permission.EDIT, status=201, may_wait=True)
 def create_experiment(call: Call, body: NewExperiment) -> Experiment:
     """Create an experiment.
 
@@ -70,7 +70,7 @@ def get_experiment(call: Call, key: str) -> Experiment:
     return experiments.get_experiment(call.database, key)
 
 
-@route("PATCH /v1/experiments/{key}", Permission.EDIT)
+@route("PATCH /v1/experiments/{key}", Permission.EDIT, may_wait=True)
 def change_experiment(call: Call, key: str, body: ExperimentChange) -> Experiment:
     """Change an experiment.
 
@@ -88,7 +88,7 @@ def preview_change(call: Call, key: str, body: PreviewRequest) -> Preview:
     return previews.compare(*previews.before_and_after(call.database, key, body))
 
 
-@route("POST /v1/experiments/{key}/restart", Permission.EDIT)
+@route("POST /v1/experiments/{key}/restart", Permission.EDIT, may_wait=True)
 def restart_experiment(call: Call, key: str, body: Restart) -> Experiment:
     """Reshuffle every user, with a new salt and phase."""
     return experiments.restart_experiment(call.database, call.actor, key, body)

@@ -36,7 +36,7 @@ def get_holdout(call: Call, key: str) -> HoldoutUse:
     return holdouts.get_holdout(call.database, key)
 
 
-@route("PATCH /v1/holdouts/{key}", Permission.EDIT)
+@route("PATCH /v1/holdouts/{key}", Permission.EDIT, may_wait=True)
 def change_holdout(call: Call, key: str, body: HoldoutChange) -> HoldoutUse:
     """Change a holdout.
 

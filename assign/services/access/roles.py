@@ -12,7 +12,7 @@ class Permission(StrEnum):
     READ = "read experiments, history and samples"
     REVIEW = "review samples"
     EDIT = "change experiments"
-    ADMINISTER = "manage tokens and people, or erase users"
+    ADMINISTER = "manage tokens, people and the store's settings, or erase users"
 
 
 # A service never gets READ: with a sampler's seed it could choose ids that dodge review.

@@ -10,12 +10,15 @@ from typing import TypeVar
 from pydantic import Field, ValidationError
 
 from assign.errors import Conflict, NotFound
-from assign.services.config.records import Record
+from assign.services.config.records import Record, StoreSettings
 from assign.services.fields import KEY_PATTERN, Model, problems
 from assign.store.config import records
 from assign.store.database import Connection, Database
 
 RecordT = TypeVar("RecordT", bound=Record)
+
+# The kind and key under which the store's settings are kept beside the records.
+SETTINGS_KEY = "settings", "store"
 
 
 class Unreadable(Model):
@@ -87,3 +90,13 @@ def list_unreadable(database: Database, *kinds: type[Record]) -> list[Unreadable
     with database.read() as connection:
         found = (each for kind in kinds for each in all_stored(connection, kind))
         return [each for each in found if isinstance(each, Unreadable)]
+
+
+def store_settings(connection: Connection) -> StoreSettings:
+    """Damaged ones require approval, until an admin saves them again."""
+    document = records.get(connection, *SETTINGS_KEY) or {}
+    try:
+        settings = StoreSettings.model_validate(document, extra="ignore")
+    except ValidationError:
+        return StoreSettings(require_approval=True)
+    return StoreSettings(require_approval=True) if "damaged_json" in document else settings

@@ -86,8 +86,8 @@ def apply_config(
                 _apply_salted(transaction, Holdout, entry)
         _apply_metrics(transaction, file.metrics)
         _apply_experiments(transaction, file.experiments, confirm_moves)
-        _refuse_shared_salts(transaction)
-        return transaction.changes
+        refuse_shared_salts(transaction)
+        return [edit.stored() for edit in transaction.edits.values()]
 
 
 def _apply_salted(transaction: Transaction, kind: type[Layer | Holdout], entry: Entry) -> None:
@@ -145,7 +145,7 @@ def _apply_experiments(transaction: Transaction, entries: list[Entry], confirmed
                 transaction.add(planned[key])
 
 
-def _refuse_shared_salts(transaction: Transaction) -> None:
+def refuse_shared_salts(transaction: Transaction) -> None:
     """A copied entry would put the same users together in two experiments."""
     owners: dict[str, Record] = {}
     for kind in _KINDS.values():

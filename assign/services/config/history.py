@@ -8,8 +8,8 @@ from assign.audit.events.abridging import SHARED
 from assign.errors import Forbidden
 from assign.services.access.roles import PERMITTED_ROLES, Permission
 from assign.services.config.records import UNSTORED_DEFAULTS
-from assign.services.config.transaction import same_json
 from assign.services.fields import Line, Model, Time
+from assign.services.json_input import same_json
 from assign.store.config import history
 from assign.store.config.records import Document
 from assign.store.database import Database
@@ -54,6 +54,9 @@ class Change(Model):
     config_version: int
     time: Time
     actor: str
+    approved_by: str | None = None
+    """Who approved it, if `actor` had to propose it."""
+    proposal_id: str | None = None
     action: str
     act: str
     """The action, or for a change the step that it took, such as `started` or `paused`."""

@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 
 from assign.engine.impact import impact
 from assign.services.config import catalog, revisions
+from assign.services.config.edits import Edit
 from assign.services.config.experiment_settings import SettingsChange
 from assign.services.config.experiments import changed
+from assign.services.config.history import Difference, differences
 from assign.services.config.records import Experiment
 from assign.services.fields import Flag, Model, Time
 from assign.store.database import Database
@@ -41,6 +43,36 @@ class Preview(Model):
     """The start time, if the figures are for then because nobody is served before it."""
     reaches_untargeted: bool
     """Whether users who do not match the targeting get a group afterwards. No figure has them."""
+
+
+class EditPreview(Model):
+    """What a change does to one record."""
+
+    action: str
+    kind: str
+    key: str
+    differences: list[Difference]
+    preview: Preview | None
+    """For an experiment."""
+
+
+def preview_edit(edit: Edit) -> EditPreview:
+    sides = experiment_sides(edit)
+    return EditPreview(
+        action=edit.action,
+        **edit.subject,
+        differences=differences(edit.before and edit.before.document(), edit.after.document()),
+        preview=compare(*sides) if sides else None,
+    )
+
+
+def experiment_sides(edit: Edit) -> tuple[Experiment, Experiment] | None:
+    """Before and after. Until it is created, an experiment is like a draft: nobody is in it."""
+    if not isinstance(edit.after, Experiment):
+        return None
+    if isinstance(edit.before, Experiment):
+        return edit.before, edit.after
+    return edit.after.model_copy(update={"status": "draft", "winner": None}), edit.after
 
 
 def before_and_after(

@@ -21,7 +21,7 @@ from assign.services.config.experiment_settings import CommonSettings, State, is
 from assign.services.config.metric_settings import MetricSettings
 from assign.services.config.origins import SYSTEM_NAMES, Origin
 from assign.services.config.sampler_settings import StoredSampler
-from assign.services.fields import Count, Key, Model, Percent, Prose, Salt, Time, Unit
+from assign.services.fields import Count, Flag, Key, Line, Model, Percent, Prose, Salt, Time, Unit
 from assign.stats.plan import DEFAULT_PLANNED_UNITS
 
 # Stored only where they differ, so that a release without these settings reads all other records.
@@ -33,6 +33,16 @@ UNSTORED_DEFAULTS = {
     "control": None,
     "planned_units": DEFAULT_PLANNED_UNITS,
 }
+
+
+StoreName = Annotated[Line, Field(max_length=40)]
+
+
+class StoreSettings(Model):
+    name: StoreName = ""
+    """Such as `Staging`. Every page shows it."""
+    require_approval: Flag = False
+    """Whether a change to what users get waits for another editor."""
 
 
 class Record(Model):

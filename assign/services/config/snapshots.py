@@ -14,8 +14,8 @@ from assign.engine import ConfigDocument, Snapshot
 from assign.engine.definition import CONFIG_FORMAT, Definition
 from assign.errors import Unavailable
 from assign.services.access.tokens import Token, tokens_by_hash
-from assign.services.config.catalog import Unreadable, all_stored, parse
-from assign.services.config.records import Experiment, Metric
+from assign.services.config.catalog import Unreadable, all_stored, parse, store_settings
+from assign.services.config.records import Experiment, Metric, StoreSettings
 from assign.services.data.store_notices import (
     Served,
     ServedFile,
@@ -46,6 +46,7 @@ class LoadedConfig:
     unreadable_metrics: dict[str, Unreadable]
     tokens: dict[str, Token]
     """The active ones, by hash."""
+    settings: StoreSettings
     first_sample_day: int
     """Counted from 1970. Retention has closed the days before it."""
     lineage: int
@@ -207,6 +208,7 @@ def _load(
         metrics={each.key: each for each in metrics if isinstance(each, Metric)},
         unreadable_metrics={each.key: each for each in metrics if isinstance(each, Unreadable)},
         tokens=tokens,
+        settings=store_settings(connection),
         first_sample_day=first_day,
         lineage=lineage,
         is_moved=sqlite_files.is_sealed(connection),

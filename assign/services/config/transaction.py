@@ -1,6 +1,8 @@
-"""The one way to change config: a transaction that records who, when, what and why."""
+"""The one way to change config: a transaction that records who, when, what and why.
 
-import json
+Approval is enforced here, on what a transaction did, so no route or page can pass it by.
+"""
+
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +16,22 @@ from assign.engine.hashing import fingerprint
 from assign.errors import Conflict
 from assign.services.config import catalog
 from assign.services.config.catalog import RecordT
+from assign.services.config.edits import Edit, redated
 from assign.services.config.records import Experiment, Record
 from assign.services.data.erased_config import refuse_erased
-from assign.store.config import history, records
+from assign.services.json_input import same_json
+from assign.store.config import history, proposals, records
 from assign.store.database import Connection, Database
 
 log = structlog.get_logger()
+
+
+class Proposed(Exception):
+    """The change was not made: it is stored as a proposal, and waits for approval."""
+
+    def __init__(self, proposal_id: str) -> None:
+        super().__init__(f"the change waits for approval, as proposal {proposal_id}")
+        self.proposal_id = proposal_id
 
 
 def new_salt() -> str:
@@ -48,8 +60,17 @@ class Transaction:
         self.actor = actor
         self.reason = reason
         self.time, self.config_version = _following(connection, last)
-        self.changes: list[dict[str, Any]] = []
+        self.requires_approval = catalog.store_settings(connection).require_approval
+        self.approval: dict[str, str] = {}
+        self.has_changes = False
+        # By kind and key. A record that is saved twice has one edit, in the place of the last.
+        self.edits: dict[tuple[str, str], Edit] = {}
         self.log_lines: list[tuple[str, dict[str, Any]]] = []
+
+    @property
+    def needs_approval(self) -> bool:
+        """For what it has done so far."""
+        return self.requires_approval and any(edit.needs_approval for edit in self.edits.values())
 
     def stamps(self) -> dict[str, Any]:
         """The fields that a new record starts with."""
@@ -100,20 +121,27 @@ class Transaction:
     ) -> None:
         """Adds to the history. `add`, `replace` and `remove` do so by themselves."""
         what = {"action": action, "kind": kind, "key": key, "reason": self.reason}
-        change: dict[str, Any] = what | {"before": before, "after": after}
         history.add(
             self.connection,
+            before,
+            after,
             config_version=self.config_version,
             time=self.time,
             actor=self.actor,
-            **change,
+            **what | self.approval,
         )
-        self.changes.append(change)
-        self.log_lines.append(("config_changed", what))
+        self.has_changes = True
+        self.log_lines.append(("config_changed", what | self.approval))
 
     def record_for_store(self, action: str, details: records.Document) -> None:
         """Something that was done to the store as a whole."""
         self.record(action, "store", self.store_id, None, details)
+
+    def forget(self) -> list[Edit]:
+        """Once its writes are rolled back. Gives the edits that it had made."""
+        edits = list(self.edits.values())
+        self.edits, self.log_lines, self.has_changes = {}, [], False
+        return edits
 
     def _put(self, action: str, before: Record | None, after: Record) -> None:
         document = after.document()
@@ -122,6 +150,8 @@ class Transaction:
         records.put(self.connection, after.kind, after.key, self.config_version, document)
         sides = _abridged(before.document(), document) if before else (None, document)
         self.record(action, after.kind, after.key, *sides)
+        first = self.edits.pop((after.kind, after.key), Edit(action, before, after))
+        self.edits[after.kind, after.key] = first._replace(after=after)
         for salt in dict.fromkeys(after.salts()):
             if not before or salt not in before.salts():
                 line = {after.kind: after.key, "salt": salt, "salt_fingerprint": fingerprint(salt)}
@@ -134,24 +164,80 @@ class Transaction:
 
 @contextmanager
 def config_transaction(
-    database: Database, actor: str, reason: str = "", *, dry_run: bool = False
+    database: Database,
+    actor: str,
+    reason: str = "",
+    *,
+    dry_run: bool = False,
+    needs_no_approval: bool = False,
 ) -> Iterator[Transaction]:
+    """If what was done needs approval, it is undone and proposed, and leaving raises `Proposed`.
+
+    `needs_no_approval` is for carrying out what was approved before, and for erasures.
+    """
     with database.write() as connection:
-        transaction = Transaction(connection, actor, reason)
+        transaction, proposal_id = Transaction(connection, actor, reason), None
+        if needs_no_approval:
+            transaction.requires_approval = False
+        start = connection.begin_nested() if transaction.requires_approval else None
         yield transaction
-        if dry_run or not transaction.changes:
+        if dry_run or not transaction.has_changes:
             connection.rollback()
             return
-        records.set_version(connection, transaction.config_version, transaction.time)
+        if start and transaction.needs_approval and not database.is_opened_by_command:
+            start.rollback()
+            wanted = [_after_any_pause(transaction, edit) for edit in transaction.forget()]
+            _outdate_proposals(transaction)
+            proposal_id = _propose(transaction, [edit for edit in wanted if edit])
+        else:
+            if transaction.needs_approval:
+                transaction.log_lines.append(("saved_without_approval", {}))
+            _outdate_proposals(transaction)
+        if transaction.has_changes:
+            records.set_version(connection, transaction.config_version, transaction.time)
     for event, fields in transaction.log_lines:
         log.info(event, **fields, actor=actor, config_version=transaction.config_version)
     for listener in database.config_listeners:
         listener()
+    if proposal_id:
+        raise Proposed(proposal_id)
 
 
-def same_json(first: object, second: object) -> bool:
-    """Python's `==` would take a payload of `true` for one of `1`."""
-    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+def _after_any_pause(transaction: Transaction, edit: Edit) -> Edit | None:
+    """Pausing never waits, even when it comes with a change that does. Gives what is left."""
+    before, after = edit.before, edit.after
+    if not (isinstance(before, Experiment) and isinstance(after, Experiment)):
+        return edit
+    if (before.status, after.status) != ("running", "paused"):
+        return edit
+    paused = transaction.replace(before, before.model_copy(update={"status": "paused"}))
+    return None if same_json(paused.document(), after.document()) else edit._replace(before=paused)
+
+
+def _propose(transaction: Transaction, edits: list[Edit]) -> str:
+    """Gives its id. An author who repeats what already waits gets that proposal."""
+    connection, subjects = transaction.connection, [edit.subject for edit in edits]
+    stored = [edit.stored() for edit in edits]
+    for each in proposals.waiting(connection):
+        if (each["author"], each["subjects"]) == (transaction.actor, subjects):
+            earlier = proposals.get(connection, each["id"]) or {}
+            if same_json(redated(earlier["edits"], each["created_at"], transaction.time), stored):
+                return str(each["id"])
+    id, why = secrets.token_hex(6), {"author": transaction.actor, "reason": transaction.reason}
+    proposals.add(
+        connection, id=id, created_at=transaction.time, subjects=subjects, edits=stored, **why
+    )
+    transaction.log_lines.append(("change_proposed", {"proposal_id": id, "subjects": subjects}))
+    return id
+
+
+def _outdate_proposals(transaction: Transaction) -> None:
+    connection = transaction.connection
+    for proposal in proposals.waiting(connection) if transaction.edits else ():
+        for subject in proposal["subjects"]:
+            if edit := transaction.edits.get((subject["kind"], subject["key"])):
+                note = f"{transaction.actor} {edit.action} {subject['kind']} {subject['key']!r}"
+                proposals.close(connection, proposal["id"], "stale", transaction.time, None, note)
 
 
 def _abridged(

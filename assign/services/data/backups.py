@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 from assign.errors import Conflict, Invalid, Unavailable
 from assign.services.access.accounts import STAFF_ROLES, get_account, has_admin
 from assign.services.access.tokens import revoke_token
+from assign.services.config import catalog
+from assign.services.config.store_settings import StoreSettingsChange, save_settings
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.data.erasures import repeat_erasures
 from assign.services.installation import connect, connect_existing, refuse_moved
@@ -39,6 +41,7 @@ class Safeguards(NamedTuple):
     sessions: set[str]
     links: set[str]
     erasures: list[dict[str, Any]]
+    require_approval: bool
 
 
 def _read_safeguards(connection: Connection) -> Safeguards:
@@ -49,6 +52,7 @@ def _read_safeguards(connection: Connection) -> Safeguards:
         sessions.hashes(connection),
         accounts.link_hashes(connection),
         erasures.every(connection),
+        catalog.store_settings(connection).require_approval,
     )
 
 
@@ -64,6 +68,9 @@ def carry_over(restored: Database, actor: str, kept: Safeguards) -> Counter[str]
         for id, person in accounts.with_passwords(transaction.connection).items():
             if id in kept.people:
                 carried += _restrict(transaction, person, kept.people[id])
+        if kept.require_approval and not transaction.requires_approval:
+            save_settings(transaction, StoreSettingsChange(require_approval=True))
+            carried["required approval"] += 1
     with restored.write() as connection:
         for sha256 in sessions.hashes(connection) - kept.sessions:
             sessions.remove(connection, sha256=sha256)

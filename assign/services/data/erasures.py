@@ -9,7 +9,7 @@ import secrets
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ from assign.services.data.erased_samples import erase_events, erase_from_draw, m
 from assign.services.fields import Model, Prose, Time, Unit, UserId
 from assign.services.ingest import spool_files
 from assign.store import receipts
-from assign.store.config import history
+from assign.store.config import history, proposals
 from assign.store.config import records as config_records
 from assign.store.config.records import Document
 from assign.store.data import erasures, sqlite_files, user_data
@@ -160,7 +160,7 @@ def _begin(
     database: Database, actor: str, reason: str, unit: str, id: str
 ) -> tuple[dict[str, Any], list[str], bool]:
     """Records it. Gives the record, the experiments that named the id, and if it is a repeat."""
-    with config_transaction(database, actor, reason) as transaction:
+    with config_transaction(database, actor, reason, needs_no_approval=True) as transaction:
         name = pseudonym(transaction.store_id, qualified(unit, id))
         first = erasures.get(transaction.connection, name)
         record = first or {
@@ -210,7 +210,7 @@ def repeat_erasures(
             user_ids |= {name: id for name, id in pseudonyms(store_id, some).items() if name in due}
     for name, record in due.items():
         unit, user_id = unqualified(user_ids.get(name, ""))
-        with config_transaction(database, actor, reason) as transaction:
+        with config_transaction(database, actor, reason, needs_no_approval=True) as transaction:
             if name not in known:
                 erasures.add(transaction.connection, **record)
             if user_id:
@@ -242,7 +242,7 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str, unit: 
             transaction.replace(current, cleared.model_copy(update=prose))
     for kind in (Layer, Holdout, Metric):
         _erase_from_shared(transaction, kind, user_id, name, unit)
-    keys, about_user = set(), []
+    keys, about_user = _erase_from_proposals(transaction, user_id, name, unit), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)
         before, after = (each and _without(each, user_id, name, unit) for each in documents)
@@ -258,18 +258,41 @@ def _erase_from_config(transaction: Transaction, user_id: str, name: str, unit: 
 def _erase_from_shared(
     transaction: Transaction, kind: type[Record], user_id: str, name: str, unit: str
 ) -> None:
-    def cleared(document: Document) -> Document:
-        if filters := document.get("filters"):  # A metric's may list ids, as targeting does.
-            listing = _without({"overrides": [], "targeting": filters}, user_id, name, unit)
-            document = document | {"filters": listing.get("targeting", listing)}
-        return document | _redacted_prose(document, user_id)
-
     connection = transaction.connection
+    cleared = partial(_shared_without, user_id=user_id, name=name, unit=unit)
     for record in catalog.every(connection, kind):
         transaction.replace(record, kind.model_validate(cleared(record.document())))
     for id in history.mentioning(connection, kind.kind, json.dumps(user_id)[1:-1]):
         sides = history.documents(connection, id)
         history.rewrite(connection, id, *(side and cleared(side) for side in sides))
+
+
+def _erase_from_proposals(transaction: Transaction, user_id: str, name: str, unit: str) -> set[str]:
+    """Gives the experiments concerned. What is left is not what was proposed, so it is stale."""
+
+    def cleared(edit: Document) -> Document:
+        clear = _without if edit["kind"] == Experiment.kind else _shared_without
+        sides = (side for side in ("before", "after") if edit[side])
+        return edit | {side: clear(edit[side], user_id, name, unit) for side in sides}
+
+    connection, keys = transaction.connection, set()
+    for row in proposals.mentioning(connection, json.dumps(user_id)[1:-1]):
+        edits = list(map(cleared, row["edits"]))
+        if changed := [edit for edit in edits if edit not in row["edits"]]:
+            prose = {field: redacted(row[field], user_id) for field in ("reason", "note")}
+            proposals.rewrite(connection, row["id"], edits=edits, **prose)
+            note = "it named a user who was erased"
+            proposals.close(connection, row["id"], "stale", transaction.time, None, note)
+            keys |= {edit["key"] for edit in changed if edit["kind"] == Experiment.kind}
+    return keys
+
+
+def _shared_without(document: Document, user_id: str, name: str, unit: str) -> Document:
+    """A layer, a holdout or a metric."""
+    if filters := document.get("filters"):  # A metric's may list ids, as targeting does.
+        listing = _without({"overrides": [], "targeting": filters}, user_id, name, unit)
+        document = document | {"filters": listing.get("targeting", listing)}
+    return document | _redacted_prose(document, user_id)
 
 
 def _without(experiment: Document, user_id: str, name: str, unit: str) -> Document:

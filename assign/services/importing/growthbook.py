@@ -10,7 +10,6 @@ from assign.engine import ranges
 from assign.engine.hashing import BUCKETS, BUCKETS_PER_PERCENT
 from assign.errors import Invalid
 from assign.services.config.origins import Gate, Hash
-from assign.services.config.transaction import same_json
 from assign.services.fields import validate
 from assign.services.importing.growthbook_conditions import ConditionReader
 from assign.services.importing.growthbook_payload import Feature, Rule, VariationMeta
@@ -23,6 +22,7 @@ from assign.services.importing.translation import (
     position_of,
     translation,
 )
+from assign.services.json_input import same_json
 
 _SLOTS = {1: 1_000, 2: 10_000}
 

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from assign.errors import Invalid
-from assign.services.config.transaction import same_json
 from assign.services.fields import validate
 from assign.services.importing.translation import (
     Candidate,
@@ -19,6 +18,7 @@ from assign.services.importing.translation import (
 )
 from assign.services.importing.unleash_payload import Flag, Strategy
 from assign.services.importing.unleash_strategies import Rollout, Rule, read_strategy
+from assign.services.json_input import same_json
 
 
 def candidates(payload: object, options: ImportOptions) -> list[Candidate]:

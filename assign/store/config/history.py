@@ -41,6 +41,8 @@ changes = Table(
     Column("reason", Text, nullable=False),
     Column("before", JSON(none_as_null=True)),
     Column("after", JSON(none_as_null=True)),
+    Column("approved_by", Text),
+    Column("proposal_id", Text),
     Index(None, "kind", "key", "id"),
 )
 # As text, so that a damaged one fails no query.
@@ -150,6 +152,12 @@ def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:
     sides = (side.contains(text, autoescape=True) for side in _SIDES)
     query = select(changes.c.id, changes.c.key).filter_by(kind=kind).where(or_(*sides))
     return {id: key for id, key in connection.execute(query)}  # noqa: C416
+
+
+def creators(connection: Connection, kind: str) -> set[tuple[str, str]]:
+    """Each key that was created, with who did it."""
+    query = select(changes.c.key, changes.c.actor).filter_by(kind=kind, action="created")
+    return {(key, actor) for key, actor in connection.execute(query)}
 
 
 def documents(connection: Connection, id: int) -> list[Document | None]:

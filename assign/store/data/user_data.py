@@ -11,6 +11,7 @@ from sqlalchemy import Column, Connection, Table, Text, cast, exists, or_, selec
 
 from assign.audit.events.redaction import PROSE_FIELDS, listed_values, qualified, redacted
 from assign.store.config.history import changes
+from assign.store.config.proposals import proposals
 from assign.store.config.records import read_document
 from assign.store.data.erasures import erasures
 from assign.store.data.retention import pruned_users
@@ -31,7 +32,13 @@ _REVIEW_PROSE = (
     review_verdicts.c.note,
     review_rulings.c.note,
 )
-_STANDING_PROSE = standing_reviews.c.title, standing_reviews.c.instructions
+_PROSE = (
+    changes.c.reason,
+    erasures.c.reason,
+    *proposals.c["reason", "note"],
+    *_REVIEW_PROSE,
+    *standing_reviews.c["title", "instructions"],
+)
 
 
 def possible_ids(connection: Connection) -> Iterator[str]:
@@ -46,16 +53,23 @@ def _stored_texts(connection: Connection) -> Iterator[str]:
     for table in metadata.tables.values():
         for name in {"user_id", "unit_id"}.intersection(table.c.keys()):
             yield from filter(None, connection.scalars(select(table.c[name])))
-    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE, *_STANDING_PROSE):
+    for column in _PROSE:
         for prose in connection.scalars(select(column)):
             yield from _words(prose)
-    for key, text in connection.execute(select(changes.c.key, cast(changes.c.after, Text))):
-        document = read_document(key, text or "")
+    for document in _documents(connection):
         yield from _words(" ".join(str(document.get(field, "")) for field in PROSE_FIELDS))
         with suppress(LookupError, TypeError):  # It is damaged, or no experiment.
             yield from listed_values(document)
     for manifest in connection.scalars(select(draws.c.manifest)):
         yield from (event["user_id"] for event in json.loads(manifest)["refused"])
+
+
+def _documents(connection: Connection) -> Iterator[dict[str, Any]]:
+    """Every record that was saved or proposed."""
+    for key, text in connection.execute(select(changes.c.key, cast(changes.c.after, Text))):
+        yield read_document(key, text or "")
+    for edits in connection.scalars(select(proposals.c.edits)):
+        yield from (edit["after"] for edit in edits)
 
 
 def remove_fingerprint(connection: Connection, pseudonym: str) -> int:
@@ -157,7 +171,7 @@ def redact_reasons(connection: Connection, user_id: str, change_ids: Collection[
 
 
 def redact_other_prose(connection: Connection, user_id: str) -> None:
-    for column in (changes.c.reason, erasures.c.reason, *_REVIEW_PROSE, *_STANDING_PROSE):
+    for column in _PROSE:
         _redact(connection, column, user_id, None)
 
 
