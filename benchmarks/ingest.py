@@ -23,8 +23,6 @@ from pathlib import Path
 import httpx
 
 from assign.server.worker import Worker
-from assign.services.config.experiment_settings import NewExperiment
-from assign.services.config.experiments import create_experiment
 from assign.services.ingest.holding import Holder
 from assign.settings import Settings
 from benchmarks.soak.oracle import group_of
@@ -55,15 +53,10 @@ class Bench:
         self.users, exposures, now = users, [], moment()
         for number in range(experiments):
             new = {"key": f"e{number}", "status": "running", "groups": HALVES, "traffic": traffic}
-            if self.is_release:
-                answer(self.post("/v1/experiments", json=new), 201)
-                continue
-            with self.server.database() as database:
-                saved = create_experiment(database, "bench", NewExperiment(**new))
-            saved = saved.model_dump(mode="json")
+            saved = answer(self.post("/v1/experiments", json=new), 201)
             exposures += [
                 {"experiment": new["key"], "user_id": f"user-{n}", "group": group, "time": now}
-                for n in range(users)
+                for n in range(0 if self.is_release else users)
                 if (group := group_of(saved, f"user-{n}"))
             ]
         for start in range(0, len(exposures), 10_000):

@@ -9,14 +9,14 @@ from typing import Any, cast
 from assign.audit.events.event import Event, read_time
 from assign.audit.reservoirs.base import Json
 from assign.audit.reservoirs.keyed import KeyedReservoir
-from assign.audit.reservoirs.ranks import DEFAULT_HISTORY_CAP, Sampler
+from assign.audit.reservoirs.ranks import DEFAULT_HISTORY_CAP, Sampler, rank_of
 from assign.audit.reservoirs.users import UserReservoir
 from assign.stats.sample import Kind
 
 EventReservoir = KeyedReservoir[Json] | UserReservoir[Json]
 
 # Up to this many events, ranking each is quicker than discarding most of them with NumPy.
-_FEW = 80
+_FEW = 150
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def ranked_within(
     sampler: Sampler, events: Sequence[Event], threshold: float | None
 ) -> list[tuple[int, float]]:
     """The index and rank of each eligible event whose rank is at most `threshold`."""
-    from assign.audit.reservoirs.batch_ranks import contenders
+    from assign.audit.reservoirs.batch_ranks import contenders, unit_hashes
 
     if sampler.kind == "users":
         keys = [event.user_id for event in events]
@@ -88,11 +88,12 @@ def ranked_within(
         found = contenders(sampler, keys, lambda: threshold, **_weights(sampler, events))
         return [(index, rank) for index, rank, _ in found]
     limit = math.inf if threshold is None else threshold
+    hashes = unit_hashes(sampler.seed, keys).tolist()
     return [
         (index, rank)
         for index, event in enumerate(events)
         if (log_weight := sampler.log_weight(event.value, event.time)) is not None
-        and (rank := sampler.rank(keys[index], log_weight)) <= limit
+        and (rank := rank_of(hashes[index], log_weight)) <= limit
     ]
 
 

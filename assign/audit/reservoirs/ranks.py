@@ -1,6 +1,6 @@
 """The definition of a keyed sample: each event's rank, and how ties are settled.
 
-A sample is the k smallest ranks. Every rank that is kept anywhere comes from `Sampler.rank`;
+A sample is the k smallest ranks. Every rank that is kept anywhere comes from `rank_of`;
 faster code may only discard events that cannot be among them.
 """
 
@@ -39,6 +39,10 @@ def unit_hash(seed: str, key: str) -> float:
         raise Invalid("must be text", field="id")
     low = mmh3_x64_128_utupledigest(utf8(seed + ":" + key))[0]
     return ((low >> 12) + 0.5) / 2**52
+
+
+def rank_of(u: float, log_weight: float) -> float:
+    return math.log(-math.log(u)) - log_weight
 
 
 def check_count(count: int, field: str) -> None:
@@ -87,7 +91,7 @@ class Sampler:
 
     def rank(self, key: str, log_weight: float = 0.0) -> float:
         """`key` is the event's id, or the user's for the `users` kind."""
-        return math.log(-math.log(unit_hash(self.seed, key))) - log_weight
+        return rank_of(unit_hash(self.seed, key), log_weight)
 
     def history_rank(self, event_id: str) -> float:
         """Chooses among the events of a user who has more than the cap."""

@@ -45,8 +45,8 @@ class Filer:
         self.now = records.clock(connection).timestamp()
         self.units = know_units(connection, units_in(config))
         samplers = sum(len(each.samplers) for each in audited.values())
-        self.step = WORK_PER_WRITE // 2 // (samplers + len(self.units)) + 1
-        """So many events are a small share of the work, even if each belongs everywhere."""
+        self.step = WORK_PER_WRITE // (samplers + len(self.units)) + 1
+        """So many events fit in one transaction, even if each belongs everywhere."""
         self._first_day = config.first_sample_day
         self._timelines: dict[str, dict[str, Timeline]] = defaultdict(dict)
         for key, each in audited.items():

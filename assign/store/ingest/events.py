@@ -17,6 +17,8 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    case,
+    func,
     select,
 )
 
@@ -113,14 +115,11 @@ def owners(connection: Connection, wanted: Collection[int]) -> set[str]:
 def last_due(connection: Connection, after: int, second: float, limit: int) -> int | None:
     """The end of the run of events that follows `after` and was held from `second` or before."""
     use_indexes(connection)
-    query = select(*events.c["number", "held_from"]).where(events.c.number > after)
-    last = None
-    with connection.execute(query.order_by(events.c.number).limit(limit)) as rows:
-        for number, held_from in rows:
-            if held_from > second:
-                break
-            last = number
-    return last
+    page = select(*events.c["number", "held_from"]).where(events.c.number > after)
+    number, held_from = page.order_by(events.c.number).limit(limit).subquery().c
+    ends = select(func.min(number), func.min(case((held_from > second, number))), func.max(number))
+    first, first_young, last = connection.execute(ends).one()
+    return None if first_young == first else int(first_young - 1 if first_young else last)
 
 
 def with_attributes(connection: Connection, after: int, last: int) -> list[Event]:
@@ -139,7 +138,7 @@ def of_day(connection: Connection, day: int, after: int, last: int, limit: int) 
     use_indexes(connection)
     number = events.c.number
     query = select(number).where(events.c.day == day, number.between(after + 1, last))
-    return list(connection.scalars(query.order_by(number).limit(limit)))
+    return list(connection.scalars(query.order_by(number).limit(limit)).all())
 
 
 def of_user(connection: Connection, user_id: str, after: int, limit: int) -> tuple[list[Any], int]:

@@ -53,7 +53,7 @@ def test_a_backup_taken_under_writes_holds_whole_batches(new_store, tmp_path):
 
     def keep_sending():
         for n in itertools.takewhile(lambda _: not stop.wait(0.005), itertools.count()):
-            sent.append(store.send(live(7, f"batch-{n}")).accepted)
+            sent.append(store.send(live(7, f"batch-{n}", experiment="checkout")).accepted)
 
     sender = threading.Thread(target=keep_sending)
     sender.start()
