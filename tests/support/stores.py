@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
@@ -133,6 +134,7 @@ class Store:
         self.review(manifest.id, limit=3, note=awkward)
         queue.claim(self.database, "reviewer", manifest.id)
         self._add_ruling_and_look(manifest.id, awkward)
+        self._add_standing_review(awkward)
         self._add_people()
         self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
@@ -169,6 +171,17 @@ class Store:
             for verdict in given:
                 rulings.put(connection, draw_id, verdict.item, ruling)
         seals.record_look(self.database, "editor", "/admin/lookup", ["checkout"])
+
+    def _add_standing_review(self, instructions):
+        from assign.services.reviews import standing  # Not above: 0.1.0 has none.
+
+        start = datetime.now(UTC).date() - timedelta(days=7)
+        schedule = {"weekday": standing.WEEKDAYS[start.weekday()], "starts_on": start}
+        new = standing.NewStanding(
+            sampler="weighted", size=1, instructions=instructions, **schedule
+        )
+        made = standing.create_standing(self.database, "test", "checkout", new)
+        standing.end_standing(self.database, "test", made.id)
 
     def _add_held_events(self):
         self.create("by-device", unit="device_id", samplers=[])
