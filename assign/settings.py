@@ -4,7 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from assign.errors import Invalid
@@ -27,6 +34,9 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("assign-data")
     database_url: str | None = None
+    # With these, commands work through that server. `serve` reads neither.
+    url: str | None = None
+    token: SecretStr | None = None
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
     public_metrics: bool = False

@@ -50,6 +50,10 @@ class Call:
     def actor(self) -> str:
         return self.token.actor
 
+    @property
+    def role(self) -> str:
+        return self.token.role
+
 
 class Parameters(NamedTuple):
     body: type[BaseModel] | None

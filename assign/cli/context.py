@@ -16,7 +16,7 @@ from assign.errors import Invalid, NotFound
 from assign.logs import configure_logging
 from assign.services.installation import open_existing, open_store
 from assign.services.json_input import read_json_file
-from assign.settings import load_settings
+from assign.settings import Settings, load_settings
 from assign.store.database import Database
 
 log = structlog.get_logger()
@@ -40,10 +40,22 @@ def request_body(options: Mapping[str, Any], when_empty: Mapping[str, Any]) -> d
     return body | given | {name: to for name, to in when_empty.items() if given.get(name) == ""}
 
 
+def direct_settings() -> Settings:
+    """For a command that needs the database, which may not be that of the server that is named."""
+    settings = load_settings()
+    if settings.url:
+        raise Invalid(
+            "is set, but this command opens the database itself; unset it, and run the command "
+            "with the server's settings",
+            field="ASSIGN_URL",
+        )
+    return settings
+
+
 def open_database(*, may_create: bool = False) -> Database:
     """The store that the settings name, closed when the command ends."""
     configure_logging()
-    settings = load_settings()
+    settings = direct_settings()
     try:
         database = open_existing(settings)
     except NotFound:
@@ -61,6 +73,11 @@ def actor() -> str:
         return f"cli:{getpass.getuser()}"
     except (KeyError, OSError):  # A container may run under a user id that has no name.
         return "cli"
+
+
+def printable(line: str) -> str:
+    """Text from a file or a person must not start a line of its own, or drive the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def print_json(model: BaseModel) -> None:

@@ -60,8 +60,8 @@ class Answer:
 class Transport:
     """One kept-alive connection, for one thread."""
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
+    def __init__(self, address: Address, timeout: float | None = None) -> None:
+        self._address, self._timeout = address, timeout
         self._connection: HTTPConnection | None = None
         # A request that the server needs longer for would otherwise time out on every retry.
         self._longer_timeouts: dict[str, float] = {}
@@ -72,15 +72,20 @@ class Transport:
         }
 
     def request(
-        self, path: str, body: bytes | None = None, headers: Mapping[str, str | None] = {}
+        self,
+        path: str,
+        body: bytes | None = None,
+        headers: Mapping[str, str | None] = {},
+        method: str | None = None,
     ) -> Answer:
-        """A POST where there is a body. Raises `Unavailable` unless a whole answer arrives."""
+        """By default a POST, if there is a body. Raises `Unavailable` without a whole answer."""
+        method = method or ("GET" if body is None else "POST")
         sent = self._headers | {name: value for name, value in headers.items() if value}
-        timeout = self._longer_timeouts.pop(path, TIMEOUT_SECONDS)
+        timeout = self._longer_timeouts.pop(path, self._timeout or TIMEOUT_SECONDS)
         while True:
             is_reused = self._connection is not None and self._connection.sock is not None
             try:
-                return self._exchange(path, body, sent, timeout)
+                return self._exchange(method, path, body, sent, timeout)
             except (OSError, HTTPException) as error:
                 self.close()
                 if isinstance(error, TimeoutError):
@@ -95,13 +100,12 @@ class Transport:
             self._connection.close()
 
     def _exchange(
-        self, path: str, body: bytes | None, headers: dict[str, str], timeout: float
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
     ) -> Answer:
         address = self._address
         if self._connection is None:
             kind = HTTPSConnection if address.is_secure else HTTPConnection
             self._connection = kind(address.host, address.port, timeout=TIMEOUT_SECONDS)
-        method = "GET" if body is None else "POST"
         self._connection.request(method, address.prefix + path, body, headers)
         self._connection.sock.settimeout(timeout)
         with self._connection.getresponse() as response:

@@ -61,8 +61,14 @@ def test_a_file_carries_metrics_in_any_order_and_is_all_or_nothing(cli):
     apply(exported, store="copy")
     assert json.loads(cli("export", store="copy").stdout) == exported
     edit = {"format": 1, "metrics": [{"key": "revenue", "cap_percentile": 99}]}
-    assert apply(edit).stdout == "changed metric revenue: cap_percentile\n"
-    assert apply(exported).stdout == "changed metric revenue: cap_percentile\n"
+    assert apply(edit).stdout.splitlines() == [
+        "changed metric revenue: cap_percentile",
+        "  Cap percentile: (none) → 99.0",
+    ]
+    assert apply(exported).stdout.splitlines() == [
+        "changed metric revenue: cap_percentile",
+        "  Cap percentile: 99.0 → (none)",
+    ]
 
 
 def test_durations_are_read_as_they_are_shown():

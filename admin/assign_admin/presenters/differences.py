@@ -9,6 +9,7 @@ from assign.engine import ranges
 from assign.engine.hashing import BUCKETS_PER_PERCENT, fingerprint
 from assign.services.config.history import Difference
 from assign.services.config.metric_settings import duration_text
+from assign.services.config.previews import EditPreview, Preview
 from assign.services.json_input import same_json
 from assign_admin.presenters import conditions, formats
 
@@ -28,8 +29,40 @@ class Line(NamedTuple):
 
 
 def readable(differences: Iterable[Difference]) -> list[Line]:
+    return list(map(_shortened, in_full(differences)))
+
+
+def in_full(differences: Iterable[Difference]) -> list[Line]:
+    """For someone who must judge the change, from whom nothing may be cut."""
     lines = (line for d in differences for line in _lines_or_raw(d))
-    return [_shortened(line) for line in lines if line.before != line.after]
+    return [line for line in lines if line.before != line.after]
+
+
+def edit_lines(change: EditPreview) -> list[Line]:
+    # A dry run's new salt is not the one that will be saved.
+    unsaid = ("phases", "salt") if change.is_new else ()
+    return in_full(each for each in change.differences if each.field not in unsaid)
+
+
+def who_moves(preview: Preview) -> str:
+    shares = {
+        "enter": preview.percent_entering,
+        "leave": preview.percent_leaving,
+        "change group": preview.percent_moving,
+        "keep their group": preview.percent_staying,
+    }
+    if any(shares.values()):
+        told = ", ".join(f"{formats.percent(share, 2)} {what}" for what, share in shares.items())
+        text = f"Of targeted users, {told}."
+    else:
+        text = "Nobody gets a group, before or after."
+    if preview.needs_confirmation:
+        text += " This starts a new phase."
+    if preview.reaches_untargeted:
+        text += " Everyone outside the targeting gets the winner too."
+    if preview.not_counted and any(shares.values()):
+        text += f" The figures leave out the change of {' and '.join(preview.not_counted)}."
+    return text
 
 
 def describe_sampler(sampler: Item) -> str:

@@ -6,12 +6,18 @@ from werkzeug.http import parse_etags
 from assign.api.endpoints import JSON_HEADERS, Call, Reply, Router
 from assign.engine import ConfigDocument
 from assign.services.access.roles import Permission
+from assign.services.fields import Model
+from assign.services.ingest.load_targets import LoadTarget, load_target
 
 route = Router("Decisions")
 
 
 class Config(RootModel[ConfigDocument]):
     pass
+
+
+class LoadTargets(Model):
+    experiments: dict[str, LoadTarget]
 
 
 @route(
@@ -32,3 +38,11 @@ def get_config(call: Call) -> Reply:
     if parse_etags(call.headers.get("if-none-match")).contains_weak(etag):
         return 304, headers, b""
     return 200, JSON_HEADERS + headers, config.config_json
+
+
+@route("GET /v1/config/load-targets", Permission.DECIDE)
+def list_load_targets(call: Call) -> LoadTargets:
+    """What `assign load` checks and dates rows by."""
+    call.worker.config.refresh()  # Another worker may just have created the experiment.
+    experiments = call.worker.config.current.experiments
+    return LoadTargets(experiments={key: load_target(each) for key, each in experiments.items()})

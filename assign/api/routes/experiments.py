@@ -42,7 +42,7 @@ class ExplainQuery(Model):
 @route("GET /v1/experiments", Permission.READ)
 def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     """Every experiment, by key."""
-    withheld = withheld_experiments(call.database, call.token.role)
+    withheld = withheld_experiments(call.database, call.role)
     found = [
         e for e in experiments.list_experiments(call.database) if query.state in (None, e.state)
     ]

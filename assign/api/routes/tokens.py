@@ -2,13 +2,18 @@ from assign.api.endpoints import Call, Router
 from assign.services.access import tokens
 from assign.services.access.roles import Permission
 from assign.services.access.tokens import IssuedToken, NewToken, Token
-from assign.services.fields import Model
+from assign.services.fields import Model, Prose
 
 route = Router("Tokens")
 
 
 class TokenList(Model):
     tokens: list[Token]
+
+
+class Revocation(Model):
+    reason: Prose = ""
+    """Why, for the history."""
 
 
 @route("GET /v1/tokens", Permission.ADMINISTER)
@@ -27,6 +32,6 @@ def create_token(call: Call, body: NewToken) -> IssuedToken:
 
 
 @route("DELETE /v1/tokens/{token_id}", Permission.ADMINISTER)
-def revoke_token(call: Call, token_id: str) -> Token:
+def revoke_token(call: Call, token_id: str, query: Revocation) -> Token:
     """Revoke a token, by its id or its name."""
-    return tokens.revoke_token(call.database, call.actor, token_id)
+    return tokens.revoke_token(call.database, call.actor, token_id, query.reason)

@@ -1,10 +1,13 @@
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
-from assign.cli.context import actor, open_database, reason_option
-from assign.services.config.config_files import ConfigFile, apply_config
-from assign.services.config.history import differences
+from assign.api.routes.config_files import ApplyRequest, apply_config
+from assign.cli.api import BecameProposal, open_api
+from assign.cli.context import reason_option
+from assign.cli.previews import print_changes
+from assign.errors import Conflict
+from assign.services.config.config_files import ConfigFile
 from assign.services.fields import validate
 from assign.services.json_input import read_json_file
 
@@ -13,26 +16,27 @@ from assign.services.json_input import read_json_file
 @click.argument("file", type=click.File("rb"))
 @click.option("--dry-run", is_flag=True, help="Show the changes and save nothing.")
 @click.option("--confirm-moves", is_flag=True, help="Allow users to move between groups.")
+@click.option("--keep-status", is_flag=True, help="Start and stop nothing; create as drafts.")
 @reason_option
-def command(file: BinaryIO, dry_run: bool, confirm_moves: bool, reason: str) -> None:
+def command(file: BinaryIO, **options: Any) -> None:
     """Make the store match a file from `assign export`, all or nothing."""
-    config = validate(ConfigFile, read_json_file(file))
-    changes = apply_config(
-        open_database(may_create=True),
-        actor(),
-        config,
-        reason=reason,
-        confirm_moves=confirm_moves,
-        dry_run=dry_run,
-    )
-    for change in changes:
-        line = f"{change['action']} {change['kind']} {change['key']}"
-        if change["before"]:
-            line += ": " + ", ".join(
-                d.field for d in differences(change["before"], change["after"])
-            )
-        click.echo(line)
-    if not changes:
+    request = validate(ApplyRequest, dict(validate(ConfigFile, read_json_file(file))) | options)
+    api = open_api(may_create=True)
+    try:
+        applied = api.call(apply_config, request)
+    except BecameProposal as waiting:
+        print_changes(waiting.answer.proposal.changes)
+        waiting.explain()
+        return
+    except Conflict as refusal:
+        if refusal.code == "would_move_users":  # Show what there is to confirm.
+            trial = request.model_copy(update={"dry_run": True, "confirm_moves": True})
+            print_changes(api.call(apply_config, trial).changes)
+            refusal.message += ". Nothing was saved"
+        raise
+    print_changes(applied.changes)
+    if not applied.changes:
         click.echo("The store already matches the file.", err=True)
-    elif dry_run:
-        click.echo("This was a dry run: nothing was saved.", err=True)
+    elif request.dry_run:
+        waits = " Applied through a server, it waits for approval." * applied.needs_approval
+        click.echo(f"This was a dry run: nothing was saved.{waits}", err=True)

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from assign.cli.context import open_database
+from assign.api.routes.config import Config
+from assign.cli.api import DirectApi, ServerApi, open_api
+from assign.cli.destination import open_destination
 from assign.cli.file_jobs import (
     input_files,
     name_value_pairs,
@@ -13,7 +15,7 @@ from assign.cli.file_jobs import (
     reads_files,
     showing_progress,
 )
-from assign.engine import Definition
+from assign.engine import ConfigDocument, Definition
 from assign.engine.hashing import fingerprint
 from assign.errors import NotFound
 from assign.files.executors import Workers
@@ -75,7 +77,8 @@ def command(
     """
     from assign.files.bulk import assign_files  # after `reads_files` has chosen Arrow's allocator
 
-    config = load_config(open_database())
+    api = open_api()
+    config = _config(api)
     definition = _find(experiment, {each["key"]: each for each in config["experiments"]})
     report = assign_files(
         definition,
@@ -88,7 +91,7 @@ def command(
         missing=missing or None,
         options=options,
         workers=workers,
-        exposing=_exposing(config["config_version"]) if expose else None,
+        exposing=_exposing(api, config["config_version"]) if expose else None,
         progress=lambda: showing_progress("Assigning"),
     )
     salt = fingerprint(definition["salt"])
@@ -98,11 +101,16 @@ def command(
         click.echo(f"{report.exposed:,} rows recorded as exposures", err=True)
 
 
-def _exposing(config_version: int) -> "Exposing":
-    from assign.cli.destination import open_destination  # It loads much of the server.
+def _config(api: DirectApi | ServerApi) -> ConfigDocument:
+    if isinstance(api, ServerApi):
+        return api.read(Config, api.request("GET", "/v1/config")).root
+    return load_config(api.own_call.database)
+
+
+def _exposing(api: DirectApi | ServerApi, config_version: int) -> "Exposing":
     from assign.files.bulk.exposures import Exposing
 
-    return Exposing(config_version, partial(open_destination().send, "exposures"))
+    return Exposing(config_version, partial(open_destination(api).send, "exposures"))
 
 
 def _find(key: str, definitions: dict[str, Definition]) -> Definition:

@@ -1,14 +1,10 @@
-from contextlib import closing
-
 import click
 
-from assign.cli.context import actor, print_json, reason_option
-from assign.logs import configure_logging
-from assign.server.worker import Worker
-from assign.services.data.erasures import NewErasure, erase_user
+from assign.api.routes.erasures import erase_user
+from assign.cli.api import open_api
+from assign.cli.context import print_json, reason_option
+from assign.services.data.erasures import NewErasure
 from assign.services.fields import validate
-from assign.services.installation import open_existing
-from assign.settings import load_settings
 
 
 @click.command()
@@ -23,12 +19,7 @@ from assign.settings import load_settings
 def command(user_id: str, unit: str, reason: str) -> None:
     """Erase one user's data for good, and store none of theirs from now on."""
     new = validate(NewErasure, {"user_id": user_id, "unit": unit, "reason": reason})
-    configure_logging()
-    settings = load_settings()
-    open_existing(settings).close()
-    worker = Worker(settings)
-    with closing(worker.database):
-        erased = erase_user(worker, actor(), new)
+    erased = open_api().call(erase_user, new)
     print_json(erased)
     for kept in erased.kept_units:
         advice = f"To erase it and all its users, add --unit {kept}."

@@ -2,9 +2,9 @@ from typing import Any, get_args
 
 import click
 
+from assign.api.routes import experiments
+from assign.cli.api import open_api
 from assign.cli.context import (
-    actor,
-    open_database,
     print_json,
     print_table,
     reason_option,
@@ -14,11 +14,8 @@ from assign.cli.context import (
 from assign.engine.allocation import shares
 from assign.engine.times import parse_time
 from assign.engine.units import USER_ID
-from assign.engine.user_ids import user_id_text
 from assign.engine.values import as_number
 from assign.errors import Invalid
-from assign.services.config import experiments, previews
-from assign.services.config.catalog import list_unreadable
 from assign.services.config.experiment_settings import (
     ExperimentChange,
     Group,
@@ -27,10 +24,8 @@ from assign.services.config.experiment_settings import (
     Status,
     WinnerFor,
 )
-from assign.services.config.explanations import explain_decision
-from assign.services.config.records import Experiment
+from assign.services.config.previews import PreviewRequest
 from assign.services.fields import validate
-from assign.services.json_input import read_attributes
 
 _settings_options = with_options(
     click.option(
@@ -114,8 +109,8 @@ def command() -> None:
 @command.command("list")
 def list_() -> None:
     """List the experiments."""
-    database, rows = open_database(), []
-    for experiment in experiments.list_experiments(database):
+    listed, rows = open_api().call(experiments.list_experiments, experiments.ExperimentFilter()), []
+    for experiment in listed.experiments:
         split = shares(experiment.weights).items()
         groups = ", ".join(f"{key} {float(100 * share):.4g}%" for key, share in split)
         traffic, phase = f"{experiment.traffic:g}%", str(experiment.phase)
@@ -124,8 +119,9 @@ def list_() -> None:
         if experiment.assigned_elsewhere:
             groups += " (assigned elsewhere)"
         rows.append([experiment.key, experiment.state, traffic, phase, groups])
-    for record in list_unreadable(database, Experiment):
+    for record in listed.unreadable:
         rows.append([record.key, "unreadable", "", "", record.problem])
+    rows += [[key, "withheld", "", "", "it is under blind review"] for key in listed.withheld]
     print_table(["key", "status", "traffic", "phase", "groups"], sorted(rows))
 
 
@@ -133,7 +129,7 @@ def list_() -> None:
 @click.argument("key")
 def show(key: str) -> None:
     """Print an experiment as JSON."""
-    print_json(experiments.get_experiment(open_database(), key))
+    print_json(open_api().call(experiments.get_experiment, key))
 
 
 @command.command()
@@ -142,7 +138,7 @@ def show(key: str) -> None:
 def create(key: str, **options: Any) -> None:
     """Create an experiment. It is a draft unless --status says otherwise."""
     settings = validate(NewExperiment, _settings_from(options, []) | {"key": key})
-    print_json(experiments.create_experiment(open_database(), actor(), settings))
+    print_json(open_api().call(experiments.create_experiment, settings))
 
 
 @command.command()
@@ -154,15 +150,14 @@ def create(key: str, **options: Any) -> None:
 @click.option("--dry-run", is_flag=True, help="Show who would be affected and save nothing.")
 def change(key: str, dry_run: bool, **options: Any) -> None:
     """Change the settings that are given, and keep the others."""
-    database = open_database()
-    current = experiments.get_experiment(database, key)
+    api = open_api()
+    current = api.call(experiments.get_experiment, key)
     body = {"revision": current.revision} | _settings_from(options, current.groups)
     if dry_run:
-        request = validate(previews.PreviewRequest, body)
-        print_json(previews.compare(*previews.before_and_after(database, key, request)))
+        print_json(api.call(experiments.preview_change, key, validate(PreviewRequest, body)))
     else:
         wanted = validate(ExperimentChange, body)
-        print_json(experiments.change_experiment(database, actor(), key, wanted))
+        print_json(api.call(experiments.change_experiment, key, wanted))
 
 
 @command.command()
@@ -171,10 +166,10 @@ def change(key: str, dry_run: bool, **options: Any) -> None:
 @click.confirmation_option(prompt="Every user will be assigned afresh. Restart?")
 def restart(key: str, reason: str) -> None:
     """Reshuffle every user, with a new salt and phase."""
-    database = open_database()
-    revision = experiments.get_experiment(database, key).revision
+    api = open_api()
+    revision = api.call(experiments.get_experiment, key).revision
     request = validate(Restart, {"revision": revision, "reason": reason})
-    print_json(experiments.restart_experiment(database, actor(), key, request))
+    print_json(api.call(experiments.restart_experiment, key, request))
 
 
 @command.command()
@@ -185,12 +180,10 @@ def restart(key: str, reason: str) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def explain(key: str, user_id: str, attributes: str, at: str | None, as_json: bool) -> None:
     """Show each step of a user's decision."""
-    explanation = explain_decision(
-        open_database(),
-        key,
-        user_id_text(user_id),
-        read_attributes(attributes),
-        parse_time(at, "--at") if at else None,
+    moment = parse_time(at, "--at") if at else None
+    query = {"user_id": user_id, "attributes": attributes, "at": moment}
+    explanation = open_api().call(
+        experiments.explain, key, validate(experiments.ExplainQuery, query)
     )
     if as_json:
         print_json(explanation)

@@ -1,12 +1,13 @@
 from collections import Counter
-from typing import BinaryIO, get_args
+from typing import Any, BinaryIO, get_args
 
 import click
 
-from assign.cli.context import actor, open_database, reason_option
-from assign.services.importing import growthbook, unleash
-from assign.services.importing.importer import import_experiments
-from assign.services.importing.translation import Candidate, GrowthBookSdk, ImportOptions
+from assign.api.routes.config_files import ImportRequest, import_flags
+from assign.cli.api import BecameProposal, open_api
+from assign.cli.context import printable, reason_option
+from assign.services.fields import validate
+from assign.services.importing.translation import GrowthBookSdk
 from assign.services.json_input import read_json_file
 
 _file_argument = click.argument("file", type=click.File("rb"))
@@ -51,18 +52,9 @@ def command() -> None:
     help="Which SDK served the file. It is asked for only where they read a condition differently.",
 )
 @reason_option
-def from_growthbook(
-    file: BinaryIO,
-    dry_run: bool,
-    id_attributes: tuple[str, ...],
-    without_sticky_bucketing: bool,
-    code_points: bool,
-    sdk: GrowthBookSdk | None,
-    reason: str,
-) -> None:
+def from_growthbook(file: BinaryIO, **options: Any) -> None:
     """Import a GrowthBook SDK payload, as /api/features/CLIENT_KEY gives it."""
-    options = ImportOptions(id_attributes, code_points, without_sticky_bucketing, sdk)
-    _import(growthbook.candidates(read_json_file(file), options), reason, dry_run)
+    _import("growthbook", file, options)
 
 
 @command.command("unleash")
@@ -70,30 +62,29 @@ def from_growthbook(
 @_dry_run_option
 @_id_option
 @reason_option
-def from_unleash(
-    file: BinaryIO, dry_run: bool, id_attributes: tuple[str, ...], reason: str
-) -> None:
+def from_unleash(file: BinaryIO, **options: Any) -> None:
     """Import Unleash's client features, as /api/client/features gives them."""
-    _import(unleash.candidates(read_json_file(file), ImportOptions(id_attributes)), reason, dry_run)
+    _import("unleash", file, options)
 
 
-def _import(candidates: list[Candidate], reason: str, dry_run: bool) -> None:
-    outcomes = import_experiments(
-        open_database(may_create=True), actor(), candidates, reason=reason, dry_run=dry_run
-    )
-    for outcome in outcomes:
-        click.echo(_printable(f"{outcome.result} {outcome.key}: {outcome.detail}"))
+def _import(system: str, file: BinaryIO, options: dict[str, Any]) -> None:
+    request = validate(ImportRequest, options | {"system": system, "payload": read_json_file(file)})
+    api, waiting = open_api(may_create=True), None
+    try:
+        outcomes = api.call(import_flags, request).outcomes
+    except BecameProposal as proposed:  # The proposal does not say what was refused, or why.
+        trial = request.model_copy(update={"dry_run": True})
+        outcomes, waiting = api.call(import_flags, trial).outcomes, proposed
+    results = ["proposed" if waiting and o.result == "imported" else o.result for o in outcomes]
+    for result, outcome in zip(results, outcomes, strict=True):
+        click.echo(printable(f"{result} {outcome.key}: {outcome.detail}"))
         for note in outcome.notes:
-            click.echo(_printable(f"  {note}"))
-    counts = Counter(outcome.result for outcome in outcomes)
-    summary = ", ".join(f"{count} {result}" for result, count in sorted(counts.items()))
+            click.echo(printable(f"  {note}"))
+    summary = ", ".join(f"{count} {result}" for result, count in sorted(Counter(results).items()))
     click.echo(f"{summary or 'The file has no flags'}.", err=True)
-    if dry_run:
+    if request.dry_run:
         click.echo("This was a dry run: nothing was saved.", err=True)
+    if waiting:
+        waiting.explain()
     if refused := [outcome.key for outcome in outcomes if outcome.result == "refused"]:
-        raise click.ClickException(_printable(f"not imported: {', '.join(refused)}"))
-
-
-def _printable(line: str) -> str:
-    """A name from the file must not start a line of its own, or drive the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+        raise click.ClickException(printable(f"not imported: {', '.join(refused)}"))

@@ -1,4 +1,3 @@
-import math
 from collections import Counter
 from contextlib import ExitStack
 from functools import partial
@@ -7,15 +6,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
+from assign.api.routes.config import list_load_targets
+from assign.cli.api import open_api
 from assign.cli.destination import open_destination
 from assign.cli.file_jobs import input_files, name_value_pairs, reads_rows, showing_progress
 from assign.errors import AssignError
 from assign.files.options import ReadOptions
-from assign.services.config.records import Experiment
 
 if TYPE_CHECKING:
     from assign.files.load.job import LoadReport
-    from assign.files.load.plan import Target
 
 SHOWN_PER_CAUSE = 10
 MAX_GROUPS_SHOWN = 20
@@ -105,12 +104,13 @@ def command(
     """
     # After `reads_rows` has chosen Arrow's allocator.
     from assign.files.load.job import Load
-    from assign.files.load.plan import Filter, Plan
+    from assign.files.load.plan import Filter, Plan, Target
     from assign.files.write.output import check_not_an_input
 
     check_not_an_input(refused_path, files)
-    destination = open_destination()
-    targets = {each.key: _target(each) for each in destination.experiments()}
+    api = open_api()
+    destination, known = open_destination(api), api.call(list_load_targets).experiments
+    targets = {key: Target(**dict(each)) for key, each in known.items()}
     wanted = [Filter(*each) for each in filters]
     plan = Plan(kind, targets, columns, constants, wanted, zone, time_format, start_of)
     with ExitStack() as stack:
@@ -131,26 +131,6 @@ def command(
         raise click.ClickException(f"{refused:,} of {report.rows:,} rows were refused.{hint}")
     if report.filtered and not report.loaded:
         raise click.ClickException("no row matches --where")
-
-
-def _target(experiment: Experiment) -> "Target":
-    from assign.files.load.plan import Target
-
-    # Times are compared in whole seconds. What is dated before phase 1 counts in it.
-    start = experiment.phases[-1].started_at.timestamp()
-    if experiment.phase > 1:
-        start = math.ceil(start)
-    elif experiment.start_at:
-        start = experiment.start_at.timestamp()
-    return Target(
-        unit=experiment.unit,
-        segments=experiment.segments,
-        groups={group for phase in experiment.phases for group in phase.allocation},
-        phase=experiment.phase,
-        phase_start=math.floor(start),
-        is_assigned_elsewhere=experiment.assigned_elsewhere,
-        is_current=experiment.status not in ("draft", "archived"),
-    )
 
 
 def _show_refusal(shown: Counter[str], listing: TextIO | None, message: str, cause: str) -> None:

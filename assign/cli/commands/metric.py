@@ -2,20 +2,13 @@ from typing import Any, get_args
 
 import click
 
-from assign.cli.context import (
-    actor,
-    open_database,
-    print_json,
-    print_table,
-    request_body,
-    with_options,
-)
+from assign.api.routes import metrics
+from assign.cli.api import open_api
+from assign.cli.context import print_json, print_table, request_body, with_options
 from assign.engine.values import as_number
 from assign.errors import Invalid
-from assign.services.config import metrics
-from assign.services.config.catalog import list_unreadable
 from assign.services.config.metric_settings import Measure, read_duration
-from assign.services.config.records import Metric
+from assign.services.config.metrics import MetricChange, NewMetric
 from assign.services.fields import validate
 from assign.stats.plan import Better
 
@@ -77,12 +70,12 @@ def command() -> None:
 @command.command("list")
 def list_() -> None:
     """List the metrics."""
-    database = open_database()
+    listed = open_api().call(metrics.list_metrics)
     rows = [
         [m.key, m.measure, m.event or " / ".join(m.parts), m.better, ", ".join(m.experiments)]
-        for m in metrics.list_metrics(database)
+        for m in listed.metrics
     ]
-    rows += [[m.key, "unreadable", m.problem, "", ""] for m in list_unreadable(database, Metric)]
+    rows += [[m.key, "unreadable", m.problem, "", ""] for m in listed.unreadable]
     print_table(["key", "kind", "of", "better", "experiments"], sorted(rows))
 
 
@@ -90,7 +83,7 @@ def list_() -> None:
 @click.argument("key")
 def show(key: str) -> None:
     """Print a metric as JSON."""
-    print_json(metrics.get_metric(open_database(), key))
+    print_json(open_api().call(metrics.get_metric, key))
 
 
 @command.command()
@@ -98,8 +91,8 @@ def show(key: str) -> None:
 @_settings_options
 def create(key: str, **options: Any) -> None:
     """Create a metric."""
-    new = validate(metrics.NewMetric, request_body(options, _WHEN_EMPTY) | {"key": key})
-    print_json(metrics.create_metric(open_database(), actor(), new))
+    new = validate(NewMetric, request_body(options, _WHEN_EMPTY) | {"key": key})
+    print_json(open_api().call(metrics.create_metric, new))
 
 
 @command.command()
@@ -108,14 +101,14 @@ def create(key: str, **options: Any) -> None:
 @click.option("--revision", type=int, help="Refuse if the metric has changed since this one.")
 def change(key: str, **options: Any) -> None:
     """Change the settings that are given, and keep the others. An empty value clears one."""
-    database = open_database()
-    body = {"revision": metrics.get_metric(database, key).revision}
-    wanted = validate(metrics.MetricChange, body | request_body(options, _WHEN_EMPTY))
-    print_json(metrics.change_metric(database, actor(), key, wanted))
+    api = open_api()
+    body = {"revision": api.call(metrics.get_metric, key).revision}
+    wanted = validate(MetricChange, body | request_body(options, _WHEN_EMPTY))
+    print_json(api.call(metrics.change_metric, key, wanted))
 
 
 @command.command()
 @click.argument("key")
 def delete(key: str) -> None:
     """Delete a metric that no experiment or ratio uses."""
-    metrics.delete_metric(open_database(), actor(), key)
+    open_api().call(metrics.delete_metric, key)

@@ -3,13 +3,12 @@ from pathlib import Path
 
 import click
 
-from assign.cli.context import actor
+from assign.cli.context import actor, direct_settings
 from assign.errors import Invalid
 from assign.logs import configure_logging
 from assign.services.data import backups, move_to_postgresql
 from assign.services.data.retention import Pruner
 from assign.services.installation import open_existing
-from assign.settings import load_settings
 
 
 @click.group()
@@ -22,7 +21,7 @@ def command() -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
     """Copy a SQLite store to a new file, while it is being served or not."""
-    backups.back_up(load_settings(), file)
+    backups.back_up(direct_settings(), file)
     click.echo(f"Wrote and checked {file} ({file.stat().st_size:,} bytes).", err=True)
 
 
@@ -31,7 +30,7 @@ def backup(file: Path) -> None:
 @click.option("--replace", is_flag=True, help="Overwrite the present store.")
 def restore(file: Path, replace: bool) -> None:
     """Make a backup the SQLite store. A running server follows."""
-    carried, lost_last_admin = backups.restore(load_settings(), file, actor(), replace=replace)
+    carried, lost_last_admin = backups.restore(direct_settings(), file, actor(), replace=replace)
     if carried is None:
         note = (
             "The store that it was taken from is not here, so repeat every revocation, disabling "
@@ -50,7 +49,7 @@ def restore(file: Path, replace: bool) -> None:
 @command.command()
 def prune() -> None:
     """Apply the retention settings now. A server that has them does so once a day."""
-    settings = load_settings()
+    settings = direct_settings()
     with closing(open_existing(settings)) as database:
         pruner = Pruner(database, settings)
         if not pruner.kept_days:
@@ -73,7 +72,7 @@ def move(url: str) -> None:
     def progress(table: str, rows: int) -> None:
         click.echo(f"{table}: {rows:,} rows copied and checked", err=True)
 
-    place = move_to_postgresql.move_store(load_settings(), url, actor(), progress)
+    place = move_to_postgresql.move_store(direct_settings(), url, actor(), progress)
     click.echo(
         f"Moved to {place}. Restart the server with ASSIGN_DATABASE_URL set to the URL that you "
         "gave, and with the same data folder.",
@@ -84,5 +83,5 @@ def move(url: str) -> None:
 @command.command()
 def reopen() -> None:
     """Go back to a SQLite file that a move sealed, as it was at the move."""
-    move_to_postgresql.reopen_store(load_settings(), actor())
+    move_to_postgresql.reopen_store(direct_settings(), actor())
     click.echo("Reopened. Stop every server that uses the PostgreSQL copy.", err=True)

@@ -1,8 +1,10 @@
 import click
 
-from assign.cli.context import actor, open_database, print_table, reason_option
-from assign.services.access import tokens
+from assign.api.routes import tokens
+from assign.cli.api import open_api
+from assign.cli.context import print_table, reason_option
 from assign.services.access.roles import ROLES
+from assign.services.access.tokens import NewToken
 from assign.services.fields import validate
 
 
@@ -17,8 +19,8 @@ def command() -> None:
 @reason_option
 def create(name: str, role: str, reason: str) -> None:
     """Print a new token. It cannot be shown again."""
-    new = validate(tokens.NewToken, {"name": name, "role": role, "reason": reason})
-    click.echo(tokens.create_token(open_database(may_create=True), actor(), new).token)
+    new = validate(NewToken, {"name": name, "role": role, "reason": reason})
+    click.echo(open_api(may_create=True).call(tokens.create_token, new).token)
 
 
 @command.command("list")
@@ -32,7 +34,7 @@ def list_() -> None:
             f"{token.created_at:%Y-%m-%d %H:%M} UTC",
             f"{token.revoked_at:%Y-%m-%d %H:%M} UTC" if token.revoked_at else "",
         ]
-        for token in tokens.list_tokens(open_database())
+        for token in open_api().call(tokens.list_tokens).tokens
     ]
     print_table(["id", "name", "role", "created", "revoked"], rows)
 
@@ -42,5 +44,6 @@ def list_() -> None:
 @reason_option
 def revoke(id_or_name: str, reason: str) -> None:
     """Stop a token from working, on every server."""
-    token = tokens.revoke_token(open_database(), actor(), id_or_name, reason)
+    why = validate(tokens.Revocation, {"reason": reason})
+    token = open_api().call(tokens.revoke_token, id_or_name, why)
     click.echo(f"Revoked {token.name} ({token.id}).", err=True)

@@ -4,7 +4,8 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Literal
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -13,6 +14,7 @@ from assign.engine.hashing import BUCKETS, percent_to_buckets
 from assign.errors import AssignError, Conflict, Invalid
 from assign.services.config import catalog, metrics, revisions
 from assign.services.config.attachments import attached, member_units, reattached
+from assign.services.config.edits import Edit
 from assign.services.config.experiment_settings import Group, NewExperiment
 from assign.services.config.holdouts import replace_holdout
 from assign.services.config.records import (
@@ -41,7 +43,11 @@ _STORE_MADE = Experiment.model_fields.keys() - NewExperiment.model_fields.keys()
 
 
 class ConfigFile(Model):
-    """An entry is a whole record as exported, or only its key and settings."""
+    """An entry is a whole record as exported, or only its key and settings.
+
+    With `"only": "create"` it leaves a record that exists alone. With `"only": "change"` it is
+    refused unless the record exists.
+    """
 
     format: Literal[1]
     layers: list[Entry] = Field(default_factory=list)
@@ -49,6 +55,13 @@ class ConfigFile(Model):
     # Left out when empty, so that a release without metrics can apply the file.
     metrics: list[Entry] = Field(default_factory=list, exclude_if=operator.not_)
     experiments: list[Entry] = Field(default_factory=list)
+
+
+class Applied(NamedTuple):
+    edits: list[Edit]
+    needs_approval: bool
+    basis: str
+    """A digest of the revisions that the edits start from."""
 
 
 def export_config(database: Database) -> ConfigFile:
@@ -64,6 +77,23 @@ def _entry(found: Record | catalog.Unreadable) -> Entry:
     return found.document if isinstance(found, catalog.Unreadable) else found.document()
 
 
+def unreadable_entries(file: ConfigFile) -> list[catalog.Unreadable]:
+    """Of a whole export."""
+    parsed = (
+        catalog.parse(kind, str(entry.get("key")), entry)
+        for section, kind in _KINDS.items()
+        for entry in getattr(file, section)
+    )
+    return [each for each in parsed if isinstance(each, catalog.Unreadable)]
+
+
+def without_status(file: ConfigFile) -> ConfigFile:
+    """So that applying it starts and stops nothing."""
+    life = ("status", "winner", "winner_for", "conclusion")
+    entries = [{k: v for k, v in entry.items() if k not in life} for entry in file.experiments]
+    return file.model_copy(update={"experiments": entries})
+
+
 def apply_config(
     database: Database,
     actor: str,
@@ -72,22 +102,55 @@ def apply_config(
     reason: str = "",
     confirm_moves: bool = False,
     dry_run: bool = False,
-) -> list[dict[str, Any]]:
-    """All or nothing. What the file does not name is left alone. Returns the changes."""
+    basis: str | None = None,
+) -> Applied:
+    """All or nothing. What the file does not name is left alone.
+
+    With a dry run's `basis`, it makes the edits that that run showed, or none.
+    """
     for section in _KINDS:
         keys = (str(entry["key"]) for entry in getattr(file, section) if "key" in entry)
         refuse_repeats(keys, section + "[{}].key")
     with config_transaction(database, actor, reason, dry_run=dry_run) as transaction:
-        for index, entry in enumerate(file.layers):
+        layers, holdouts, metric_entries, experiments = (
+            _due(transaction, section, getattr(file, section)) for section in _KINDS
+        )
+        for index, entry in enumerate(layers):
             with _within(f"layers[{index}]"):
                 _apply_salted(transaction, Layer, entry)
-        for index, entry in enumerate(file.holdouts):
+        for index, entry in enumerate(holdouts):
             with _within(f"holdouts[{index}]"):
                 _apply_salted(transaction, Holdout, entry)
-        _apply_metrics(transaction, file.metrics)
-        _apply_experiments(transaction, file.experiments, confirm_moves)
+        _apply_metrics(transaction, metric_entries)
+        _apply_experiments(transaction, experiments, confirm_moves)
         refuse_shared_salts(transaction)
-        return [edit.stored() for edit in transaction.edits.values()]
+        edits = list(transaction.edits.values())
+        starts = [(edit.subject, edit.before and edit.before.revision) for edit in edits]
+        applied = Applied(
+            edits, transaction.needs_approval, sha256(repr(starts).encode()).hexdigest()
+        )
+        if basis not in (None, applied.basis):
+            raise Conflict("the store has changed since the preview", code="stale_preview")
+        return applied
+
+
+def _due(transaction: Transaction, section: str, entries: list[Entry]) -> list[Entry]:
+    """Without their `only`. An entry that is to change nothing keeps its key alone."""
+    due = []
+    for index, entry in enumerate(entries):
+        kind, key, only = _KINDS[section], str(entry.get("key", "")), entry.get("only")
+        exists = only and catalog.stored(transaction.connection, kind, key)
+        if only not in (None, "create", "change"):
+            raise Invalid("must be create or change", field=f"{section}[{index}].only")
+        if only == "change" and not exists:
+            raise Conflict(
+                f"this store has no {kind.kind} {key!r}, and the file may only change one; if it "
+                "came from another system, import it here first",
+                field=f"{section}[{index}].only",
+            )
+        settings = {name: value for name, value in entry.items() if name != "only"}
+        due.append({"key": key} if only == "create" and exists else settings)
+    return due
 
 
 def _apply_salted(transaction: Transaction, kind: type[Layer | Holdout], entry: Entry) -> None:

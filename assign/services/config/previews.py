@@ -51,6 +51,7 @@ class EditPreview(Model):
     action: str
     kind: str
     key: str
+    is_new: bool
     differences: list[Difference]
     preview: Preview | None
     """For an experiment."""
@@ -61,6 +62,7 @@ def preview_edit(edit: Edit) -> EditPreview:
     return EditPreview(
         action=edit.action,
         **edit.subject,
+        is_new=edit.before is None,
         differences=differences(edit.before and edit.before.document(), edit.after.document()),
         preview=compare(*sides) if sides else None,
     )
