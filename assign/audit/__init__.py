@@ -18,6 +18,7 @@ from assign.stats.estimates import (
     estimate_rate,
     estimate_total,
 )
+from assign.stats.percentiles import percentile_intervals
 from assign.stats.sample import KINDS, Kind, Sample, Sampled, inclusion_probability
 from assign.stats.srm import SrmResult, srm_test
 
@@ -49,6 +50,7 @@ __all__ = [
     "inclusion_probability",
     "merge",
     "new_seed",
+    "percentile_intervals",
     "srm_test",
     "tie_break",
     "to_state",

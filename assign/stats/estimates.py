@@ -53,7 +53,7 @@ def _tally(sample: Sample[Any], amounts: Sequence[float]) -> Tally:
     )
 
 
-def _missed_unit(sample: Sample[Any], sizes: Sequence[float], *, counting: bool) -> float:
+def missed_unit(sample: Sample[Any], sizes: Sequence[float], *, counting: bool) -> float:
     """The most that one more sampled unit is likely to have added to an estimate.
 
     Intervals allow for such a unit, which keeps them honest when a subset has few sampled events or
@@ -85,6 +85,11 @@ class Estimate:
     low: float
     high: float
 
+    def widened(self, other: "Estimate | None") -> "Estimate":
+        """So that it takes in the other's interval."""
+        other = other or self
+        return Estimate(self.value, min(self.low, other.low), max(self.high, other.high))
+
 
 def estimate_count(sample: Sample[T], where: Where[T] | None = None) -> Estimate:
     """The number of distinct events."""
@@ -94,7 +99,7 @@ def estimate_count(sample: Sample[T], where: Where[T] | None = None) -> Estimate
         raise Invalid("is less than the number of sampled events", field="received")
     if not sample.events:
         return Estimate(0.0, 0.0, 0.0 if sample.threshold is None else float(sample.received))
-    count = _gamma_estimate(found, _missed_unit(sample, ones, counting=True))
+    count = gamma_estimate(found, missed_unit(sample, ones, counting=True))
     if sample.has_repeats:
         return count
     # The counter bounds the truth, but the estimate is left alone so that it stays unbiased.
@@ -103,22 +108,31 @@ def estimate_count(sample: Sample[T], where: Where[T] | None = None) -> Estimate
 
 
 def estimate_total(
-    sample: Sample[T], value: Value[T], where: Where[T] | None = None, *, signed: bool = True
+    sample: Sample[T],
+    value: Value[T],
+    where: Where[T] | None = None,
+    *,
+    signed: bool = True,
+    whole: float | None = None,
 ) -> Estimate | None:
     """The sum of `value`, or None if events were left out and no sampled one has an amount.
 
-    The interval allows for negative amounts that the sample missed, unless `signed` is false.
+    The interval allows for negative amounts that the sample missed, unless `signed` is false. Given
+    the known sum over all events as `whole`, it also allows for what the sample lacks of that.
     """
     amounts, scale = _scaled_amounts(sample, value)
     if not any(amounts) and (sample.threshold is not None or sample.capped_users):
         return None
-    missed = _missed_unit(sample, [abs(amount) for amount in amounts], counting=False)
+    missed = missed_unit(sample, [abs(amount) for amount in amounts], counting=False)
+    if whole is not None and sample.kind != "weighted" and sample.threshold is not None:
+        mean = _tally(sample, amounts).estimate / _tally(sample, [1.0] * len(amounts)).estimate
+        missed = max(missed, abs(whole / scale - mean * sample.received) / 3)
     chosen = _within(sample, amounts, where)
     gains = _tally(sample, [max(amount, 0.0) for amount in chosen])
     losses = _tally(sample, [max(-amount, 0.0) for amount in chosen])
-    total = _gamma_estimate(gains, missed)
+    total = gamma_estimate(gains, missed)
     if signed or losses.observed:
-        total = difference(total, _gamma_estimate(losses, missed))
+        total = difference(total, gamma_estimate(losses, missed))
     return Estimate(total.value * scale, total.low * scale, total.high * scale)
 
 
@@ -131,7 +145,8 @@ def estimate_rate(
 ) -> Estimate | None:
     """The share of events that are hits or, given `value`, their share of its absolute amount.
 
-    None if the sample has nothing to take a share of.
+    None if the sample has nothing to take a share of. Only a `weighted` or a complete sample bounds
+    a share of an amount. Any other may have missed the few events that carry it, and gives 0 to 1.
     """
     sizes = [1.0] * len(sample.events)
     if value is not None:
@@ -145,7 +160,13 @@ def estimate_rate(
     ]
     others = [size - part for size, part in zip(chosen, hits, strict=True)]
     rate = _tally(sample, hits).estimate / _tally(sample, chosen).estimate
-    missed = _missed_unit(sample, sizes, counting=value is None)
+    if (
+        value
+        and sample.kind != "weighted"
+        and (sample.threshold is not None or sample.capped_users)
+    ):
+        return Estimate(rate, 0.0, 1.0)
+    missed = missed_unit(sample, sizes, counting=value is None)
     low = 1 - _upper_share(sample, others, chosen, missed)
     high = _upper_share(sample, hits, chosen, missed)
     return Estimate(rate, min(low, rate), max(high, rate))
@@ -162,7 +183,7 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
 def estimate_percentiles(
     sample: Sample[T], value: Value[T], percents: Sequence[float], where: Where[T] | None = None
 ) -> list[float] | None:
-    """For each percent, the least value with that share of events at or below it.
+    """For each percent, the least value with that share of the eligible events at or below it.
 
     Events without a value are left out. None if no sampled event has one.
     """
@@ -194,7 +215,7 @@ def _within(sample: Sample[T], amounts: list[float], where: Where[T] | None) -> 
     return [amount if where(event.item) else 0.0 for event, amount in pairs]
 
 
-def _gamma_estimate(found: Tally, missed: float) -> Estimate:
+def gamma_estimate(found: Tally, missed: float) -> Estimate:
     """Fay and Feuer's gamma interval, applied to the part of the total that was not observed."""
     unseen = max(found.estimate - found.observed, 0.0)
     low = _gamma_bound(_TAIL, unseen, found.deviation)
@@ -217,12 +238,16 @@ def _gamma_bound(probability: float, mean: float, deviation: float) -> float:
 
 def _upper_share(sample: Sample[T], part: list[float], whole: list[float], missed: float) -> float:
     """A beta bound on Σ part / Σ whole after one more hit: Clopper-Pearson's at equal weights."""
-    from scipy.special import betaincinv
-
     total = _tally(sample, whole).estimate + missed
     share = min((_tally(sample, part).estimate + missed) / total, 1.0)
     residuals = _tally(sample, [hit - share * size for hit, size in zip(part, whole, strict=True)])
-    variance = (math.hypot(residuals.deviation, missed * (1 - share)) / total) ** 2
+    return beta_bound(share, (math.hypot(residuals.deviation, missed * (1 - share)) / total) ** 2)
+
+
+def beta_bound(share: float, variance: float) -> float:
+    """The upper one."""
+    from scipy.special import betaincinv
+
     if variance < 1e-30 or not 0 < share < 1:
         return share
     effective_size = share * (1 - share) / variance

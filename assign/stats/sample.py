@@ -39,9 +39,9 @@ class Sample(Generic[T]):
     `erased` counts the events, or users, that ranked in it and were erased. The rest is a fair
     sample of everyone else.
 
-    `total` is that of the values of all that were `received`, where it is known. Both come from
-    counters, unless `has_repeats`: then the sample showed that events had been counted again, and
-    both are estimates.
+    Of all that were `received`, `valued` had a value and `zeros` had the value 0, and `total` is
+    the sum. Each is None where nothing counted it. With `has_repeats`, a sample showed that events
+    had been counted again, and all four are estimates.
     """
 
     kind: Kind
@@ -51,6 +51,8 @@ class Sample(Generic[T]):
     capped_users: list[str] = field(default_factory=list)
     erased: int = 0
     total: float | None = None
+    valued: int | None = None
+    zeros: int | None = None
     has_repeats: bool = False
 
     def first(self, count: int) -> "Sample[T]":

@@ -141,6 +141,8 @@ def _create_samples() -> tuple[sa.Table, sa.Table]:
         *_required(sa.BigInteger, "received"),
         sa.Column("total", sa.Double),
         *_required(sa.Double, "total_rest"),
+        sa.Column("valued", sa.BigInteger),
+        sa.Column("zeros", sa.BigInteger),
         sa.Column("threshold", sa.Double),
         *_required(sa.Integer, "merged", "unmerged"),
         sa.UniqueConstraint(*key, name="uq_reservoir_key"),
@@ -158,8 +160,8 @@ def _pack_reservoirs(events: sa.Table, parts: sa.Table) -> None:
     connection, numbers = op.get_bind(), count(1)
     op.execute("""
         INSERT INTO packed_reservoirs
-        SELECT id, experiment, 0, group_key, day, sampler, received, NULL, 0, threshold, 0,
-            (SELECT count(*) FROM reservoir_events WHERE reservoir_id = id)
+        SELECT id, experiment, 0, group_key, day, sampler, received, NULL, 0, NULL, NULL,
+            threshold, 0, (SELECT count(*) FROM reservoir_events WHERE reservoir_id = id)
         FROM reservoirs
     """)
     rows = sa.text("SELECT * FROM reservoir_events WHERE reservoir_id = :id")

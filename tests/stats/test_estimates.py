@@ -157,6 +157,36 @@ def test_rates_and_their_differences_cover(kind, amount):
     assert coverage(map(wald, firsts), true_rate(rare)) < 0.85
 
 
+def test_only_a_weighted_sample_bounds_a_share_of_value():
+    """Five giants carry a third of the value, and most uniform samples have none of them."""
+    amounts = [2_000.0] * 5 + [5.0 + event % 11 for event in range(5, LENGTH)]
+    truth, amount = 10_000 / sum(amounts), amounts.__getitem__
+
+    def shares(drawn):
+        return [estimate_rate(sample, lambda event: event < 5, value=amount) for sample in drawn]
+
+    def weighted(seed):
+        reservoir = KeyedReservoir(Sampler("weighted", SIZE, str(seed)))
+        reservoir.add(IDS, EVENTS, values=amounts)
+        return reservoir.sample()
+
+    bounded = shares(map(weighted, range(TRIALS)))
+    assert coverage(bounded, truth) >= 0.93
+    assert max(share.high - share.low for share in bounded) < 0.2
+    assert {(share.low, share.high) for share in shares(samples("uniform"))} == {(0, 1)}
+    # Wrong: the same bounds from a uniform sample.
+    assert coverage(shares(replace(s, kind="weighted") for s in samples("uniform")), truth) < 0.5
+
+    def totals(**known):
+        drawn = samples("uniform")
+        return [
+            estimate_total(sample, amount, lambda event: event < 5, **known) for sample in drawn
+        ]
+
+    assert coverage(totals(whole=sum(amounts)), 10_000) >= 0.93
+    assert coverage(totals(), 10_000) < 0.5
+
+
 @pytest.mark.parametrize("hits", [0, 1, 5, 10])
 def test_a_rate_from_a_thin_uniform_sample_has_clopper_pearsons_interval(hits):
     sample = samples("uniform")[0].first(10)

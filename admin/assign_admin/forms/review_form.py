@@ -1,4 +1,4 @@
-"""The fields that choose a sample's days, and those that set up its review."""
+"""The fields that choose a sample's days and phase, and those that set up its review."""
 
 from datetime import datetime
 from typing import Any
@@ -15,6 +15,8 @@ from assign_admin.forms.field_codecs import WHOLE
 from assign_admin.forms.form import Form
 from assign_admin.web import current
 
+ALL_PHASES = "all"
+
 _NAME_CHOICES = {"": None, "hide": True, "show": False}
 
 
@@ -24,7 +26,17 @@ def samplers(experiment: Experiment) -> dict[str, StoredSampler]:
 
 
 def days(form: Form) -> dict[str, str | None]:
-    return {name: form[name] or None for name in ("from", "to")}
+    phase = None if form["phase"] == ALL_PHASES else form["phase"] or None
+    return {name: form[name] or None for name in ("from", "to")} | {"phase": phase}
+
+
+def phases(form: Form, experiment: Experiment) -> dict[str, str]:
+    """The choices, if there is more than one phase. The current one is chosen unless another is."""
+    if experiment.phase == 1:
+        return {}
+    form.values["phase"] = form["phase"] or str(experiment.phase)
+    numbers = range(experiment.phase, 0, -1)
+    return {str(number): f"Phase {number}" for number in numbers} | {ALL_PHASES: "All phases"}
 
 
 def show_settings(settings: ReviewSettings) -> dict[str, str]:

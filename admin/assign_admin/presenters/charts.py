@@ -90,17 +90,25 @@ class Histograms:
 
 def histograms(groups: Mapping[str, Sample[Json]]) -> Histograms | None:
     """Each event stands for 1/p others, so the plot is of the traffic and not of the sample."""
-    points = {
-        key: [(e.item["value"], 1 / e.probability) for e in sample.events if "value" in e.item]
-        for key, sample in groups.items()
-    }
+    points = {key: _points(sample) for key, sample in groups.items()}
     values = sorted(value for own in points.values() for value, _ in own)
     if not values:
         return None
     trim = int(len(values) * _OUTER)
-    edges = _edges(values[trim], values[-1 - trim])
+    ends = [values[trim], values[-1 - trim]]
+    ends += [0 for sample in groups.values() if sample.kind == "weighted" and sample.zeros]
+    edges = _edges(min(ends), max(ends))
     shares = {key: _shares(own, edges) for key, own in points.items() if own}
     return Histograms(edges, shares, values[0] < edges[0], values[-1] >= edges[-1])
+
+
+def _points(sample: Sample[Json]) -> list[tuple[float, float]]:
+    """Values and their weights. A `weighted` sample has its zeros only in a counter."""
+    points = [(e.item["value"], 1 / e.probability) for e in sample.events if "value" in e.item]
+    if sample.kind != "weighted" or not (sample.zeros and sample.valued):
+        return points
+    scale = (sample.valued - sample.zeros) / (sum(weight for _, weight in points) or 1)
+    return [(0, sample.zeros), *((value, weight * scale) for value, weight in points)]
 
 
 def _edges(low: float, high: float) -> list[float]:

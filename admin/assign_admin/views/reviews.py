@@ -60,7 +60,7 @@ def choose() -> Answer:
 @page("GET POST /experiments/<key>/draws/new", Permission.EDIT)
 def freeze(key: str) -> Answer:
     experiment, form = current.experiment(key), Form.submitted()
-    samplers = review_form.samplers(experiment)
+    samplers, phases = review_form.samplers(experiment), review_form.phases(form, experiment)
     if request.method != "POST":
         chosen = samplers.get(form["sampler"]) or next(iter(samplers.values()), None)
         size = min(chosen.size, USUAL_SIZE) if chosen else USUAL_SIZE
@@ -84,7 +84,12 @@ def freeze(key: str) -> Answer:
                 return cookies.done("The draw is frozen.", _overview(review.draw_id))
     options = {name: f"{name} (up to {each.size:,} per group)" for name, each in samplers.items()}
     return form.render(
-        "reviews/freeze.html", experiment=experiment, options=options, preview=preview, kind=kind
+        "reviews/freeze.html",
+        experiment=experiment,
+        options=options,
+        phases=phases,
+        preview=preview,
+        kind=kind,
     )
 
 

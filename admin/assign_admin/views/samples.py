@@ -41,7 +41,7 @@ def index(key: str) -> Answer:
     experiment, form = current.experiment(key), Form.submitted()
     samplers = review_form.samplers(experiment)
     form.values["sampler"] = form["sampler"] or next(iter(samplers), "")
-    shown = None
+    phases, shown = review_form.phases(form, experiment), None
     if form["sampler"]:
         with form.checking():
             days = DayRange.model_validate(review_form.days(form))
@@ -59,6 +59,7 @@ def index(key: str) -> Answer:
         "reviews/samples.html",
         experiment=experiment,
         samplers=samplers,
+        phases=phases,
         shown=shown,
         open_draws=sum(not closed for _, closed in list_draw_ids(current.database(), key)),
         example=snippets.curl("/v1/events", {"events": [event]}),

@@ -7,7 +7,12 @@ from assign.services.access.roles import Permission
 from assign.services.fields import Model
 from assign.services.reviews import reviews, seals
 from assign.services.samples import draws
-from assign.services.samples.estimates import EstimateQuery, Estimates, estimate_groups
+from assign.services.samples.estimates import (
+    EstimateQuery,
+    Estimates,
+    estimate_groups,
+    estimate_live,
+)
 from assign.services.samples.exports import sample_lines
 from assign.services.samples.live_samples import (
     DayRange,
@@ -46,8 +51,9 @@ def get_sample(call: Call, key: str, sampler: str, query: DayRange) -> SamplesAn
 
 @route(f"GET {_SAMPLE}/estimates", Permission.READ)
 def estimate_sample(call: Call, key: str, sampler: str, query: SampleEstimateQuery) -> Estimates:
-    """Counts, totals and percentiles of all events or a subset."""
-    return estimate_groups(_read(call, key, sampler, query), query)
+    """Counts, totals and percentiles of all events or a subset, and of each phase."""
+    call.worker.catch_up()
+    return estimate_live(call.database, key, sampler, query, query)
 
 
 @route(f"GET {_SAMPLE}/export", Permission.READ, responses=DOWNLOAD)

@@ -26,9 +26,13 @@ class LegacyRule:
         return event.group or self._timeline.group_under(index, event, event.user_id)
 
 
-def is_in_phase(timeline: Timeline, wanted: int | None, phase: int, day: int) -> bool:
-    """Events that were filed under no phase count in one if it was in force all through the day."""
-    if wanted is None or phase != NO_PHASE:
-        return wanted in (None, phase)
+def phases_of(timeline: Timeline, phase: int, day: int) -> list[int]:
+    """Events that were filed under no phase may be of any that was in force on their day."""
+    if phase != NO_PHASE:
+        return [phase]
     start, end = day * DAY_SECONDS, min((day + 1) * DAY_SECONDS, timeline.legacy_until)
-    return wanted == timeline.phase_at(start) == timeline.phase_at(end)
+    return list(range(timeline.phase_at(start), timeline.phase_at(end) + 1))
+
+
+def is_in_phase(timeline: Timeline, wanted: int | None, phase: int, day: int) -> bool:
+    return wanted is None or phases_of(timeline, phase, day) == [wanted]

@@ -46,8 +46,12 @@ class DrawnGroup(_Part):
     """How many more events, or users, ranked in the sample and have been erased."""
     total: float | None = None
     """Of the values of the events that were received, where it is known."""
+    valued: int | None = None
+    """How many of them had a value, where that is known."""
+    zeros: int | None = None
+    """How many had the value 0."""
     has_repeats: bool | None = None
-    """If true, `received` and `total` are estimates: events came again after their hold."""
+    """If true, these counts and the total are estimates: events came again after their hold."""
 
     @classmethod
     def of(cls, sample: Sample[Json]) -> Self:
@@ -59,6 +63,8 @@ class DrawnGroup(_Part):
             capped_users=sample.capped_users,
             erased=sample.erased,
             total=sample.total,
+            valued=sample.valued,
+            zeros=sample.zeros,
             has_repeats=sample.has_repeats or None,
         )
 
@@ -90,6 +96,8 @@ class Manifest(_Part):
     last: Annotated[date | None, Field(alias="to")]
     phase: int | None = None
     """Null for every phase."""
+    phases: list[int] | None = None
+    """Those in which the sampler had events on these days."""
     frozen_at: str
     newest_event: str | None
     """The latest time of any event that had arrived. Later ones are no part of the draw."""

@@ -172,13 +172,10 @@ def _group_without(
     stays = [owner != user_id for owner in owners]
     if all(stays):
         return group
-    return DrawnGroup(
-        received=group.received,
-        threshold=group.threshold,
-        event_ids=list(compress(group.event_ids, stays)),
-        event_digests=list(compress(group.event_digests, stays)),
-        total=group.total,
-        has_repeats=group.has_repeats,
-        capped_users=[user for user in group.capped_users if user != user_id],
-        erased=group.erased + (1 if by_user else stays.count(False)),
-    )
+    rest = {
+        "event_ids": list(compress(group.event_ids, stays)),
+        "event_digests": list(compress(group.event_digests, stays)),
+        "capped_users": [user for user in group.capped_users if user != user_id],
+        "erased": group.erased + (1 if by_user else stays.count(False)),
+    }
+    return group.model_copy(update=rest)

@@ -53,8 +53,12 @@ def covered_by(scope: SamplerScope, filed: list[StoredEvent]) -> list[StoredEven
 
 def offer(reservoir: Reservoir, sampler: Sampler, filed: list[StoredEvent]) -> list[Reference]:
     """Counts them in, and gives the references of those that may be in the sample."""
-    values = [each.event.value or 0.0 for each in filed if each.is_counted]
-    reservoir.received += len(values)
+    counted = [each.event.value for each in filed if each.is_counted]
+    values = [value for value in counted if value is not None]
+    reservoir.received += len(counted)
+    if reservoir.valued is not None and reservoir.zeros is not None:
+        reservoir.valued += len(values)
+        reservoir.zeros += values.count(0)
     if reservoir.total is not None:
         values += reservoir.total, reservoir.total_rest
         reservoir.total = None

@@ -39,6 +39,10 @@ class _Said(NamedTuple):
 class GroupCoverage(Model):
     received: int
     """The events that the sampler covered."""
+    total: float | None
+    """Of their values. Null if it is too large, or if some were counted by 0.1.0."""
+    has_repeats: bool
+    """Events came again after their hold, so `received` and `total` are estimates."""
     drawn: int
     erased: int
     """Drawn as well, and since erased on request. Rates are for everyone else."""
@@ -209,6 +213,8 @@ def _results(
         part = parts[group] = Reviewed.of(drawn, outcomes)
         groups[group] = GroupCoverage(
             received=drawn.received,
+            total=drawn.total,
+            has_repeats=drawn.has_repeats,
             drawn=len({event.unit for event in drawn.events}),
             erased=drawn.erased,
             counted=len(part.sample.events),

@@ -42,6 +42,7 @@ def _facts(database: Database, report: Report) -> Iterator[tuple[str, object]]:
         yield name, "\n".join(value) if isinstance(value, list) else value
     yield "first_day", manifest.first and manifest.first.isoformat()
     yield "last_day", manifest.last and manifest.last.isoformat()
+    yield "phases", ", ".join(map(str, manifest.phases or ()))
     yield "checksum", manifest.checksum
     yield "verdicts_given", done.verdicts
     yield "verdicts_missing", done.verdicts_wanted - done.verdicts

@@ -97,6 +97,7 @@ def create_draw(
         first=new.first,
         last=new.last,
         phase=new.phase,
+        phases=stored.phases,
         frozen_at=format_time(now),
         newest_event=_time_or_none(newest),
         exposures_cursor=exposures_cursor,
@@ -162,6 +163,8 @@ def draw_samples(database: Database, draw_id: str) -> Samples:
             group.capped_users,
             group.erased,
             group.total,
+            group.valued,
+            group.zeros,
             bool(group.has_repeats),
         )
         for key, group in manifest.groups.items()
@@ -171,9 +174,8 @@ def draw_samples(database: Database, draw_id: str) -> Samples:
         chances = row.rank, row.log_weight, row.unit_probability, row.history_probability
         event = Sampled(row.event_id, json.loads(row.event), unit, *chances)
         groups[row.group_key].events.append(event)
-    return Samples(
-        manifest.experiment, manifest.sampler, manifest.seed, groups, phase=manifest.phase
-    )
+    about = manifest.experiment, manifest.sampler, manifest.seed
+    return Samples(*about, groups, phase=manifest.phase, phases=manifest.phases)
 
 
 def _manifest(connection: Connection, draw_id: str) -> Manifest:

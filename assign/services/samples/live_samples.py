@@ -1,16 +1,18 @@
 """Reading a sampler's sample over a range of days, in one phase or in all."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cache
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from assign.audit import Sample, Sampled, Sampler
 from assign.audit.events.event import Event
-from assign.audit.events.legacy import is_in_phase
+from assign.audit.events.legacy import is_in_phase, phases_of
 from assign.audit.events.manifest import day_date, day_numbers
 from assign.audit.events.sampler_scope import (
     EventReservoir,
@@ -26,6 +28,7 @@ from assign.services.config.records import Experiment
 from assign.services.fields import Model
 from assign.services.ingest import placing, sampling
 from assign.services.ingest.timelines import Audited, load_audited
+from assign.services.samples.repeats import Repeats, counted_in, without_repeats, witness
 from assign.store.data import retention
 from assign.store.database import Connection, Database
 from assign.store.ingest import events, progress
@@ -95,6 +98,10 @@ class SamplesAnswer(Model):
     sampler: SamplerScope
     seed: str
     phase: int | None
+    """The one that was asked for."""
+    phases: list[int] | None
+    """Those whose events it covers. If there are several, users may have changed group between
+    them, so compare the groups within one. Null for a draw that 0.1.0 froze."""
     groups: dict[str, GroupSample]
     pruned_before: date | None
     """Set if retention has cut the range short: the sample covers no earlier day."""
@@ -108,6 +115,7 @@ class Samples:
     groups: dict[str, Sample[Json]]
     pruned_before: date | None = None
     phase: int | None = None
+    phases: list[int] | None = None
 
     def answer(self) -> SamplesAnswer:
         groups = {
@@ -127,6 +135,7 @@ class Samples:
             sampler=self.sampler,
             seed=self.seed,
             phase=self.phase,
+            phases=self.phases,
             groups=groups,
             pruned_before=self.pruned_before,
         )
@@ -135,10 +144,11 @@ class Samples:
 class StoredGroup(NamedTuple):
     received: int
     total: float | None
+    valued: int | None
+    zeros: int | None
+    repeats: Repeats
     threshold: float | None
     events: list[Event]
-    times_counted: dict[str, int]
-    """By the event's id."""
     erased_ranks: set[float]
     erased_users: set[str]
 
@@ -148,11 +158,12 @@ class StoredGroup(NamedTuple):
             limit = math.inf if self.threshold is None else self.threshold
             erased = sum(rank < limit for rank in self.erased_ranks)
             sample = replace(sample.below(self.threshold), erased=erased)
-        sample = _without_repeats(replace(sample, total=self.total), self.times_counted)
+        sample = replace(sample, total=self.total, valued=self.valued, zeros=self.zeros)
+        sample = without_repeats(sample, self.repeats)
         if sample.threshold is not None or sample.capped_users:
             return sample
         # Every event with a value is here, and unless it is `weighted` so is every other.
-        total = _finite(sum(event.item.get("value", 0.0) for event in sample.events))
+        total = _total([event.item.get("value", 0.0) for event in sample.events])
         if sample.kind == "weighted":
             return replace(sample, total=total)
         return replace(sample, received=len(sample.events), total=total, has_repeats=False)
@@ -169,6 +180,7 @@ class Stored:
     groups: dict[str, StoredGroup]
     pruned_before: date | None
     phase: int | None
+    phases: list[int]
     newest_event: float
     """Negative if the experiment has none."""
 
@@ -181,8 +193,8 @@ class Stored:
 
     def samples(self, merged: dict[str, EventReservoir]) -> Samples:
         groups = {key: group.sample(merged[key]) for key, group in self.groups.items()}
-        key = self.audited.timeline.key
-        return Samples(key, self.scope, self.seed, groups, self.pruned_before, self.phase)
+        about = self.audited.timeline.key, self.scope, self.seed
+        return Samples(*about, groups, self.pruned_before, self.phase, self.phases)
 
 
 def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> Samples:
@@ -214,43 +226,72 @@ def read_stored(
     def is_wanted(phase: int, day: int) -> bool:
         return day in wanted and is_in_phase(audited.timeline, days.phase, phase, day)
 
-    filed: dict[str, list[Reservoir]] = {}
-    for each in reservoirs.in_days(connection, key, sampler, wanted):
+    judges = [witness(audited.samplers, sampler, kind) for kind in ("uniform", "weighted")]
+    phases: set[int] = set()
+    filed: dict[tuple[str, str], list[Reservoir]] = defaultdict(list)
+    for each in reservoirs.in_days(connection, key, {sampler, *judges}, wanted):
         if is_wanted(each.key.phase, each.key.day):
-            filed.setdefault(each.key.group, []).append(each)
+            filed[each.key.group, each.key.sampler].append(each)
+            phases.update(phases_of(audited.timeline, each.key.phase, each.key.day))
     newest = progress.newest(connection, key)
-    unfiled: dict[str, list[StoredEvent]] = {}
+    unfiled: dict[str, list[StoredEvent]] = defaultdict(list)
     for (_, phase, group, day), own in placing.unfiled_cells(connection, audited.timeline).items():
         newest = max(newest, *[each.event.time for each in own])
-        if is_wanted(phase, day):
-            unfiled.setdefault(group, []).extend(sampling.covered_by(scope, own))
-    groups = {
-        group: _read_group(
-            connection, replace(formula, size=size), filed.get(group, []), unfiled.get(group, [])
+        if is_wanted(phase, day) and (covered := sampling.covered_by(scope, own)):
+            unfiled[group] += covered
+            phases.update(phases_of(audited.timeline, phase, day))
+
+    @cache
+    def merged(group: str, name: str, size: int) -> _Merged:
+        own = replace(audited.samplers[name][1], size=size)
+        return _merge(connection, own, filed[group, name], unfiled[group])
+
+    def read_group(group: str, size: int) -> StoredGroup:
+        shown = [merged(group, name, audited.samplers[name][0].size) for name in judges]
+        for_counts, for_total = (
+            counted_in(connection, e.sampler, e.kept, e.threshold) for e in shown
         )
-        for group in dict.fromkeys([*experiment.weights, *sorted({*filed, *unfiled})])
-    }
-    return Stored(audited, scope, formula.seed, size, groups, pruned_before, days.phase, newest)
+        own = merged(group, sampler, size)
+        in_own = any(each.times_counted > 1 for each in own.kept)
+        return _read_group(connection, own, Repeats(for_counts, for_total, in_own))
+
+    is_past = days.phase is not None and days.phase < experiment.phase
+    planned = experiment.phases[(days.phase or 0) - 1].allocation if is_past else experiment.weights
+    names = dict.fromkeys([*planned, *sorted({*unfiled, *(group for group, _ in filed)})])
+    groups = {group: read_group(group, size) for group in names}
+    about = audited, scope, formula.seed, size
+    return Stored(*about, groups, pruned_before, days.phase, sorted(phases), newest)
 
 
-def _read_group(
+class _Merged(NamedTuple):
+    sampler: Sampler
+    counters: list[Reservoir]
+    kept: list[Reference]
+    threshold: float | None
+
+
+def _merge(
     connection: Connection, sampler: Sampler, filed: list[Reservoir], unfiled: list[StoredEvent]
-) -> StoredGroup:
+) -> _Merged:
     extra = Reservoir(0, Key("", 0, "", 0, ""))
     kept, threshold = sampling.merge(connection, sampler, sampling.offer(extra, sampler, unfiled))
     for more in _references(connection, filed):
         kept, threshold = sampling.merge(connection, sampler, kept + more)
+    return _Merged(sampler, [*filed, extra], kept, threshold)
+
+
+def _read_group(connection: Connection, merged: _Merged, repeats: Repeats) -> StoredGroup:
+    _, counters, kept, threshold = merged
     found = events.load(connection, [each.number for each in kept])
     erased = [each for each in kept if each.number not in found]
-    totals = [part for each in (*filed, extra) for part in (each.total, each.total_rest)]
     return StoredGroup(
-        received=sum(each.received for each in (*filed, extra)),
-        total=None if None in totals else _finite(sum(sorted(filter(None, totals)))),
+        received=sum(each.received for each in counters),
+        total=_total([part for each in counters for part in (each.total, each.total_rest)]),
+        valued=_count([each.valued for each in counters]),
+        zeros=_count([each.zeros for each in counters]),
+        repeats=repeats,
         threshold=threshold,
         events=[each.event for each in found.values()],
-        times_counted={
-            found[r.number].event.id: r.times_counted for r in kept if r.number in found
-        },
         erased_ranks={each.rank for each in erased},
         erased_users=events.owners(connection, [each.number for each in erased]),
     )
@@ -262,22 +303,12 @@ def _references(connection: Connection, filed: list[Reservoir]) -> Iterator[list
         yield reservoirs.references(connection, ids[start : start + RESERVOIRS_PER_MERGE])
 
 
-def _without_repeats(sample: Sample[Json], times_counted: dict[str, int]) -> Sample[Json]:
-    """Scales the counters by the share of them that, going by the sample, came once."""
-    times = [max(times_counted[event.id], 1) for event in sample.events]
-    if max(times, default=1) == 1:
-        return sample
-
-    def share(sizes: list[float]) -> float:
-        weights = [size / e.probability for size, e in zip(sizes, sample.events, strict=True)]
-        counted = sum(weight * count for weight, count in zip(weights, times, strict=True))
-        return sum(weights) / counted if counted else 1.0
-
-    received = max(round(sample.received * share([1.0] * len(times))), len(times))
-    amounts = [abs(event.item.get("value", 0.0)) for event in sample.events]
-    total = None if sample.total is None else _finite(sample.total * share(amounts))
-    return replace(sample, received=received, total=total, has_repeats=True)
+def _count(parts: list[int | None]) -> int | None:
+    return None if None in parts else sum(filter(None, parts))
 
 
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _total(parts: list[float | None]) -> float | None:
+    try:
+        return None if None in parts else math.fsum(filter(None, parts))
+    except OverflowError:
+        return None

@@ -38,6 +38,8 @@ reservoirs = Table(
     Column("received", BigInteger, nullable=False),
     Column("total", Double),
     Column("total_rest", Double, nullable=False),
+    Column("valued", BigInteger),
+    Column("zeros", BigInteger),
     Column("threshold", Double),
     Column("merged", Integer, nullable=False),
     Column("unmerged", Integer, nullable=False),
@@ -51,7 +53,7 @@ parts = Table(
     Column("packed", LargeBinary, nullable=False),
 )
 
-_CHANGING = ("received", "total", "total_rest", "threshold", "merged", "unmerged")
+_CHANGING = reservoirs.c.keys()[6:]
 _REPLACE = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in _CHANGING)
 
 
@@ -71,6 +73,10 @@ class Reservoir(msgspec.Struct, gc=False):
     """Of the events' values. None if it overflowed, or if 0.1.0 began the reservoir."""
     total_rest: float = 0.0
     """What rounding has left out of `total`, so that the order of events does not show in it."""
+    valued: int | None = 0
+    """The events that have a value. None, as is `zeros`, if 0.1.0 began the reservoir."""
+    zeros: int | None = 0
+    """Those whose value is 0, which a `weighted` sample cannot show."""
     threshold: float | None = None
     """As of the last merge. No larger rank can be in the sample."""
     merged: int = 0
@@ -88,13 +94,15 @@ def of_keys(connection: Connection, keys: Collection[Key]) -> dict[Key, Reservoi
     return found
 
 
-def in_days(connection: Connection, experiment: str, sampler: str, days: range) -> list[Reservoir]:
+def in_days(
+    connection: Connection, experiment: str, samplers: Collection[str], days: range
+) -> list[Reservoir]:
     first, last = (
         connection.scalar(select(end(reservoirs.c.day))) or 0 for end in (func.min, func.max)
     )
     stored = range(max(first, days.start), min(last + 1, days.stop))
     return [
-        each for each in _select(connection, stored, [experiment]) if each.key.sampler == sampler
+        each for each in _select(connection, stored, [experiment]) if each.key.sampler in samplers
     ]
 
 

@@ -94,7 +94,9 @@ def test_estimates_weigh_each_event_by_its_probability(sqlite_server):
     key = sqlite_server.create(samplers=samplers(50))["key"]
     send(sqlite_server.service, live(1_000, experiment=key, group="control"))
     events = sample(sqlite_server, key, "weighted")["groups"]["control"]["events"]
-    total = estimates(sqlite_server, f"/v1/experiments/{key}/samples/weighted")["total"]
+    where = json.dumps([{"attribute": "value", "op": "gt", "value": 0}])
+    path = f"/v1/experiments/{key}/samples/weighted"
+    total = estimates(sqlite_server, path, where=where)["total"]
     assert total["value"] == pytest.approx(sum(e["value"] / e["probability"] for e in events))
     assert total["low"] < total["value"] < total["high"]
 
