@@ -153,6 +153,7 @@ def _weighted_counts(
 ) -> tuple[Estimate, int, float] | None:
     """How many values are not 0, how many surely are, and how many more may be."""
     seen = len(sample.events)
+    zeros: float
     if sample.valued is None or sample.zeros is None:
         # Only what the sample cannot account for shows that there may be zeros.
         unbounded = replace(sample, received=seen, has_repeats=True)
