@@ -60,6 +60,11 @@ class Invalid(AssignError):
     status = 422
 
 
+class TooMany(AssignError):
+    code = "too_many"
+    status = 429
+
+
 class Unavailable(AssignError):
     """The same request may succeed later."""
 

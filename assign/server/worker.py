@@ -5,6 +5,7 @@ from assign.server.readiness import ReadinessMonitor
 from assign.services.config.snapshots import LiveConfig
 from assign.services.data.retention import Pruner
 from assign.services.health.backlog import Backlog
+from assign.services.health.browser_senders import BrowserTally
 from assign.services.health.clients import ClientRegister
 from assign.services.ingest.filing import Filing
 from assign.services.ingest.holding import Holder
@@ -27,6 +28,7 @@ class Worker:
         self.holder = Holder(self.database, self.config, self.filing, settings.hold_events_seconds)
         self.exposures = ExposureSpool(self.database, self.config, settings.data_dir)
         self.clients = ClientRegister(self.database, self.config)
+        self.browser_tally = BrowserTally(self.database)
         self.pruner = Pruner(self.database, settings)
         self.standing_reviews = freezing_task(self.database, self.catch_up)
         self.counters = Counters()
@@ -44,6 +46,7 @@ class Worker:
         self.backlog.start()
         self.holder.start()
         self.clients.start()
+        self.browser_tally.saver.start()
         self.pruner.start()
         self.standing_reviews.start()
 
@@ -56,6 +59,7 @@ class Worker:
         self.readiness.stop()
         self.standing_reviews.stop()
         self.pruner.stop()
+        self.browser_tally.saver.stop()
         self.clients.stop()
         self.holder.stop()
         self.exposures.stop()

@@ -146,6 +146,9 @@ class Store:
         self.worker.clients.note(report)
         Once(self.database, "secret", "key", b"").run(lambda: self.change(owner="x").key.encode())
         self._add_proposal(awkward)
+        experiment = experiments.get_experiment(self.database, "checkout")
+        self.worker.browser_tally.add(experiment, self.sender, "events")
+        self.worker.browser_tally.saver.run()
         return manifest
 
     def _add_proposal(self, reason):

@@ -8,6 +8,8 @@
 
 An experiment that is assigned elsewhere has no config to ask, so there the second row goes by
 exposure too. The answer depends on the events, exposures and revisions, never on their arrival.
+
+An event with `only_in`, as a browser's has, can affect no other experiment. So it makes no link.
 """
 
 from bisect import bisect_right
@@ -44,7 +46,8 @@ def links_in(events: Iterable[Event], unit: str) -> list[tuple[str, Link]]:
     return [
         (event.user_id, Link(round(event.time * MICROSECONDS), unit_id))
         for event in events
-        if (unit_id := unit_of(unit, event.user_id, event.attributes)) is not None
+        if event.only_in is None
+        and (unit_id := unit_of(unit, event.user_id, event.attributes)) is not None
     ]
 
 
@@ -76,10 +79,15 @@ def goes_by_exposure(event: Event, timelines: Mapping[str, Timeline]) -> bool:
     return event.group is None and timeline is not None and timeline.is_assigned_elsewhere
 
 
+def may_reach(event: Event, key: str) -> bool:
+    return event.only_in is None or key in event.only_in
+
+
 def takes(timeline: Timeline, phase: int, event: Event) -> bool:
     """Whether an exposure in this phase takes an event that follows it."""
     return (
         event.experiment in (None, timeline.key)
+        and may_reach(event, timeline.key)
         and event.time > timeline.legacy_until
         and timeline.is_open(phase, event.time)
     )
@@ -100,7 +108,7 @@ def attribute(
         if time <= legacy_until:
             for key in legacy if named is None else legacy.keys() & {named}:
                 group = legacy[key].group_of(event) if time <= timelines[key].legacy_until else None
-                if group in timelines[key].groups:
+                if group in timelines[key].groups and may_reach(event, key):
                     cells[key, NO_PHASE, group, day].append(item)
         if goes_by_exposure(event, timelines):
             for key, phase, group, since in exposures.get(unit_id or "", ()):
@@ -111,6 +119,6 @@ def attribute(
                 group, phase = timeline.group_at(event, unit_id), timeline.phase_at(time)
             else:
                 group, phase = event.group, timeline.phase_at(time, event.config_version)
-            if group in timeline.groups:
+            if group in timeline.groups and may_reach(event, named):
                 cells[named, phase, group, day].append(item)
     return cells

@@ -17,6 +17,7 @@ from assign.stats.sample import finite
 
 MAX_BATCH = 10_000
 MAX_NAME_LENGTH = 200
+MAX_ONLY_IN = 10_000
 MAX_VERSION = 2**53
 MAX_DETAIL_SIZE = 128 << 10
 MAX_DETAIL_DEPTH = 24
@@ -27,13 +28,15 @@ MICROSECONDS = 1_000_000
 
 # As a float, the last microseconds of 9999 round up to this, which no datetime can hold.
 _YEAR_10000 = 253_402_300_800
-_ROUTING = ("experiment", "group", "config_version")
+_ROUTING = ("experiment", "group", "config_version", "only_in")
 
 _Id = TypeVar("_Id", default=str)
 _Time = TypeVar("_Time", default=float)
-_Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None
+_Text = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+_Name = _Text | None
 _EXPERIMENT = "Without it, the event goes to every experiment that its unit was exposed to."
 _GROUP = "What the user saw. Without it, the config in force at `time` decides."
+_ONLY_IN = "It then counts for no other experiments, and ties its user to no unit."
 
 
 class Event(Struct, Generic[_Id, _Time], forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -49,6 +52,9 @@ class Event(Struct, Generic[_Id, _Time], forbid_unknown_fields=True, omit_defaul
     config_version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] | None = None
     attributes: Json | None = None
     payload: Any = None
+    only_in: Annotated[list[_Text], Meta(max_length=MAX_ONLY_IN, description=_ONLY_IN)] | None = (
+        None
+    )
 
     def content(self: "Event") -> Json:
         """One spelling for each event: the time in UTC, and nothing that is null."""
@@ -81,6 +87,11 @@ def read_event(raw: object) -> Event:
             raise Invalid(problem, field=field)
     if event.group is not None and event.experiment is None:
         raise Invalid("is required along with `group`", field="experiment")
+    keys = event.only_in
+    if keys is not None and not (
+        type(keys) is list and len(keys) <= MAX_ONLY_IN and all(map(_is_name, keys))
+    ):
+        raise Invalid("must be a list of experiments' keys", field="only_in")
     version = event.config_version
     if version is not None and not (type(version) is int and 0 <= version <= MAX_VERSION):
         raise Invalid("must be a whole number that an answer gave", field="config_version")

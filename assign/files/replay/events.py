@@ -65,6 +65,7 @@ def _table_records(batch: Batch) -> Iterator[Record]:
         "config_version": partial(number, "config_version"),
         "attributes": json_in,
         "payload": json_in,
+        "only_in": json_in,
         RECEIVED_AT: time_in,
     }
     columns = {name: read_ids(batch, name).to_pylist() for name in ("id", "user_id")}

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal, get_args
 
-Role = Literal["admin", "editor", "reviewer", "service"]
+Role = Literal["admin", "editor", "reviewer", "service", "browser"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
@@ -16,6 +16,7 @@ class Permission(StrEnum):
 
 
 # A service never gets READ: with a sampler's seed it could choose ids that dodge review.
+# A browser gets nothing here: its calls have handlers of their own, in `assign.api.browsers`.
 PERMITTED_ROLES: dict[Permission, tuple[Role, ...]] = {
     Permission.DECIDE: ("admin", "editor", "service"),
     Permission.READ: ("admin", "editor", "reviewer"),

@@ -2,10 +2,13 @@
 
 import hashlib
 import secrets
-from typing import Literal
+from typing import Annotated, Literal
 
-from assign.errors import Conflict, NotFound
+from pydantic import Field
+
+from assign.errors import Conflict, Invalid, NotFound
 from assign.services.access.roles import ROLES, Role
+from assign.services.access.web_origins import WebOrigin
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.fields import Label, Model, Prose, Time
 from assign.store.access import tokens
@@ -15,6 +18,8 @@ from assign.store.database import Connection, Database
 class NewToken(Model):
     name: Label
     role: Role
+    origins: Annotated[list[WebOrigin], Field(max_length=100)] = Field(default_factory=list)
+    """For the role `browser`: the sites whose pages may use it. An app needs none."""
     reason: Prose = ""
 
 
@@ -23,6 +28,7 @@ class Token(Model):
     name: str
     role: Role | Literal["unreadable"]
     """A role that this release does not know permits nothing."""
+    origins: list[str] = Field(default_factory=list, exclude_if=lambda origins: not origins)
     created_at: Time
     revoked_at: Time | None = None
 
@@ -45,6 +51,7 @@ def tokens_by_hash(connection: Connection) -> dict[str, Token]:
     found = {}
     for row in tokens.every(connection):
         sha256, role = row.pop("sha256"), row.pop("role")
+        row["origins"] = row["origins"].split()
         found[sha256] = Token(**row, role=role if role in ROLES else "unreadable")
     return found
 
@@ -85,9 +92,14 @@ def revoke_token(database: Database, actor: str, id_or_name: str, reason: str = 
 
 
 def _issue(transaction: Transaction, new: NewToken) -> IssuedToken:
-    token_id = secrets.token_hex(6)
+    if new.origins and new.role != "browser":
+        raise Invalid("are only for the role browser; keep others off pages", field="origins")
+    token_id, origins = secrets.token_hex(6), list(dict.fromkeys(new.origins))
     secret = f"assign_{token_id}_{secrets.token_hex(32)}"
-    token = Token(id=token_id, name=new.name, role=new.role, created_at=transaction.time)
-    tokens.add(transaction.connection, **dict(token), sha256=token_hash(secret))
+    token = Token(
+        id=token_id, name=new.name, role=new.role, origins=origins, created_at=transaction.time
+    )
+    row = dict(token) | {"origins": " ".join(origins), "sha256": token_hash(secret)}
+    tokens.add(transaction.connection, **row)
     transaction.record("created", "token", token.name, None, token.model_dump(mode="json"))
     return IssuedToken(**dict(token), token=secret)

@@ -14,11 +14,12 @@ from assign.services.config import catalog
 from assign.services.config.records import Experiment, Phase
 from assign.services.fields import Model, Time
 from assign.services.health.backlog import Completeness
+from assign.services.health.browser_senders import BrowserSender
 from assign.services.health.clients import SeenClient, clients_seen, meanings_of_live_clients
 from assign.services.health.counting import Source
 from assign.stats.srm import unseen_loss
 from assign.store.database import Connection
-from assign.store.health import clients, counts, refusals
+from assign.store.health import browser_senders, clients, counts, refusals
 from assign.store.ingest import exposures, progress, spools
 
 WAIT_SECONDS = 5
@@ -105,6 +106,8 @@ class Health(HealthSummary):
     """One for each token and error code, with the most refusals first."""
     refusal_examples: list[RefusalExample]
     """The first few of each of those."""
+    browser_senders: list[BrowserSender]
+    """What came from each browser token in this phase."""
     unfiled_events: int
     """Of any phase: events that named the experiment and no group, from users not in it then."""
     late_exposures: int
@@ -122,6 +125,7 @@ class Health(HealthSummary):
 def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
     """Of the current phase, unless another is named."""
     completeness = worker.backlog.catch_up(WAIT_SECONDS)
+    worker.browser_tally.saver.run()
     with worker.database.read() as connection:
         experiment = catalog.get(connection, Experiment, key)
         number = experiment.phase if phase is None else phase
@@ -138,6 +142,7 @@ def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
                 refusals.examples,
             )
         )
+        browsers = counts.details(connection, browser_senders.senders, key, number)
         unfiled = progress.unfiled(connection, key)
         late_exposures = exposures.count_late(connection, key, number)
         shared = _Shared.read(connection, [key], completeness)
@@ -159,6 +164,7 @@ def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
         refusal_examples=[
             RefusalExample(**_fields(RefusalExample, row)) for row in refusal_examples
         ],
+        browser_senders=[BrowserSender(**_fields(BrowserSender, row)) for row in browsers],
         unfiled_events=unfiled,
         late_exposures=late_exposures,
         **{name: getattr(counters, name) for name in _REMOVALS if counters},

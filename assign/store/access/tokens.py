@@ -16,6 +16,8 @@ tokens = Table(
     Column("sha256", Text, nullable=False),
     Column("created_at", UtcTime, nullable=False),
     Column("revoked_at", UtcTime),
+    # Of a browser token, with spaces between them.
+    Column("origins", Text, nullable=False, server_default=""),
 )
 
 
