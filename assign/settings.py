@@ -17,6 +17,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from assign.errors import Invalid
 
 _Days = Annotated[int, Field(ge=1, le=36_500)]
+_Rate = Annotated[int, Field(ge=10, le=1_000_000)]
 
 
 def _origin(url: str) -> str:
@@ -40,6 +41,8 @@ class Settings(BaseSettings):
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
     public_metrics: bool = False
+    browser_address_rate: _Rate = 50
+    browser_token_rate: _Rate = 1_000
     hold_events_seconds: Annotated[int, Field(ge=1, le=30 * 86_400)] = 900
     keep_exposures_days: _Days | None = None
     keep_samples_days: _Days | None = None

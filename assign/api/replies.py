@@ -12,6 +12,7 @@ from assign.services.config.proposals import Proposal
 RETRY_AFTER_SECONDS = 2
 _EXTRA_HEADERS = {
     401: [("www-authenticate", "Bearer")],
+    429: [("retry-after", str(RETRY_AFTER_SECONDS))],
     503: [("retry-after", str(RETRY_AFTER_SECONDS))],
 }
 

@@ -80,6 +80,8 @@ class CommonSettings(Model):
     fixed at launch."""
     assigned_elsewhere: Flag = False
     """Another system assigns, and its exposures are reported or loaded. It is fixed at launch."""
+    public: Flag = False
+    """Anyone who has a browser token may get its groups and payloads, and report to it."""
     segments: list[Label] = Field(default_factory=list, max_length=20)
     """Attributes, such as `country`, whose values are kept with each unit's first exposure."""
     traffic: Percent = 100

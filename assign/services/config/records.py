@@ -28,6 +28,7 @@ from assign.stats.plan import DEFAULT_PLANNED_UNITS
 UNSTORED_DEFAULTS = {
     "unit": USER_ID,
     "assigned_elsewhere": False,
+    "public": False,
     "segments": [],
     "metrics": [],
     "control": None,

@@ -47,7 +47,7 @@ class Safeguards(NamedTuple):
 def _read_safeguards(connection: Connection) -> Safeguards:
     return Safeguards(
         records.state(connection),
-        {token["id"] for token in tokens.every(connection) if token["revoked_at"]},
+        tokens.revoked_ids(connection),
         accounts.with_passwords(connection),
         sessions.hashes(connection),
         accounts.link_hashes(connection),

@@ -30,5 +30,10 @@ def every(connection: Connection) -> list[dict[str, Any]]:
     return [dict(row) for row in rows.mappings()]
 
 
+def revoked_ids(connection: Connection) -> set[str]:
+    """It reads a store of any release, as a restore may replace one that was never upgraded."""
+    return set(connection.scalars(select(tokens.c.id).where(tokens.c.revoked_at.is_not(None))))
+
+
 def revoke(connection: Connection, token_id: str, time: datetime) -> None:
     connection.execute(tokens.update().filter_by(id=token_id).values(revoked_at=time))
