@@ -22,7 +22,7 @@ from assign_admin.presenters.conversations import conversation
 from assign_admin.presenters.markdown import markdown
 from assign_admin.presenters.timelines import commonest_names, span, steps
 from assign_admin.presenters.units import unit_noun
-from assign_admin.web import blindness, cookies, current, resending, security
+from assign_admin.web import blindness, cookies, current, proposals, resending, security
 from assign_admin.web.routing import Answer, every_page
 
 PREFIX = "/admin"
@@ -44,7 +44,7 @@ def create_admin(worker: Worker) -> Flask:
     app.config.update(SEND_FILE_MAX_AGE_DEFAULT=_STATIC_SECONDS, MAX_FORM_MEMORY_SIZE=None)
     pages = every_page()
     for page in pages:
-        view = blindness.guarded(page, resending.guarded(page))
+        view = blindness.guarded(page, resending.guarded(proposals.guarded(page)))
         app.add_url_rule(page.path, page.endpoint, view, methods=page.methods)
     app.before_request(partial(security.guard, {page.endpoint: page.permission for page in pages}))
     app.after_request(security.add_headers)
@@ -65,6 +65,7 @@ def _configure_templates(app: Flask) -> None:
         health_label=health_labels.health_label,
         unseen_loss=health_labels.unseen_loss,
         readable=differences.readable,
+        who_moves=differences.who_moves,
         split=buckets.split,
         state=attrgetter("state"),
         unit_noun=unit_noun,
@@ -80,6 +81,8 @@ def _configure_templates(app: Flask) -> None:
         form_id=resending.form_id,
         group_colours=charts.group_colours,
         server_url=current.server_url,
+        store_settings=lambda: current.worker().config.current.settings,
+        waiting_proposals=proposals.waiting,
         take_notice=cookies.take_notice,
         url_with=_url_with,
     )

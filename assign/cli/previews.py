@@ -6,7 +6,7 @@ import click
 
 from assign.cli.context import printable
 from assign.services.config.previews import EditPreview
-from assign_admin.presenters.differences import edit_lines, who_moves
+from assign_admin.presenters.differences import edit_lines, unchanged_lines, who_moves
 
 
 def print_changes(changes: Iterable[EditPreview]) -> None:
@@ -19,5 +19,7 @@ def print_changes(changes: Iterable[EditPreview]) -> None:
             before, after = (side.replace("\n", "; ") or "(none)" for side in sides)
             values = after if change.is_new else f"{before} → {after}"
             click.echo(printable(f"  {label}: {values}"))
+        for label, _, value in unchanged_lines(change):
+            click.echo(printable(f"  {label} (unchanged): {value}"))
         if change.preview:
             click.echo(f"  {who_moves(change.preview)}")

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from assign.services.config import experiments, history, previews, revisions
 from assign.services.config.audiences import estimate_audience
+from assign.services.config.edits import Edit
 from assign.services.config.experiment_settings import ExperimentChange, Restart
-from assign.services.config.previews import Preview, PreviewRequest
+from assign.services.config.previews import EditPreview, Preview, PreviewRequest
 from assign.services.config.records import Experiment
 from assign.services.json_input import same_json
 from assign_admin.forms.field_codecs import PROSE
@@ -19,6 +20,7 @@ from assign_admin.presenters import buckets, charts, differences
 from assign_admin.web import current
 
 _MAX_MISSED = 10
+_MAX_CHARTED = 3
 
 
 class Bars(NamedTuple):
@@ -28,17 +30,10 @@ class Bars(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PendingChange:
-    request: PreviewRequest
+class Comparison:
     before: Experiment
     after: Experiment
     preview: Preview
-
-    @property
-    def digest(self) -> str:
-        # Words for the record are typed after the preview, and change nobody's group.
-        change = self.request.model_dump(exclude_unset=True, exclude={"conclusion"})
-        return digest([self.before.revision, self.after.phase, change])
 
     @property
     def colours(self) -> dict[str, str]:
@@ -76,6 +71,21 @@ class PendingChange:
     def is_displaced(self) -> bool:
         return revisions.is_displaced(self.before, self.after)
 
+
+@dataclass(frozen=True)
+class PendingChange(Comparison):
+    request: PreviewRequest
+
+    @property
+    def digest(self) -> str:
+        # Words for the record are typed after the preview, and change nobody's group.
+        change = self.request.model_dump(exclude_unset=True, exclude={"conclusion"})
+        return digest([self.before.revision, self.after.phase, change])
+
+    def needs_approval(self) -> bool:
+        edit = Edit("changed", self.before, self.after)
+        return current.config().settings.require_approval and edit.needs_approval
+
     def save(self, form: Form, revision: int) -> None:
         """`revision` is the one that the view worked the change out from."""
         database, actor, key = current.database(), current.actor(), self.before.key
@@ -92,13 +102,34 @@ class PendingChange:
             experiments.change_experiment(database, actor, key, change)
 
 
+class ShownEdit(NamedTuple):
+    change: EditPreview
+    lines: list[differences.Line]
+    settings: list[differences.Line]
+    """Of an experiment that begins to serve, as nobody may have approved them yet."""
+    comparison: Comparison | None
+    """Unless there are too many to chart."""
+
+
+def shown_edits(edits: list[Edit]) -> list[ShownEdit]:
+    """Those of a file or a proposal, with its experiments first."""
+    are_few = sum(isinstance(edit.after, Experiment) for edit in edits) <= _MAX_CHARTED
+    shown = []
+    for edit in sorted(edits, key=lambda edit: not isinstance(edit.after, Experiment)):
+        change, sides = previews.preview_edit(edit), previews.experiment_sides(edit)
+        comparison = Comparison(*sides, change.preview) if sides and change.preview else None
+        lines, settings = differences.edit_lines(change), differences.unchanged_lines(change)
+        shown.append(ShownEdit(change, lines, settings, comparison if are_few else None))
+    return shown
+
+
 def prepare(key: str, form: Form, changes: dict[str, Any]) -> PendingChange | None:
     """None, with errors on the form, if the change would be refused."""
     with form.checking():
         request = PreviewRequest.model_validate(changes)
         if not form.errors:
             before, after = previews.before_and_after(current.database(), key, request)
-            return PendingChange(request, before, after, previews.compare(before, after))
+            return PendingChange(before, after, previews.compare(before, after), request)
     return None
 
 

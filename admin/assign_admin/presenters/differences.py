@@ -44,6 +44,11 @@ def edit_lines(change: EditPreview) -> list[Line]:
     return in_full(each for each in change.differences if each.field not in unsaid)
 
 
+def unchanged_lines(change: EditPreview) -> list[Line]:
+    settings = change.unchanged_settings.items()
+    return in_full(Difference(field=name, before=None, after=value) for name, value in settings)
+
+
 def who_moves(preview: Preview) -> str:
     shares = {
         "enter": preview.percent_entering,

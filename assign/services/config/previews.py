@@ -1,6 +1,7 @@
 """What a change would do to users, before it is saved."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from assign.engine.impact import impact
 from assign.services.config import catalog, revisions
@@ -53,17 +54,23 @@ class EditPreview(Model):
     key: str
     is_new: bool
     differences: list[Difference]
+    unchanged_settings: dict[str, Any]
+    """Of an experiment that begins to serve, as nobody may have approved them yet."""
     preview: Preview | None
     """For an experiment."""
 
 
 def preview_edit(edit: Edit) -> EditPreview:
     sides = experiment_sides(edit)
+    changes = differences(edit.before and edit.before.document(), edit.after.document())
+    rest = SettingsChange.model_fields.keys() - {each.field for each in changes}
+    settings = edit.after.document() if sides and _goes_live(*sides) else {}
     return EditPreview(
         action=edit.action,
         **edit.subject,
         is_new=edit.before is None,
-        differences=differences(edit.before and edit.before.document(), edit.after.document()),
+        differences=changes,
+        unchanged_settings={name: value for name, value in settings.items() if name in rest},
         preview=compare(*sides) if sides else None,
     )
 
@@ -75,6 +82,10 @@ def experiment_sides(edit: Edit) -> tuple[Experiment, Experiment] | None:
     if isinstance(edit.before, Experiment):
         return edit.before, edit.after
     return edit.after.model_copy(update={"status": "draft", "winner": None}), edit.after
+
+
+def _goes_live(before: Experiment, after: Experiment) -> bool:
+    return before.status != "running" and (after.status == "running" or after.serves_winner)
 
 
 def before_and_after(
