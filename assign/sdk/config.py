@@ -2,7 +2,6 @@
 
 import json
 import marshal
-from functools import cached_property
 from time import time as clock
 from typing import Any
 
@@ -29,10 +28,6 @@ class Config:
         self.deciders: dict[str, Decide] = {}
         self.reads: dict[str, Reads] = {}
         self.with_holdout: dict[str, Definition] = {}
-
-    @cached_property
-    def running_experiments(self) -> int:
-        return sum(each.get("status") == "running" for each in self.snapshot.definitions.values())
 
     def prepare(self, key: str) -> bool:
         """False where there is no such experiment."""

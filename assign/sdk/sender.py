@@ -27,9 +27,6 @@ MAX_RETRY_SECONDS = 5.0
 HURRIED_RETRY_SECONDS = 0.25
 FLUSH_PATIENCE_SECONDS = 5.0
 LAST_REPORT_SECONDS = 1.0
-# The server may file an event in every running experiment, and config changes wait for a batch.
-MAX_FILINGS = 50_000
-MIN_EVENT_BATCH = 100
 
 _NOT_CAUSED_BY_THE_BATCH = (401, 403, 408, 429, 502, 503, 504)
 _CAUSED_BY_A_RECORD = (400, 413)
@@ -166,11 +163,8 @@ class Sender:
         return is_sent
 
     def _send_batch(self, spool: Spool, segment: Segment, transport: Transport) -> None:
-        config = self._poller.config
-        filings_each = config.running_experiments if config and spool is self.events else 1
-        most = min(max(MAX_FILINGS // max(filings_each, 1), MIN_EVENT_BATCH), MAX_BATCH_RECORDS)
         with spool.lock:
-            lines = segment.batch(most)
+            lines = segment.batch(MAX_BATCH_RECORDS)
         batch = list(filter(is_record, lines)) if segment.is_adopted else lines
         body = b'{"%s":[%s]}' % (spool.kind.encode(), b",".join(batch))
         rejected: list[tuple[bytes, str, str]] | None = []

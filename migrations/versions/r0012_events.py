@@ -112,7 +112,8 @@ def _move_streams() -> None:
     """)
     # 0.1.0 held no event, so no exposure or link can reach back over those that it took in.
     query = sa.text("SELECT experiment, max(newest) FROM streams GROUP BY experiment")
-    if newest := dict(op.get_bind().execute(query).all()):
+    newest: dict[str, float] = dict(op.get_bind().execute(query).all())
+    if newest:
         op.execute(f"INSERT INTO let_go_marks VALUES (0, {int(max(newest.values()))})")
     if "" in newest:
         op.execute(f"INSERT INTO known_units VALUES ('user_id', {int(newest['']) + 1})")

@@ -60,23 +60,6 @@ def test_a_batch_that_outlasts_the_timeout_still_arrives_once(
     assert sum(group["received"] for group in sampled(sqlite_server, key).values()) == 1
 
 
-def test_batches_of_events_shrink_as_experiments_multiply(
-    sqlite_server, connect, relay, monkeypatch
-):
-    key = sqlite_server.create()["key"]
-    definitions = sqlite_server.service.get("/v1/config").json()["experiments"]
-    running = sum(each["status"] == "running" for each in definitions)
-    monkeypatch.setattr(sender, "MAX_FILINGS", 150 * running)
-    client = connect()
-    relay.answer("/v1/events", 503)
-    for user in range(1_000):
-        client.track(user, experiment=key)
-    relay.faults.clear()
-    assert client.flush(20)
-    assert max(len(json.loads(each.body)["events"]) for each in relay.asked("/v1/events")) == 150
-    assert len(relay.received("events")) == 1_000
-
-
 def test_only_a_new_phase_exposes_a_user_again(sqlite_server, connect, relay):
     key = sqlite_server.create()["key"]
     client = connect()
@@ -122,14 +105,13 @@ def test_events_reach_the_group_of_a_targeted_user(sqlite_server, connect, relay
     group = client.assign(key, "exposed", attributes).group
     attributes["country"][0] = "FR"
     client.track("exposed", "purchase", value=59.90, id="remembered")
-    client.track("elsewhere", attributes={"country": "US"}, id="given")
-    client.track("exposed", attributes={"country": "FR"}, id="outside")
+    client.track("elsewhere", attributes={"country": "US"}, id="never exposed")
+    client.track("exposed", attributes={"country": "FR"}, id="travelling")
     client.track("exposed", experiment=key, id="named")
     assert client.flush()
-    other = client.assign(key, "elsewhere", {"country": "US"}).group
     groups = sampled(sqlite_server, key)
     filed = {event["id"]: group for group in groups for event in groups[group]["events"]}
-    assert filed == {"remembered": group, "given": other, "named": group}
+    assert filed == {"remembered": group, "travelling": group, "named": group}
     first, *_, named = relay.received("events")
     assert first["attributes"] == {"country": ["US"]}
     assert (named["group"], named["config_version"]) == (group, client.config_version)
@@ -181,7 +163,7 @@ def test_events_keep_their_attributes_when_the_exposure_is_dropped(sqlite_server
     relay.answer("/v1/exposures", 422)
     group = client.assign(key, "u", {"country": "US"}).group
     assert client.flush()
-    client.track("u")
+    client.track("u", experiment=key)
     assert client.flush()
     assert client.dropped == (1, 0)
     assert sampled(sqlite_server, key)[group]["received"] == 1

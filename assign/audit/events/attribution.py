@@ -114,11 +114,11 @@ def attribute(
             for key, phase, group, since in exposures.get(unit_id or "", ()):
                 if since <= second and key in timelines and takes(timelines[key], phase, event):
                     cells[key, phase, group, day].append(item)
-        elif named in timelines and time > (timeline := timelines[named]).legacy_until:
+        elif (timeline := timelines.get(named or "")) and time > timeline.legacy_until:
             if event.group is None:
                 group, phase = timeline.group_at(event, unit_id), timeline.phase_at(time)
             else:
                 group, phase = event.group, timeline.phase_at(time, event.config_version)
-            if group in timeline.groups and may_reach(event, named):
-                cells[named, phase, group, day].append(item)
+            if group in timeline.groups and may_reach(event, timeline.key):
+                cells[timeline.key, phase, group, day].append(item)
     return cells

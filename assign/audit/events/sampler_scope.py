@@ -88,12 +88,15 @@ def ranked_within(
         found = contenders(sampler, keys, lambda: threshold, **_weights(sampler, events))
         return [(index, rank) for index, rank, _ in found]
     limit = math.inf if threshold is None else threshold
-    hashes = unit_hashes(sampler.seed, keys).tolist()
+    if sampler.kind in ("uniform", "users"):
+        log_weights = [sampler.log_weight()] * len(events)
+    else:
+        log_weights = [sampler.log_weight(event.value, event.time) for event in events]
+    hashed = zip(unit_hashes(sampler.seed, keys).tolist(), log_weights, strict=True)
     return [
         (index, rank)
-        for index, event in enumerate(events)
-        if (log_weight := sampler.log_weight(event.value, event.time)) is not None
-        and (rank := rank_of(hashes[index], log_weight)) <= limit
+        for index, (u, log_weight) in enumerate(hashed)
+        if log_weight is not None and (rank := rank_of(u, log_weight)) <= limit
     ]
 
 
