@@ -30,6 +30,9 @@ def _split(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+_Networks = Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ASSIGN_", env_ignore_empty=True)
 
@@ -39,7 +42,8 @@ class Settings(BaseSettings):
     url: str | None = None
     token: SecretStr | None = None
     public_url: Annotated[str, AfterValidator(_origin)] | None = None
-    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_split)] = ()
+    trusted_proxies: _Networks = ()
+    webhook_networks: _Networks = ()
     public_metrics: bool = False
     browser_address_rate: _Rate = 50
     browser_token_rate: _Rate = 1_000

@@ -1,11 +1,26 @@
 """Work that a server process repeats in the background. `Worker` starts and stops all of it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import structlog
 
+T = TypeVar("T")
+
 log = structlog.get_logger()
+
+
+def for_each(items: Iterable[T], work: Callable[[T], object]) -> None:
+    """One that fails holds up no other. The first error is raised at the end."""
+    failures = []
+    for item in items:
+        try:
+            work(item)
+        except Exception as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 class PeriodicTask:

@@ -19,7 +19,7 @@ def is_allowed(role, endpoint):
     )
     if role == "service":
         return bool(is_service_call)
-    if endpoint.path.startswith(("/v1/tokens", "/v1/erasures")):
+    if endpoint.path.startswith(("/v1/tokens", "/v1/erasures", "/v1/webhooks")):
         return role == "admin"
     if (endpoint.method, endpoint.path) == ("PATCH", "/v1/settings"):
         return role == "admin"

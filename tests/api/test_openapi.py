@@ -22,6 +22,10 @@ values = ["uniform", "weighted"]
 [[operations]]
 include-name = "PATCH /v1/experiments/{key}"
 phases.coverage.enabled = false
+# The server would send alerts to whatever host was generated.
+[[operations]]
+include-name = "POST /v1/webhooks"
+enabled = false
 """
 
 

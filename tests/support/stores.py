@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from ipaddress import ip_network
 from pathlib import Path
 
 from assign.server.worker import Worker
@@ -135,6 +136,7 @@ class Store:
         queue.claim(self.database, "reviewer", manifest.id)
         self._add_ruling_and_look(manifest.id, awkward)
         self._add_standing_review(awkward)
+        self._add_webhook()
         self._add_people()
         self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
@@ -185,6 +187,16 @@ class Store:
         )
         made = standing.create_standing(self.database, "test", "checkout", new)
         standing.end_standing(self.database, "test", made.id)
+
+    def _add_webhook(self):
+        """Nothing is ever sent to it: loopback is not among the allowed networks."""
+        from assign.services.alerts import announcing, deliveries, messages, webhooks
+
+        new = webhooks.NewWebhook(url="http://127.0.0.1/", events=["ramp_halted"])
+        webhook = webhooks.create_webhook(self.database, "test", new, [ip_network("127.0.0.1")])
+        assert deliveries.send_test(self.database, self.settings, "test", webhook.id).problem
+        with self.database.write() as connection:
+            announcing.announce(connection, None, [messages.Alert("change", "1", "", "", {})])
 
     def _add_held_events(self):
         self.create("by-device", unit="device_id", samplers=[])

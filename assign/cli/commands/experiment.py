@@ -47,6 +47,14 @@ _settings_options = with_options(
         help="Another system assigns, and its exposures are reported or loaded.",
     ),
     click.option("--traffic", type=float, metavar="PERCENT"),
+    click.option(
+        "--ramp-plan",
+        metavar="STEPS",
+        help="Such as '1% for a day, 10% for two, then 50%'. An empty value removes it.",
+    ),
+    click.option(
+        "--pause-on-harm/--no-pause-on-harm", default=None, help="A harmed guardrail pauses it."
+    ),
     click.option("--name"),
     click.option("--hypothesis"),
     click.option("--owner"),
@@ -114,6 +122,8 @@ def list_() -> None:
         split = shares(experiment.weights).items()
         groups = ", ".join(f"{key} {float(100 * share):.4g}%" for key, share in split)
         traffic, phase = f"{experiment.traffic:g}%", str(experiment.phase)
+        if (progress := experiment.ramp_progress) and progress.state != "finished":
+            traffic += " (ramp halted)" if progress.state == "halted" else " (ramping)"
         if experiment.unit != USER_ID:
             groups += f" (by {experiment.unit})"
         if experiment.assigned_elsewhere:
@@ -147,6 +157,7 @@ def create(key: str, **options: Any) -> None:
 @click.option("--revision", type=int, help="Refuse if the experiment has changed since this one.")
 @click.option("--confirm-moves", is_flag=True, default=None, help="Allow users to change group.")
 @click.option("--free-layer", is_flag=True, default=None, help="On stopping, free its traffic.")
+@click.option("--resume-ramp", is_flag=True, default=None, help="Let a halted ramp plan go on.")
 @click.option("--dry-run", is_flag=True, help="Show who would be affected and save nothing.")
 def change(key: str, dry_run: bool, **options: Any) -> None:
     """Change the settings that are given, and keep the others."""

@@ -53,8 +53,10 @@ class Edit(NamedTuple):
             return bool(before and not isinstance(after, Metric) and _changed(before, after))
         if not isinstance(before, Experiment):
             return _serves(after)
-        if not (changed := _changed(before, after)) or after.assigned_elsewhere:
+        if not (changed := _changed(before, after)):
             return False
+        if after.assigned_elsewhere:
+            return after.public and not before.public and before.status != "draft"
         if _serves(after) or (_serves(before) and after.status != "paused"):
             return True
         # Whoever approves a draft's start sees all its settings.
@@ -81,4 +83,8 @@ def _changed(before: Record, after: Record) -> set[str]:
     for group in (*old.get("groups", ()), *new.get("groups", ())):
         del group["name"]
     fields = (old.keys() | new.keys()) - REACH_NO_USER - _BOOKKEEPING
+    if isinstance(before, Experiment) and isinstance(after, Experiment):
+        is_guarded = before.next_step or before.pause_on_harm
+        if is_guarded and before.guardrails - after.guardrails:  # It was approved with them.
+            fields.add("metrics")
     return {field for field in fields if not same_json(old.get(field), new.get(field))}

@@ -9,6 +9,7 @@ from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.services.config.conditions import Condition
 from assign.services.config.metric_settings import ExperimentMetric
+from assign.services.config.ramp_plans import RampPlan
 from assign.services.config.sampler_settings import SamplerSettings, default_samplers
 from assign.services.fields import (
     Count,
@@ -31,6 +32,8 @@ from assign.stats.plan import DEFAULT_PLANNED_UNITS
 Status = Literal["draft", "running", "paused", "stopped", "archived"]
 State = Literal[Status, "scheduled", "ended"]
 WinnerFor = Literal["audience", "everyone"]
+
+_NEED_DECISIONS = ("overrides", "layer", "holdout", "ramp_plan", "pause_on_harm")
 
 
 def is_none(value: object) -> bool:
@@ -86,6 +89,11 @@ class CommonSettings(Model):
     """Attributes, such as `country`, whose values are kept with each unit's first exposure."""
     traffic: Percent = 100
     """The percentage of targeted users who are in the experiment."""
+    ramp_plan: RampPlan = Field(default_factory=list)
+    """Steps by which the traffic rises while health and guardrails are clear. Text such as
+    `1% for a day, 10% for two, then 50%` is read too. A first plan sets the traffic."""
+    pause_on_harm: Flag = False
+    """A harmed guardrail pauses the experiment."""
     targeting: list[Condition] = Field(default_factory=list, max_length=1_000)
     overrides: Overrides = Field(default_factory=list)
     layer: Key | None = None
@@ -118,6 +126,10 @@ class CommonSettings(Model):
     def control_group(self) -> str:
         return self.control or self.groups[0].key
 
+    @property
+    def guardrails(self) -> set[str]:
+        return {metric.key for metric in self.metrics if metric.role == "guardrail"}
+
     def check(self) -> None:
         """The rules that involve more than one field."""
         refuse_repeats((group.key for group in self.groups), "groups[{}].key")
@@ -137,7 +149,7 @@ class CommonSettings(Model):
             raise Invalid(f"no group {self.winner!r}", field="winner")
         if self.winner is not None and self.status not in ("stopped", "archived"):
             raise Invalid("can be set only on a stopped experiment", field="winner")
-        for name in ("overrides", "layer", "holdout") if self.assigned_elsewhere else ():
+        for name in _NEED_DECISIONS if self.assigned_elsewhere else ():
             if getattr(self, name):
                 raise Invalid("can have no effect, as another system assigns", field=name)
         if self.start_at and self.end_at and self.end_at <= self.start_at:
@@ -175,6 +187,8 @@ class SettingsChange(ExperimentSettings):
     """Must be true for a change that moves users between groups, or resumes on other users."""
     free_layer: Flag = False
     """For a stopped experiment: gives its buckets back to its layer, until it runs again."""
+    resume_ramp: Flag = False
+    """Lets a halted ramp plan go on. The hold at the present traffic starts again."""
     reason: Prose = ""
     """Why, for the history."""
 

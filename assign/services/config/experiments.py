@@ -47,6 +47,8 @@ def changed(
 ) -> Experiment:
     """The record that a change leads to. A preview shows the very one that saving stores."""
     after = revisions.revised(before, change.given(), now)
+    if change.resume_ramp:
+        after = revisions.ramp_resumed(after, now)
     if change.free_layer and after.status not in ("stopped", "archived"):
         raise Invalid("can be set only on a stopped experiment", field="free_layer")
     if change.free_layer and after.layer_share:

@@ -1,5 +1,6 @@
 """Reading the history of config changes."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,17 +13,18 @@ from assign.services.fields import Line, Model, Time
 from assign.services.json_input import same_json
 from assign.store.config import history
 from assign.store.config.records import Document
-from assign.store.database import Database
+from assign.store.database import Connection, Database
 
 _BOOKKEEPING = {"revision", "created_at", "updated_at", SHARED}
 # Only admins can list these, so only they can read their changes.
-_ADMINISTERED = ("token", "account", "erasure")
-_CONSEQUENCES = {"layer_share", "phases", "meanings", "conclusion"}
+_ADMINISTERED = ("token", "account", "erasure", "webhook")
+_CONSEQUENCES = {"layer_share", "phases", "meanings", "conclusion", "ramp_progress"}
 _STEPS = {"running": "resumed", "paused": "paused", "stopped": "stopped", "archived": "archived"}
 _ACTS_BY_FIELD = {
     "winner": "changed the winner of",
     "winner_for": "changed the winner of",
     "traffic": "ramped",
+    "ramp_plan": "changed the ramp plan of",
     "overrides": "changed the overrides of",
     "targeting": "retargeted",
     "metrics": "changed the metrics of",
@@ -38,8 +40,8 @@ class Paging(Model):
 
 class HistoryQuery(Paging):
     kind: Line | None = None
-    """`experiment`, `layer`, `holdout`, `metric` or `store`. For admins, also `token`, `account`
-    or `erasure`."""
+    """`experiment`, `layer`, `holdout`, `metric` or `store`. For admins, also `token`, `account`,
+    `erasure` or `webhook`."""
     key: Line | None = None
 
 
@@ -78,20 +80,29 @@ def read_history(database: Database, query: HistoryQuery, role: str = "admin") -
     if query.kind in hidden:
         raise Forbidden(f"only an admin may read the history of {query.kind}s")
     with database.read() as connection:
-        rows = history.page(
-            connection,
-            kind=query.kind,
-            key=query.key,
-            before_id=query.before_id,
-            limit=query.limit + 1,
-            without_kinds=hidden,
+        changes = stored_changes(
+            connection, query.kind, query.key, query.before_id, query.limit + 1, hidden
         )
-        changes = []
-        for row in rows:
-            changed = differences(row.pop("before"), row.pop("after"))
-            changes.append(Change(**row, act=_act(row, changed), differences=changed))
     more, changes = len(changes) > query.limit, changes[: query.limit]
     return HistoryPage(changes=changes, next_before_id=changes[-1].id if more else None)
+
+
+def stored_changes(
+    connection: Connection,
+    kind: str | None,
+    key: str | None,
+    before_id: int | None,
+    limit: int,
+    hidden: Collection[str] = (),
+) -> list[Change]:
+    rows = history.page(
+        connection, kind=kind, key=key, before_id=before_id, limit=limit, without_kinds=hidden
+    )
+    changes = []
+    for row in rows:
+        changed = differences(row.pop("before"), row.pop("after"))
+        changes.append(Change(**row, act=_act(row, changed), differences=changed))
+    return changes
 
 
 def _act(row: dict[str, Any], changed: list[Difference]) -> str:
@@ -104,6 +115,9 @@ def _act(row: dict[str, Any], changed: list[Difference]) -> str:
         steps = {("draft", "running"): "started", ("archived", "stopped"): "restored"}
         before, after = str(status.before), str(status.after)
         return steps.get((before, after)) or _STEPS.get(after, action)
+    if fields.keys() == {"ramp_progress"}:
+        is_halted = (fields["ramp_progress"].after or {}).get("state") == "halted"
+        return f"{'halted' if is_halted else 'resumed'} the ramp plan of"
     if fields.keys() == {"groups", "phases"}:
         return "reweighted"
     acts = {_ACTS_BY_FIELD.get(name, action) for name in fields.keys() - _CONSEQUENCES}

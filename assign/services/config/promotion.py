@@ -34,6 +34,8 @@ def _settings(experiment: Experiment) -> Entry:
     )
     for sampler in entry["samplers"]:
         del sampler["seed"], sampler["created_at"]
+    if experiment.ramp_plan:  # Each store's plan goes at its own pace.
+        del entry["traffic"]
     # Left out, these two would be chosen anew, and the experiment could decide differently there.
     entry["meanings"] = experiment.meanings or []
     if experiment.winner:

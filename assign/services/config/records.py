@@ -1,7 +1,7 @@
 """The config as it is stored, exported and shown to staff."""
 
 from abc import abstractmethod
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, computed_field
@@ -20,6 +20,7 @@ from assign.errors import Invalid
 from assign.services.config.experiment_settings import CommonSettings, State, is_none
 from assign.services.config.metric_settings import MetricSettings
 from assign.services.config.origins import SYSTEM_NAMES, Origin
+from assign.services.config.ramp_plans import RampProgress, RampStep, hold_seconds, next_step
 from assign.services.config.sampler_settings import StoredSampler
 from assign.services.fields import Count, Flag, Key, Line, Model, Percent, Prose, Salt, Time, Unit
 from assign.stats.plan import DEFAULT_PLANNED_UNITS
@@ -33,6 +34,9 @@ UNSTORED_DEFAULTS = {
     "metrics": [],
     "control": None,
     "planned_units": DEFAULT_PLANNED_UNITS,
+    "ramp_plan": [],
+    "ramp_progress": None,
+    "pause_on_harm": False,
 }
 
 
@@ -137,6 +141,8 @@ class Experiment(CommonSettings, Record):
     phases: Annotated[list[Phase], Field(min_length=1)]
     layer_share: LayerShare | None = None
     holdout_share: HoldoutShare | None = None
+    ramp_progress: RampProgress | None = None
+    """Null without a ramp plan, and in a draft."""
     samplers: list[StoredSampler] = Field(default_factory=list)
     retired_samplers: list[StoredSampler] = Field(default_factory=list)
 
@@ -179,6 +185,19 @@ class Experiment(CommonSettings, Record):
     def origin(self) -> Origin | None:
         return self.phases[-1].origin
 
+    @property
+    def next_step(self) -> RampStep | None:
+        return next_step(self.ramp_plan, self.traffic)
+
+    @property
+    def step_due_at(self) -> datetime | None:
+        """None unless its ramp plan is active. A new phase has new figures, so a new hold."""
+        progress = self.ramp_progress
+        if not progress or progress.state != "active" or self.status != "running":
+            return None
+        began = max(progress.since, self.phases[-1].started_at, self.start_at or progress.since)
+        return began + timedelta(seconds=hold_seconds(self.ramp_plan, self.traffic))
+
     def document(self) -> dict[str, Any]:
         document = super().document()
         for name, default in UNSTORED_DEFAULTS.items():
@@ -200,11 +219,13 @@ class Experiment(CommonSettings, Record):
                 "after a restart",
                 field="layer",
             )
-        if self.origin.split.rollout and self.traffic % 1:
-            raise Invalid(
-                f"must be a whole percentage, as {system}'s hash has no finer steps",
-                field="traffic",
-            )
+        steps = [("ramp_plan", step.traffic) for step in self.ramp_plan]
+        for field, traffic in (("traffic", self.traffic), *steps):
+            if self.origin.split.rollout and traffic % 1:
+                raise Invalid(
+                    f"must be a whole percentage, as {system}'s hash has no finer steps",
+                    field=field,
+                )
 
     def meanings_in_use(self) -> Meanings:
         """What a client must know to decide it as it stands."""

@@ -18,6 +18,7 @@ from assign.engine.values import as_text
 from assign.errors import Conflict, Invalid
 from assign.services.config.experiment_settings import CommonSettings, NewExperiment
 from assign.services.config.origins import Origin
+from assign.services.config.ramp_plans import RampProgress
 from assign.services.config.records import Experiment, Phase
 from assign.services.config.sampler_settings import revise_samplers
 from assign.services.config.transaction import new_salt
@@ -46,7 +47,8 @@ def first_revision(settings: NewExperiment, now: datetime) -> Experiment:
         samplers=revise_samplers([], [], settings.samplers, now)[0],
         **{name: getattr(settings, name) for name in CommonSettings.model_fields},
     )
-    return _adopted(None, experiment, settings.given())
+    given = settings.given()
+    return _with_ramp(None, _adopted(None, experiment, given), given, now)
 
 
 def first_imported(settings: NewExperiment, origin: Origin, now: datetime) -> Experiment:
@@ -78,7 +80,7 @@ def revised(
         )
     experiment = current.model_copy(update=update)
     experiment.check()
-    experiment = _adopted(current, experiment, settings)
+    experiment = _with_ramp(current, _adopted(current, experiment, settings), settings, now)
     if current.status == "draft":  # Nobody has been served, so there is nobody to keep in place.
         allocation = allocate(experiment.weights)
     elif preferred and fits(preferred, experiment.weights):
@@ -99,6 +101,16 @@ def restarted(current: Experiment, now: datetime) -> Experiment:
         origin=_outlasting_restart(current),
     )
     return current.model_copy(update={"phases": [*current.phases, phase]})
+
+
+def ramp_resumed(current: Experiment, now: datetime) -> Experiment:
+    progress = current.ramp_progress
+    if not progress or not current.next_step:
+        raise Invalid("there is no ramp plan with a step left to take", field="resume_ramp")
+    if progress.state == "active":
+        return current
+    active = RampProgress(state="active", since=now, warnings=progress.warnings)
+    return current.model_copy(update={"ramp_progress": active})
 
 
 def needs_confirmation(before: Experiment, after: Experiment) -> bool:
@@ -178,6 +190,43 @@ def _outlasting_restart(experiment: Experiment) -> Origin | None:
     ):
         return origin.model_copy(update={"split": None})
     return None
+
+
+def _with_ramp(
+    before: Experiment | None, after: Experiment, given: Mapping[str, Any], now: datetime
+) -> Experiment:
+    if not after.ramp_plan:
+        return after.model_copy(update={"ramp_progress": None})
+    if before and before.ramp_plan and before.status != "draft":
+        return after.model_copy(update={"ramp_progress": _ramp_progress(before, after, now)})
+    first = after.ramp_plan[0].traffic
+    # Settings that were copied from elsewhere bring along the step that their plan had reached.
+    steps = [step.traffic for step in after.ramp_plan] if "ramp_plan" in given else []
+    if given.get("traffic", first) not in (first, before and before.traffic, *steps):
+        problem = f"is set by the ramp plan, which starts at {first:g}%; change the plan instead"
+        raise Invalid(problem, field="traffic")
+    progress = None if after.status == "draft" else RampProgress(state="active", since=now)
+    return after.model_copy(update={"traffic": first, "ramp_progress": progress})
+
+
+def _ramp_progress(before: Experiment, after: Experiment, now: datetime) -> RampProgress:
+    """Of a plan that has begun. It never undoes what a person took back."""
+    progress = before.ramp_progress or RampProgress(state="active", since=now)
+    is_replanned = after.ramp_plan != before.ramp_plan
+
+    def anew(state: str, reason: str = "") -> RampProgress:
+        return progress.model_copy(update={"state": state, "since": now, "reason": reason})
+
+    if progress.state == "finished":
+        return anew("active") if is_replanned and after.next_step else progress
+    if not after.next_step:
+        return anew("finished")
+    if progress.state == "halted":
+        return progress
+    if after.traffic < before.traffic and not is_replanned:
+        return anew("halted", "the traffic was lowered by hand")
+    resumes = after.status == "running" and before.status != "running"
+    return anew("active") if resumes or after.traffic != before.traffic else progress
 
 
 def _adopted(before: Experiment | None, after: Experiment, given: Mapping[str, Any]) -> Experiment:

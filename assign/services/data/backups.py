@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from assign.errors import Conflict, Invalid, Unavailable
 from assign.services.access.accounts import STAFF_ROLES, get_account, has_admin
 from assign.services.access.tokens import revoke_token
+from assign.services.alerts.webhooks import delete_webhook
 from assign.services.config import catalog
 from assign.services.config.store_settings import StoreSettingsChange, save_settings
 from assign.services.config.transaction import Transaction, config_transaction
@@ -25,6 +26,7 @@ from assign.services.data.erasures import repeat_erasures
 from assign.services.installation import connect, connect_existing, refuse_moved
 from assign.settings import Settings
 from assign.store.access import accounts, sessions, tokens
+from assign.store.alerts import deliveries, webhooks
 from assign.store.config import records
 from assign.store.data import erasures, sqlite_files
 from assign.store.database import Connection, Database
@@ -42,6 +44,8 @@ class Safeguards(NamedTuple):
     links: set[str]
     erasures: list[dict[str, Any]]
     require_approval: bool
+    webhooks: set[str]
+    unfinished_deliveries: set[str]
 
 
 def _read_safeguards(connection: Connection) -> Safeguards:
@@ -53,6 +57,8 @@ def _read_safeguards(connection: Connection) -> Safeguards:
         accounts.link_hashes(connection),
         erasures.every(connection),
         catalog.store_settings(connection).require_approval,
+        {webhook.id for webhook in webhooks.every(connection)},
+        deliveries.unfinished(connection),
     )
 
 
@@ -61,6 +67,10 @@ def carry_over(restored: Database, actor: str, kept: Safeguards) -> Counter[str]
     carried: Counter[str] = Counter()
     with restored.read() as connection:
         active = {token["id"] for token in tokens.every(connection) if not token["revoked_at"]}
+        webhook_ids = {webhook.id for webhook in webhooks.every(connection)}
+    for webhook_id in sorted(webhook_ids - kept.webhooks):
+        delete_webhook(restored, actor, webhook_id, REASON)
+        carried["deleted webhooks"] += 1
     for token_id in sorted(active & kept.revoked_tokens):
         revoke_token(restored, actor, token_id, REASON)
         carried["revoked tokens"] += 1
@@ -78,6 +88,8 @@ def carry_over(restored: Database, actor: str, kept: Safeguards) -> Counter[str]
         for sha256 in accounts.link_hashes(connection) - kept.links:
             accounts.remove_links(connection, sha256=sha256)
             carried["used or void links"] += 1
+        for delivery_id in deliveries.unfinished(connection) - kept.unfinished_deliveries:
+            deliveries.remove(connection, delivery_id)
     carried["erasures"] = repeat_erasures(restored, actor, REASON, kept.erasures)
     return +carried
 

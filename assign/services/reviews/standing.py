@@ -13,7 +13,7 @@ from assign.errors import AssignError, Conflict, Invalid, NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.fields import Count, Key, Time
-from assign.services.periodic import PeriodicTask
+from assign.services.periodic import PeriodicTask, for_each
 from assign.services.reviews import reviews
 from assign.services.reviews.reviews import ReviewSettings
 from assign.services.samples.draws import NewDraw
@@ -166,14 +166,7 @@ def freeze_due(
         due = store.due(connection, (now - GRACE).date())
     if due:
         store_backlog()
-    failures = []
-    for standing_id in due:
-        try:
-            _freeze_weeks(database, standing_id, now)
-        except Exception as error:
-            failures.append(error)
-    if failures:
-        raise failures[0]
+    for_each(due, lambda standing_id: _freeze_weeks(database, standing_id, now))
 
 
 def load(connection: Connection, standing_id: str, *, lock: bool = False) -> Standing:

@@ -101,6 +101,13 @@ def page(
         yield dict(row) | {side: _side(row["key"], row[side]) for side in ("before", "after")}
 
 
+def headings(connection: Connection, after_version: int) -> list[Any]:
+    """Oldest first, without their reasons and documents."""
+    columns = changes.c["id", "config_version", "time", "actor", "action", "kind", "key"]
+    query = select(*columns).where(changes.c.config_version > after_version)
+    return list(connection.execute(query.order_by(changes.c.config_version, changes.c.id)))
+
+
 def revisions(connection: Connection, keys: Collection[str]) -> Iterator[Revision]:
     """Every past and present record of these experiments, by key and then oldest first."""
     query = (

@@ -1,0 +1,1 @@
+"""Alerts: finding their causes, announcing each once, and delivering them to webhooks."""

@@ -1,0 +1,1 @@
+"""Webhooks, their deliveries, and the causes that have been announced."""
