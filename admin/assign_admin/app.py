@@ -15,13 +15,13 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from assign.errors import AssignError
 from assign.server.worker import Worker
+from assign.services.config.unit_nouns import unit_noun
 from assign.services.receipts import AlreadyDone
 from assign.services.reviews.seals import Withheld
 from assign_admin.presenters import buckets, charts, conditions, differences, formats, health_labels
 from assign_admin.presenters.conversations import conversation
 from assign_admin.presenters.markdown import markdown
 from assign_admin.presenters.timelines import commonest_names, span, steps
-from assign_admin.presenters.units import unit_noun
 from assign_admin.web import blindness, cookies, current, proposals, resending, security
 from assign_admin.web.routing import Answer, every_page
 

@@ -27,6 +27,8 @@ _REPORTS = re.compile(
     r"|(experiments/[^/]+/)?standing-reviews(/.*)?"
     r"|draws/[^/]+/(events|estimates|report|disputes))"
 )
+# They may wait for figures to be computed.
+_RESULTS = re.compile(r"\w+ /v1/(experiments|holdouts)/[^/]+/results(/.*)?")
 # Pausing, stopping and revoking, with the reads that they need first.
 _CONTROLS = re.compile(
     r"\w+ (/v1/experiments/[^/]+|/(v1|admin)/tokens(/.+)?"
@@ -66,6 +68,7 @@ class RequestPools:
         self._by_pattern = {
             _DOWNLOADS: Pool("download", 2, DOWNLOAD_QUEUE_SECONDS),
             _REPORTS: Pool("report", 4),
+            _RESULTS: Pool("results", 4, DOWNLOAD_QUEUE_SECONDS),
             _CONTROLS: Pool("control", 4),
         }
         self._rest = Pool("request", 8)

@@ -12,6 +12,7 @@ from assign.services.ingest.holding import Holder
 from assign.services.ingest.spool import ExposureSpool
 from assign.services.ingest.timelines import Timelines
 from assign.services.installation import connect
+from assign.services.results.keeper import ResultsKeeper
 from assign.services.reviews.standing import freezing_task
 from assign.settings import Settings
 
@@ -31,6 +32,7 @@ class Worker:
         self.browser_tally = BrowserTally(self.database)
         self.pruner = Pruner(self.database, settings)
         self.standing_reviews = freezing_task(self.database, self.catch_up)
+        self.results = ResultsKeeper(self.database, self.config, settings)
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(
@@ -49,6 +51,7 @@ class Worker:
         self.browser_tally.saver.start()
         self.pruner.start()
         self.standing_reviews.start()
+        self.results.start()
 
     def catch_up(self, seconds: float = 5) -> None:
         """Before reading a sample: stores the exposures just answered, and files what is due."""
@@ -57,6 +60,7 @@ class Worker:
 
     def stop(self) -> None:
         self.readiness.stop()
+        self.results.stop()
         self.standing_reviews.stop()
         self.pruner.stop()
         self.browser_tally.saver.stop()

@@ -96,6 +96,13 @@ class Database:
                     raise Unavailable(_UNCONFIRMED, code="unconfirmed") from error
                 raise
 
+    @contextmanager
+    def scratch(self) -> Iterator[Connection]:
+        """For SQLite's temporary tables, which go with it. Each statement is a transaction."""
+        with self._connect() as connection:
+            connection.detach()
+            yield connection
+
     @property
     def is_prompt(self) -> bool:
         return self.is_answering and not (self._server and self._server.is_slow)

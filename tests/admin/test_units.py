@@ -6,7 +6,7 @@ from html import unescape
 
 import pytest
 
-from assign_admin.presenters.units import unit_noun
+from assign.services.config.unit_nouns import unit_noun
 from tests.support.servers import answer, unique
 
 TABS = ("", "/health", "/qa", "/code", "/history", "/edit", "/stop")

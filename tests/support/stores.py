@@ -137,6 +137,7 @@ class Store:
         self._add_ruling_and_look(manifest.id, awkward)
         self._add_standing_review(awkward)
         self._add_webhook()
+        self._add_results(awkward)
         self._add_people()
         self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
@@ -152,6 +153,33 @@ class Store:
         self.worker.browser_tally.add(experiment, self.sender, "events")
         self.worker.browser_tally.saver.run()
         return manifest
+
+    def create_metric(self, key, kind="conversion", **settings):
+        from assign.services.config import metrics  # Not above: 0.1.0 has none.
+
+        named = {} if kind == "ratio" else {"event": key}
+        new = metrics.NewMetric(key=key, kind=kind, **named | settings)
+        return metrics.create_metric(self.database, "test", new)
+
+    def results(self, key="checkout", **query):
+        from assign.services.results import reading, report  # Not above: 0.1.0 has neither.
+
+        wanted = report.ResultsQuery(**{"fresh": True} | query)
+        return reading.read_results(self.worker, key, wanted)
+
+    def _add_results(self, text):
+        from assign.store.results import figures  # Not above: 0.1.0 has none.
+
+        self.create_metric("paid", "sum")
+        self.create("measured", metrics=[{"key": "paid"}], segments=["plan"], samplers=[])
+        about = {"user_id": "payer", "time": moment(), "attributes": {"plan": text}}
+        self.report([about | {"experiment": "measured", "group": "control"}])
+        self.send([about | {"id": "payment", "name": "paid", "value": 0.1}])
+        assert self.results("measured").units == {"control": 1, "treatment": 0}
+        self.change("measured", status="stopped")
+        with self.database.write() as connection:
+            figures.set_sums(connection, ("measured", 2), "[]")
+            figures.take_lease(connection, "gone", LONG_AGO, LONG_AGO)
 
     def _add_proposal(self, reason):
         from assign.services.config import store_settings  # Not above: 0.1.0 has none.

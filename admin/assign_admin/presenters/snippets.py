@@ -19,9 +19,9 @@ from assign.engine.times import format_time
 from assign.engine.units import USER_ID, unit_of
 from assign.engine.values import as_number, as_text
 from assign.services.config.records import Experiment
+from assign.services.config.unit_nouns import unit_noun
 from assign_admin.presenters import conditions
 from assign_admin.presenters.conditions import Condition
-from assign_admin.presenters.units import unit_noun
 from assign_admin.web import current
 
 _USER_IDS = [f"user-{number}" for number in range(42, 2_042)]

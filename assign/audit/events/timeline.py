@@ -3,11 +3,12 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
-from assign.audit.events.event import Event, read_time
+from assign.audit.events.event import MICROSECONDS, Event, read_time
 from assign.engine import Attributes, Decision, Definition, Reason, compile_experiment
 from assign.engine.evaluation import Decide
 from assign.engine.meanings import is_assigned_elsewhere
@@ -85,6 +86,18 @@ class Timeline:
         # The sender's clock is behind, or it cut the fraction off. But a fraction that puts the
         # event just before the phase began shows that it belongs to the phase before.
         return phase in self._phase_starts and time <= int(self._phase_starts[phase])
+
+    def closed_spans(self, phase: int) -> list[tuple[float, float]]:
+        """From and until when `is_open` is false, for a query to ask in its place."""
+        start = self._phase_starts.get(phase, 0)
+        turns = {0, *self._changes, *self._ends, (int(start) * MICROSECONDS + 1) / MICROSECONDS}
+        times = sorted(time for time in turns if 0 <= time < math.inf)
+        spans: list[tuple[float, float]] = []
+        for since, until in pairwise([*times, math.inf]):
+            if not self.is_open(phase, since):
+                follows = spans and spans[-1][1] == since
+                spans.append((spans.pop()[0] if follows else since, until))
+        return spans
 
     def group_at(self, event: Event, unit_id: str | None) -> str | None:
         """What the config in force at the event's time gives, by salt or by override."""

@@ -49,6 +49,8 @@ class LoadedConfig:
     settings: StoreSettings
     first_sample_day: int
     """Counted from 1970. Retention has closed the days before it."""
+    first_exposure_day: int
+    """The same for exposures, and for the events that metrics read."""
     lineage: int
     """Rises when the store is replaced. Nothing cached under another one may be used."""
     is_moved: bool
@@ -210,6 +212,7 @@ def _load(
         tokens=tokens,
         settings=store_settings(connection),
         first_sample_day=first_day,
+        first_exposure_day=retention.first_day(connection, "exposures"),
         lineage=lineage,
         is_moved=sqlite_files.is_sealed(connection),
     )

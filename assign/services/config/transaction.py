@@ -22,6 +22,7 @@ from assign.services.data.erased_config import refuse_erased
 from assign.services.json_input import same_json
 from assign.store.config import history, proposals, records
 from assign.store.database import Connection, Database
+from assign.store.results import figures
 
 log = structlog.get_logger()
 
@@ -105,6 +106,8 @@ class Transaction:
             )
         after = after.model_copy(update={"revision": before.revision + 1, "updated_at": self.time})
         self._put(action, before, after)
+        if isinstance(before, Experiment) and isinstance(after, Experiment):
+            self._keep_results(before, after)
         return after
 
     def remove(self, record: Record) -> None:
@@ -142,6 +145,13 @@ class Transaction:
         edits = list(self.edits.values())
         self.edits, self.log_lines, self.has_changes = {}, [], False
         return edits
+
+    def _keep_results(self, before: Experiment, after: Experiment) -> None:
+        """A stop keeps the figures that were on show, for as long as the phase stays stopped."""
+        if before.status in ("running", "paused") and after.status in ("stopped", "archived"):
+            figures.keep_decision(self.connection, (after.key, before.phase), self.time, self.actor)
+        elif before.status in ("stopped", "archived") and after.status in ("running", "paused"):
+            figures.drop_decision(self.connection, (after.key, after.phase))
 
     def _put(self, action: str, before: Record | None, after: Record) -> None:
         document = after.document()

@@ -45,6 +45,7 @@ from assign.store.config.records import Document
 from assign.store.data import erasures, sqlite_files, user_data
 from assign.store.database import Connection, Database
 from assign.store.ingest import writer_lock
+from assign.store.results import kept_events
 from assign.store.samples import draws
 
 LISTED = 100
@@ -76,6 +77,8 @@ class Removed(Model):
     """With those of which retention had left only a hash."""
     sampled_events: int
     """Each counts once, however many samples and draws had it. Held ones count too."""
+    metric_events: int
+    """Those that were kept for metrics. They may be among the sampled ones too."""
     refused_events: int
     draws: list[str]
     """Their manifests and checksums have changed."""
@@ -184,6 +187,7 @@ def _together(first: Removed, second: Removed) -> Removed:
     return Removed(
         exposures=first.exposures + second.exposures,
         sampled_events=first.sampled_events + second.sampled_events,
+        metric_events=first.metric_events + second.metric_events,
         refused_events=first.refused_events + second.refused_events,
         draws=list(names),
         draw_names=names,
@@ -326,6 +330,7 @@ def _erase_records(
         own = erased_units.names_counting(connection, USER_ID, user_id)
         exposures = user_data.remove_exposures(connection, user_id, own)
         exposures += user_data.remove_fingerprint(connection, erasure["pseudonym"])
+        for_metrics = kept_events.remove_user(connection, user_id)
     with database.write() as connection:
         refused = user_data.blank_refusals(connection, user_id, erasure["pseudonym"])
     sampled = erase_events(database, user_id, erasure["pseudonym"])
@@ -337,6 +342,7 @@ def _erase_records(
     return Removed(
         exposures=exposures,
         sampled_events=len(sampled | drawn),
+        metric_events=for_metrics,
         refused_events=refused,
         draws=list(names),
         draw_names=names,
@@ -354,6 +360,7 @@ def _erase_unit_records(database: Database, unit: str, id: str, experiments: lis
     return Removed(
         exposures=exposures,
         sampled_events=0,
+        metric_events=0,
         refused_events=0,
         draws=list(names),
         draw_names=names,

@@ -1,4 +1,4 @@
-"""Deleting old exposures and daily reservoirs. Draws have copies of their own, and stay."""
+"""Deleting old exposures, events and daily reservoirs. Draws have their own copies, and stay."""
 
 import time
 from collections import Counter
@@ -20,10 +20,12 @@ from assign.store.database import Connection, Database
 from assign.store.health import counts
 from assign.store.ingest import batches, writer_lock
 from assign.store.ingest.exposures import HOLDOUT_PREFIX
+from assign.store.results import changes, kept_events
 
 CHECK_SECONDS = 600
 # Between two transactions, so that other processes get their turn to write to SQLite.
 PAUSE_SECONDS = 0.02
+KEPT_EVENTS_PER_WRITE = 10_000
 
 # After each transaction, what it deleted and how many.
 Steps = Iterator[tuple[str, int]]
@@ -54,7 +56,7 @@ class Pruner:
         self._task.stop()
 
     def prune(self, actor: str) -> Counter[str]:
-        """Now, even if it was done today. Gives the numbers of `exposures` and `reservoirs`."""
+        """Now, even if it was done today. Counts `exposures`, `metric_events` and `reservoirs`."""
         first_days = self._first_days()
         self._advance(actor, first_days)
         return self._sweep(first_days)
@@ -136,6 +138,24 @@ def _exposure_steps(database: Database, first_day: int) -> Steps:
     for key, phase in phases:
         ended_at = _ended_at(experiments[key], phase) if key in experiments else None
         yield from _phase_steps(database, key, phase, start, bool(ended_at and ended_at < start))
+    yield from _kept_event_steps(database, first_day * DAY_SECONDS * MICROSECONDS)
+
+
+def _kept_event_steps(database: Database, before_time: int) -> Steps:
+    """The events that metrics read are of no use without the exposures before them."""
+    with database.read() as connection:
+        firsts = [name.first_kept for name in kept_events.names(connection).values()]
+    after = "" if any(first is not None and first < before_time for first in firsts) else None
+    while after is not None:
+        with database.write(gives_way=True) as connection:
+            writer_lock.take(connection)
+            last = kept_events.page_end(connection, after, KEPT_EVENTS_PER_WRITE)
+            removed = kept_events.remove_old(connection, after, last, before_time)
+        after = last
+        yield "metric_events", removed
+    with database.write() as connection:
+        writer_lock.take(connection)
+        kept_events.forget_names_before(connection, before_time)
 
 
 def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_over: bool) -> Steps:
@@ -151,6 +171,7 @@ def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_o
                 retention.keep_fingerprints(connection, key, phase, rows)
             pruned = counters.pruned_exposures + len(rows)
             counts.update(connection, key, phase, pruned_exposures=pruned, is_final=is_over)
+            changes.note_phases(connection, [(key, phase)] if rows else [])
         yield "exposures", len(rows)
     while is_over:
         with database.write() as connection:

@@ -23,6 +23,7 @@ from assign.audit.events.event import (
 from assign.audit.events.manifest import day_date
 from assign.engine.user_ids import user_id_text
 from assign.errors import AssignError, Invalid, TooLarge, Unavailable
+from assign.services.config.snapshots import LoadedConfig
 from assign.services.fields import Model
 from assign.services.ingest.timelines import Audited
 from assign.services.json_input import check_value_count, parse_json
@@ -90,14 +91,22 @@ def defer_unreadable(events: Iterable[Event], unreadable: Collection[str]) -> No
         )
 
 
-def expired(events: Mapping[int, Event], first_day: int) -> dict[int, AssignError]:
-    """Filing these would bring a pruned day back, as a sample of its latecomers alone."""
-    if not first_day:
+def expired(events: Mapping[int, Event], config: LoadedConfig) -> dict[int, AssignError]:
+    """Filing these would bring a pruned day back, as a sample of its latecomers alone.
+
+    Those that a metric can still use are accepted for it, and not filed.
+    """
+    if not (first_day := config.first_sample_day):
         return {}
     start = first_day * DAY_SECONDS
     problem = f"is before {day_date(first_day)}, and retention has deleted those days' samples"
     error = Invalid(problem, field="time", code="too_old")
-    return {index: error for index, event in events.items() if event.time < start}
+    names, kept_from = config.metric_events, config.first_exposure_day * DAY_SECONDS
+    return {
+        index: error
+        for index, event in events.items()
+        if event.time < start and not (event.name in names and event.time >= kept_from)
+    }
 
 
 def refusals(

@@ -29,6 +29,7 @@ from assign.services.ingest.batches import (
     refusals,
 )
 from assign.services.ingest.filing import Filer
+from assign.services.results.keeping import keep_events
 from assign.store.database import Connection
 from assign.store.ingest import batches, events
 from assign.store.ingest.events import StoredEvent
@@ -61,7 +62,7 @@ def _ingest(
         worker.config.refresh()  # The sender may have learnt of a change from another worker.
         config = worker.config.current
         refused = refusals(read, worker.timelines.get(config, keys), latest)
-    errors = malformed | refused | expired(read, config.first_sample_day)
+    errors = malformed | refused | expired(read, config)
     accepted = [event for index, event in read.items() if index not in errors]
     bad = {index: read.get(index, items[index]) for index in errors}
     digest, done, is_finished = _batch_digest(read.values()), 0, False
@@ -81,7 +82,10 @@ def _ingest(
 
 def _take(filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Findings) -> None:
     accepted = without_erased(filer.connection, accepted)
-    # Every accepted event passes here, repeats too, in the transaction that acknowledges it.
+    config = filer.config
+    keep_events(filer.connection, accepted, config.metric_events, config.first_exposure_day)
+    if start := config.first_sample_day * DAY_SECONDS:
+        accepted = [event for event in accepted if event.time >= start]
     stored = _store(filer, accepted, earlier)
     filer.take(stored)
     for each in stored:

@@ -41,13 +41,13 @@ class Filer:
         self, connection: Connection, config: LoadedConfig, audited: Mapping[str, Audited]
     ) -> None:
         self.connection = connection
+        self.config = config
         self.audited = audited
         self.now = records.clock(connection).timestamp()
         self.units = know_units(connection, units_in(config))
         samplers = sum(len(each.samplers) for each in audited.values())
         self.step = WORK_PER_WRITE // (samplers + len(self.units)) + 1
         """So many events fit in one transaction, even if each belongs everywhere."""
-        self._first_day = config.first_sample_day
         self._timelines: dict[str, dict[str, Timeline]] = defaultdict(dict)
         for key, each in audited.items():
             self._timelines[each.timeline.unit][key] = each.timeline
@@ -100,7 +100,8 @@ class Filer:
         return bool(rows)
 
     def save(self) -> None:
-        cells = {cell: own for cell, own in self._cells.items() if cell[3] >= self._first_day}
+        first_day = self.config.first_sample_day
+        cells = {cell: own for cell, own in self._cells.items() if cell[3] >= first_day}
         sampling.sample(self.connection, self.audited, cells)
         newest = dict.fromkeys(+self._unfiled, progress.NOTHING_FILED)
         for (key, *_), own in cells.items():

@@ -21,6 +21,7 @@ from assign.store.database import Connection
 from assign.store.health import counts
 from assign.store.ingest import exposures, writer_lock
 from assign.store.ingest.exposures import NewRow
+from assign.store.results import changes
 
 _DAY = DAY_SECONDS * MICROSECONDS
 _Key = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
@@ -94,11 +95,12 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
         seen = [
             (each.user_id, Link(each.time, each.unit_id or each.user_id))
             for each in sightings
-            if unit_names[each.experiment] == unit
+            if unit_names[each.experiment] == unit and each.user_id
         ]
         linking.save_links(connection, unit, since[unit], seen)
     linking.meet_events(connection, firsts, unit_names, since)
     exposures.add(connection, firsts)
+    changes.note_phases(connection, {(row.experiment, row.phase) for row in firsts})
 
 
 def _without_erased(
@@ -179,7 +181,7 @@ def _rows(by_unit: dict[str, Sighting], replaces: int | None = None) -> list[New
             each.phase,
             each.group,
             unit_id,
-            each.user_id,
+            each.user_id or None,
             each.time,
             each.config_version,
             msgspec.json.encode(each.segments).decode() if each.segments else None,

@@ -4,17 +4,18 @@ Whoever picks a goal or an end after seeing the figures can make chance look lik
 show each such change.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from assign.engine.exposures import HELD_OUT, INCLUDED
 from assign.services.config import catalog
 from assign.services.config.history import differences
 from assign.services.config.metric_settings import MEASURE_SETTINGS
-from assign.services.config.records import Experiment, Metric
+from assign.services.config.records import Experiment, Holdout, Metric
 from assign.services.fields import Model, Time
-from assign.stats.plan import Plan
+from assign.stats.plan import DEFAULT_PLANNED_UNITS, Plan, Role
 from assign.store.config import history
 from assign.store.database import Connection
 
@@ -87,6 +88,33 @@ def phase_plan(
         ),
         changes=sorted(changes, key=lambda change: change.time),
     )
+
+
+def holdout_plan(
+    connection: Connection, key: str, members: Sequence[Experiment], roles: Sequence[Role]
+) -> tuple[PhasePlan, dict[str, float] | None]:
+    """With the shares of its two sides, if they have always been the same."""
+    holdout = catalog.get(connection, Holdout, key)
+    rows = history.page(
+        connection, kind=Holdout.kind, key=key, before_id=None, limit=_MAX_EDITS, without_kinds=()
+    )
+    sides = (row["after"] or {} for row in rows)
+    is_resized = any(
+        s.get("salt") == holdout.salt and s["traffic"] != holdout.traffic for s in sides
+    )
+    planned_units = max((each.planned_units for each in members), default=DEFAULT_PLANNED_UNITS)
+    plan = PhasePlan(
+        began_at=holdout.created_at,
+        end_at=None,
+        control=HELD_OUT,
+        treatments=[INCLUDED],
+        plan=Plan(planned_units, roles.count("goal"), roles.count("guardrail")),
+        changes=[],
+    )
+    return plan, None if is_resized else {
+        HELD_OUT: holdout.traffic,
+        INCLUDED: 100 - holdout.traffic,
+    }
 
 
 def _revisions(connection: Connection, experiment: Experiment) -> Iterator[_Revision]:

@@ -109,8 +109,9 @@ class Segment(Model):
     metrics: list[MetricResults]
 
 
-class Finding(Model):
+class Finding(Interval):
     metric: str
+    role: Role
     group: str
 
 
@@ -132,6 +133,8 @@ class State(Model):
     """The goals that are better."""
     harms: list[Finding] = Field(default_factory=list)
     """The goals and guardrails that are worse."""
+    doubts: list[Finding] = Field(default_factory=list)
+    """Those that look worse, with too few units on one side for an interval. They hold a win up."""
 
 
 class LeftOut(Model):

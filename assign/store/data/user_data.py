@@ -20,6 +20,8 @@ from assign.store.health.refusals import examples as refusal_examples
 from assign.store.ingest import links, spools, writer_lock
 from assign.store.ingest.batches import refusals
 from assign.store.ingest.exposures import exposures, of_id, replaced
+from assign.store.results import changes as data_changes
+from assign.store.results import figures
 from assign.store.reviews.reviews import reviews
 from assign.store.reviews.rulings import review_rulings
 from assign.store.reviews.standing import standing_reviews
@@ -90,6 +92,8 @@ def remove_of_unit(connection: Connection, unit_id: str, names: Collection[str])
         erased = counts.phases.c.erased_exposures + count
         counters = counts.phases.update().filter_by(experiment=experiment, phase=phase)
         connection.execute(counters.values(erased_exposures=erased))
+    data_changes.note_phases(connection, removed)
+    figures.blank_segment(connection, unit_id)
     return removed.total()
 
 
@@ -100,7 +104,8 @@ def remove_exposures(connection: Connection, user_id: str, names: Collection[str
     what it says of this one.
     """
     count = remove_of_unit(connection, user_id, names)
-    count += sum(row.user_id == user_id for row in of_id(connection, user_id))
+    kept = [row for row in of_id(connection, user_id) if row.user_id == user_id]
+    data_changes.note_phases(connection, [(row.experiment, row.phase) for row in kept])
     for table in (exposures, replaced):
         unit, user = table.c["unit_id", "user_id"]
         for indexed in (user != unit, unit == user_id):
@@ -110,7 +115,7 @@ def remove_exposures(connection: Connection, user_id: str, names: Collection[str
     _remove(connection, counts.examples, user_id=user_id)
     _remove(connection, refusal_examples, user_id=user_id)
     spools.blank_lines_of(connection, user_id)
-    return count
+    return count + len(kept)
 
 
 def blank_refusals(connection: Connection, user_id: str, pseudonym: str) -> int:

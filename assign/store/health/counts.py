@@ -164,6 +164,10 @@ def counters(connection: Connection, experiments: Collection[str]) -> dict[tuple
     return {(row.experiment, row.phase): row for row in rows}
 
 
+def has_units(phase_counters: Any) -> bool:
+    return bool(phase_counters and any(phase_counters.users.values()))
+
+
 def named_like(connection: Connection, prefix: str) -> list[tuple[str, int]]:
     query = select(*phases.primary_key).where(phases.c.experiment.startswith(prefix))
     return [(row.experiment, row.phase) for row in connection.execute(query)]

@@ -93,7 +93,7 @@ class NewRow(msgspec.Struct, array_like=True, gc=False):
     phase: int
     group_key: str
     unit_id: str
-    user_id: str
+    user_id: str | None
     time: int
     config_version: int | None
     segments: str | None

@@ -21,6 +21,8 @@ from sqlalchemy import (
 )
 
 from assign.audit.events.attribution import Link
+from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
+from assign.store.results import changes
 from assign.store.schema import insert_rows, look_up, metadata, use_indexes
 
 _IS_NEW = text("arrived IS NOT NULL")
@@ -62,6 +64,8 @@ def add_unit(connection: Connection, unit: str, since: int) -> None:
 
 def add(connection: Connection, rows: Sequence[tuple[str, str, int, str, int | None, int]]) -> None:
     insert_rows(connection, links, rows, "ON CONFLICT DO NOTHING")
+    days = {(unit, time // MICROSECONDS // DAY_SECONDS) for _, unit, time, *_ in rows}
+    changes.note(connection, "unit", days)
 
 
 def of_users(connection: Connection, unit: str, users: Iterable[str]) -> dict[str, list[Link]]:
@@ -131,7 +135,8 @@ def has_user(connection: Connection, user_id: str) -> bool:
 
 
 def remove_user(connection: Connection, user_id: str) -> None:
-    connection.execute(links.delete().filter_by(user_id=user_id))
+    units = connection.scalars(links.delete().filter_by(user_id=user_id).returning(links.c.unit))
+    changes.note(connection, "unit", {(unit, 0) for unit in units})
 
 
 def remove_unit(connection: Connection, unit: str, unit_id: str) -> None:

@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 from assign.engine.units import USER_ID
-from assign_admin.presenters import formats
 
 _NOUNS = (
     "account|browser|company|customer|device|household|organisation|organization|project|session"
@@ -18,7 +17,7 @@ class Noun(NamedTuple):
     many: str
 
     def counted(self, number: int) -> str:
-        return formats.count(number, self.one, self.many)
+        return f"{number:,} {self.one if number == 1 else self.many}"
 
 
 def unit_noun(unit: str) -> Noun:

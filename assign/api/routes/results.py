@@ -1,0 +1,42 @@
+from assign.api.endpoints import MAX_BATCH_BODY_BYTES, Call, Router
+from assign.services.access.roles import Permission
+from assign.services.results import reading, warehouse
+from assign.services.results.report import FreshQuery, Results, ResultsQuery
+from assign.services.results.warehouse import LoadedSums, PhaseQuery, Sql, SqlQuery
+
+route = Router("Results")
+
+_RESULTS = "/v1/experiments/{key}/results"
+
+
+@route(f"GET {_RESULTS}", Permission.READ)
+def get_results(call: Call, key: str, query: ResultsQuery) -> Results:
+    """Each metric's lift with its interval, and what the goals and guardrails say together.
+
+    These are the stored figures, which are as old as `as_of` says.
+    """
+    return reading.read_results(call.worker, key, query)
+
+
+@route("GET /v1/holdouts/{key}/results", Permission.READ)
+def get_holdout_results(call: Call, key: str, query: FreshQuery) -> Results:
+    """Those whom a holdout lets in against those whom it keeps out, on its experiments' metrics."""
+    return reading.read_holdout_results(call.worker, key, query)
+
+
+@route(f"GET {_RESULTS}/sql", Permission.READ)
+def get_results_sql(call: Call, key: str, query: SqlQuery) -> Sql:
+    """The query that gives these results' sums in a warehouse."""
+    return warehouse.warehouse_sql(call.worker, key, query)
+
+
+@route(f"PUT {_RESULTS}/sums", Permission.EDIT, max_body_bytes=MAX_BATCH_BODY_BYTES, resumable=True)
+def put_sums(call: Call, key: str, body: LoadedSums) -> Results:
+    """Load that query's output. The phase's results then come from it."""
+    return warehouse.load_sums(call.worker, key, body)
+
+
+@route(f"DELETE {_RESULTS}/sums", Permission.EDIT, resumable=True)
+def drop_sums(call: Call, key: str, query: PhaseQuery) -> Results:
+    """Drop the loaded sums, and go back to the store's own data."""
+    return warehouse.drop_sums(call.worker, key, query)
