@@ -25,7 +25,7 @@ SUBSETS = {"refunds": lambda amount: amount < 0, "amounts over 1,000": lambda a:
 @click.command()
 @click.argument("file", type=click.File(encoding="utf-8"), required=False)
 @click.option("--value", default="Quantity*UnitPrice", help="FILE's columns to multiply.")
-@click.option("--runs", default=1_000, show_default=True)
+@click.option("--runs", default=800, show_default=True)
 @click.option("--size", default=1_000, show_default=True)
 def main(file, value, runs, size):
     """Samples the rows of a CSV file, or else generated amounts with a heavy tail."""

@@ -8,6 +8,7 @@ import click
 
 from benchmarks.load import quiet_logs
 from benchmarks.soak.run import two_replicas
+from benchmarks.soak.visits import HOLD_SECONDS
 
 COLUMNS = (
     "fault",
@@ -28,7 +29,7 @@ COLUMNS = (
 def main(minutes):
     """Exits 0 only if nothing was answered wrongly, lost or doubled."""
     quiet_logs()
-    with tempfile.TemporaryDirectory() as folder, two_replicas(Path(folder)) as soak:
+    with tempfile.TemporaryDirectory() as folder, two_replicas(Path(folder), HOLD_SECONDS) as soak:
         print_row(COLUMNS)
         began = time.monotonic()
         soak.run(minutes * 60, announce=lambda spell: print_spell(soak, spell))
@@ -36,7 +37,7 @@ def main(minutes):
         problems = soak.problems()
     for problem in problems[:50]:
         print(problem)
-    print(f"{len(problems):,} problems" + ("" if problems else "; replay confirms the draw"))
+    print(f"{len(problems):,} problems" + ("" if problems else "; replay confirms the draws"))
     sys.exit(bool(problems))
 
 
@@ -68,6 +69,13 @@ def print_totals(soak, seconds):
         f"{seconds:.0f} s, {len(soak.spells)} faults. Acknowledged: {len(ledger.decisions):,} "
         f"decisions, {len(ledger.events):,} events, {len(ledger.exposures):,} reported exposures, "
         f"{len(ledger.verdicts):,} verdicts, {len(ledger.revisions) - 1:,} edits"
+    )
+    late, replacing = (
+        sum(bool(row[name]) for row in ledger.rows_read) for name in ("counts_from", "replaces")
+    )
+    print(
+        f"Read by cursor: {len(ledger.rows_read):,} exposures, of which {late:,} came past the "
+        f"hold and {replacing:,} replaced a later one"
     )
 
 

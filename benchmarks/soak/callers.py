@@ -54,3 +54,10 @@ class Caller:
             Attempt(path == "/v1/assign", began, time.monotonic() - began, status)
         )
         return reply
+
+
+def deliver(call, generator, kind, items):
+    """One batch in ten is sent twice, as if its answer had been lost."""
+    for _ in range(2 if generator.random() < 0.1 else 1):
+        receipt = call("POST", f"/v1/{kind}", {kind: items}).json()
+        assert receipt == {"accepted": len(items), "rejected": []}, receipt

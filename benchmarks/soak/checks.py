@@ -5,6 +5,13 @@ from collections import Counter, defaultdict
 
 from benchmarks.soak.oracle import expected_answer, group_of
 from benchmarks.soak.traffic import COUNTED, EDITED, ITEMISED, REPORTED, SAMPLE_SIZE
+from benchmarks.soak.visit_checks import (
+    check_attribution,
+    check_cursor,
+    check_visits_exposures,
+    exported,
+)
+from benchmarks.soak.visits import BY_DEVICE, BY_USER, ORDER
 from tests.support.events import draw, formula_ids, health, received, sample, sampled_ids
 from tests.support.servers import answer
 
@@ -29,11 +36,11 @@ def check_decisions(server, ledger):
 
 def check_exposures(server, ledger):
     decided = [(a["phase"], q["user_id"], a["group"]) for q, a in ledger.decisions if a["group"]]
-    reported = [(1, exposure["user_id"], exposure["group"]) for exposure in ledger.exposures]
+    reported = [
+        (1, e["user_id"], e["group"]) for e in ledger.exposures if e["experiment"] == REPORTED
+    ]
     for key, acknowledged in ((EDITED, decided), (REPORTED, reported)):
-        export = server.admin.get(f"/v1/experiments/{key}/exposures", params={"format": "jsonl"})
-        rows = map(json.loads, export.raise_for_status().text.splitlines())
-        stored = [(row["phase"], row["user_id"], row["group"]) for row in rows]
+        stored = [(row["phase"], row["user_id"], row["group"]) for row in exported(server, key)]
         # A decision whose answer was lost is an exposure too, maybe under another config.
         doubtful = ledger.users_in_doubt if key == EDITED else ()
         unexplained = [row for row in set(stored) - set(acknowledged) if row[1] not in doubtful]
@@ -48,7 +55,7 @@ def check_exposures(server, ledger):
 
 
 def check_events(server, ledger):
-    itemised = [event["id"] for event in ledger.events if event["experiment"] == ITEMISED]
+    itemised = [event["id"] for event in ledger.events if event.get("experiment") == ITEMISED]
     found = sample(server, ITEMISED)
     stored = [id for ids in sampled_ids(found).values() for id in ids]
     yield from _compare("event", itemised, stored, set(stored) - set(itemised))
@@ -56,7 +63,7 @@ def check_events(server, ledger):
         yield f"miscounted batches: {received(found)} for {len(itemised)}"
     groups = defaultdict(list)
     for event in ledger.events:
-        if event["experiment"] == COUNTED:
+        if event.get("experiment") == COUNTED:
             groups[group_of(ledger.experiments[COUNTED], event["user_id"])].append(event)
     for kind in ("uniform", "weighted", "recent", "users"):
         found = sample(server, COUNTED, kind)
@@ -76,16 +83,31 @@ def check_verdicts(server, ledger):
 
 
 def check_replay(server, ledger):
-    """Of the experiment that changed while its events came in."""
-    manifest, log = server.folder / "manifest.json", server.folder / "events.jsonl"
-    manifest.write_text(json.dumps(draw(server, EDITED, "weighted")))
+    """Of the experiment that changed while its events came in, and of those that visits fill."""
+    manifest, log, export = (server.folder / n for n in ("draw.json", "log.jsonl", "export.csv"))
     log.write_text("".join(json.dumps(event) + "\n" for event in ledger.events))
-    replay = server.cli("replay", manifest, log, check=False)
-    if replay.returncode or "the service counted" in replay.stderr:
-        yield f"replay does not confirm the draw: {replay.stdout}{replay.stderr}"
+    export.write_text(server.admin.get("/v1/exposures").raise_for_status().text)
+    for key, sampler in (
+        (EDITED, "weighted"),
+        (BY_USER, f"users-{ORDER}"),
+        (BY_DEVICE, f"uniform-{ORDER}"),
+    ):
+        manifest.write_text(json.dumps(draw(server, key, sampler)))
+        replay = server.cli("replay", manifest, log, "--exposures", export, check=False)
+        if replay.returncode or "the service counted" in replay.stderr:
+            yield f"replay does not confirm the draw of {key}: {replay.stdout}{replay.stderr}"
 
 
-CHECKS = (check_decisions, check_exposures, check_events, check_verdicts, check_replay)
+CHECKS = (
+    check_decisions,
+    check_exposures,
+    check_visits_exposures,
+    check_cursor,
+    check_events,
+    check_attribution,
+    check_verdicts,
+    check_replay,
+)
 
 
 def _compare(what, acknowledged, stored, unexplained):

@@ -81,12 +81,12 @@ class Soak:
 
 
 @contextmanager
-def two_replicas(folder, durable=True):
+def two_replicas(folder, hold_seconds, durable=True):
     """They start, and migrate an empty database, at the same moment."""
     with Postgres(durable) as postgres:
-        url = postgres.create_database()
+        url, env = postgres.create_database(), {"ASSIGN_HOLD_EVENTS_SECONDS": str(hold_seconds)}
         with (
-            closing(Server(folder / "a", url, workers=2).launch()) as first,
-            closing(Server(folder / "b", url).launch()) as second,
+            closing(Server(folder / "a", url, workers=2, env=env).launch()) as first,
+            closing(Server(folder / "b", url, env=env).launch()) as second,
         ):
             yield Soak(postgres, [first.wait_until_ready(), second.wait_until_ready()])

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
-from benchmarks.soak.callers import Caller
-from benchmarks.soak.oracle import group_of
+from benchmarks.soak import visits
+from benchmarks.soak.callers import Caller, deliver
+from benchmarks.soak.oracle import UNIT, group_of
 from tests.support.events import GROUPS, backfill, draw, moment, samplers, send
 
-EDITED, REPORTED, COUNTED, ITEMISED, REVIEWED = KEYS = (
+EDITED, REPORTED, COUNTED, ITEMISED, REVIEWED = (
     "edited",  # decided over HTTP while it keeps changing
     "reported",  # takes the exposures that clients report
     "counted",  # takes most events
@@ -37,22 +38,43 @@ class Ledger:
     events: list = field(default_factory=list)
     verdicts: dict = field(default_factory=dict)
     attempts: list = field(default_factory=list)
+    unsent: list = field(default_factory=list)
+    """Parts of visits, each with the time at which it is due."""
+    spans: dict = field(default_factory=dict)
+    """For a visit, or one of its events: when it was first sent, and last acknowledged."""
+    rows_read: list = field(default_factory=list)
+    """From the export of exposures, up to `cursor`."""
+    cursor: str = "0"
 
 
 def prepare(server, items_to_review):
-    sizes = {ITEMISED: ITEMISED_SIZE, REVIEWED: items_to_review}
+    usual, orders = samplers(SAMPLE_SIZE), _samplers_of(visits.ORDER, SAMPLE_SIZE)
+    repeats = [
+        _samplers_of(visits.RESENT, 5)[0],
+        _samplers_of(visits.RELOADED, 5)[0],
+        # It reveals every repeat, so the small sampler's figures must come out exact.
+        _samplers_of(visits.RELOADED, ITEMISED_SIZE)[0] | {"key": "every-reloaded"},
+    ]
+    settings = {
+        EDITED: {"samplers": [*usual, orders[0]]},
+        REPORTED: {"samplers": usual},
+        COUNTED: {"samplers": usual},
+        ITEMISED: {"samplers": samplers(ITEMISED_SIZE)[:1]},
+        REVIEWED: {"samplers": samplers(items_to_review)[:1]},
+        visits.BY_USER: {"samplers": orders + repeats},
+        visits.BY_DEVICE: {"samplers": orders, "unit": UNIT},
+    }
     experiments = {
-        key: server.create(
-            key=key,
-            reason="created",
-            samplers=samplers(sizes[key])[:1] if key in sizes else samplers(SAMPLE_SIZE),
-        )
-        for key in KEYS
+        key: server.create(key=key, reason="created", **own) for key, own in settings.items()
     }
     send(server.admin, backfill(REVIEWED, items_to_review))
     ledger = Ledger(draw(server, REVIEWED)["id"], experiments)
     ledger.revisions.append(("created", experiments[EDITED]))
     return ledger
+
+
+def _samplers_of(name, size):
+    return [s | {"key": f"{s['kind']}-{name}", "event_names": [name]} for s in samplers(size)]
 
 
 @contextmanager
@@ -69,12 +91,16 @@ def flowing(replicas, ledger):
         (_report_exposures, "service", 0.25),
         (_review, "reviewer", 0.4),
         (_edit, "editor", 1),
+        (visits.visit, "service", 0.125),
+        (visits.read_exposures, "editor", 1),
     ]
 
     def keep_sending(number):
         step, role, pause = senders[number]
         generator = random.Random(number)
-        with closing(Caller(replicas, tokens[role], ledger.attempts)) as call:
+        # An export may rightly wait for longer than a caller does.
+        attempts = [] if step is visits.read_exposures else ledger.attempts
+        with closing(Caller(replicas, tokens[role], attempts)) as call:
             for turn in itertools.count():
                 began = time.monotonic()
                 step(call, ledger, generator, f"{number}-{turn}")
@@ -88,6 +114,8 @@ def flowing(replicas, ledger):
         finally:
             stopping.set()
         list(results)
+    with closing(Caller(replicas, tokens["service"], ledger.attempts)) as call:
+        visits.visit_with_fast_clock(call, ledger, random.Random(0))
 
 
 def _decide(call, ledger, generator, name):
@@ -101,12 +129,13 @@ def _decide(call, ledger, generator, name):
 
 
 def _send_events(call, ledger, generator, name):
-    """Some carry the group that a decision gave, and the rest are left to the config."""
+    """Some carry the group that a decision gave, and the rest are left to config or exposure."""
     addresses = [{"experiment": ITEMISED, "group": GROUPS[0]}, *[{"experiment": COUNTED}] * 60]
     for question, answer in ledger.decisions[-20:]:
         served = {name: answer[name] for name in ("group", "config_version")}
         addresses.append(question | served if answer["group"] else question)
         addresses.append(question)
+    addresses += [{"user_id": q["user_id"], "name": visits.ORDER} for q, _ in ledger.decisions[-5:]]
     events = [
         {
             "id": f"event-{name}-{n}",
@@ -117,7 +146,7 @@ def _send_events(call, ledger, generator, name):
         | address
         for n, address in enumerate(addresses)
     ]
-    _deliver(call, generator, "events", events)
+    deliver(call, generator, "events", events)
     ledger.events += events
 
 
@@ -131,15 +160,8 @@ def _report_exposures(call, ledger, generator, name):
         }
         for n in range(40)
     ]
-    _deliver(call, generator, "exposures", exposures)
+    deliver(call, generator, "exposures", exposures)
     ledger.exposures += exposures
-
-
-def _deliver(call, generator, kind, items):
-    """One batch in ten is sent twice, as if its answer had been lost."""
-    for _ in range(2 if generator.random() < 0.1 else 1):
-        receipt = call("POST", f"/v1/{kind}", {kind: items}).json()
-        assert receipt == {"accepted": len(items), "rejected": []}, receipt
 
 
 def _review(call, ledger, generator, name):

@@ -7,11 +7,12 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(request, tmp_path_factory):
     """A PostgreSQL server to hurt, a replica with two workers, and a replica with one."""
     if not postgres_bin():
         missing("PostgreSQL")
-    with two_replicas(tmp_path_factory.mktemp("cluster"), durable=False) as started:
+    hold_seconds = getattr(request, "param", 900)
+    with two_replicas(tmp_path_factory.mktemp("cluster"), hold_seconds, durable=False) as started:
         yield started
 
 

@@ -6,6 +6,9 @@ import pytest
 
 from benchmarks.soak import checks
 from benchmarks.soak.faults import FAULTS
+from benchmarks.soak.visits import HOLD_SECONDS
+
+pytestmark = pytest.mark.parametrize("cluster", [HOLD_SECONDS], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +37,17 @@ def test_a_falsified_answer_is_found(soak, field):
     assert problem.startswith("wrong assignment")
 
 
+def test_a_reader_that_misses_or_repeats_a_row_is_found(soak):
+    rows = soak.ledger.rows_read
+    row = next(row for row in rows if row["experiment"] == "reported")
+    for read, finding in [
+        ([each for each in rows if each is not row], "the export missed"),
+        ([*rows, dict(row)], "the export repeated"),
+    ]:
+        [problem] = checks.check_cursor(soak.replicas[0], replace(soak.ledger, rows_read=read))
+        assert problem.startswith(finding)
+
+
 def renamed_events_of(experiment):
     return f"""UPDATE events SET body = replace(body, '"id":"', '"id":"x')
         WHERE body LIKE '%%"experiment":"{experiment}"%%' """
@@ -48,6 +62,19 @@ DAMAGE = {
     "miscounted events": (
         checks.check_events,
         "UPDATE packed_reservoirs SET received = received + 1 WHERE experiment = 'counted'",
+    ),
+    "wrong attribution": (
+        checks.check_attribution,
+        """UPDATE packed_reservoirs SET group_key = 'x' || group_key
+            WHERE experiment = 'by-device' AND group_key = 'control'""",
+    ),
+    "the exposure of guest:fast": (
+        checks.check_attribution,
+        "UPDATE first_exposures SET counts_from = time + 3e7 WHERE unit_id = 'guest:fast'",
+    ),
+    "wrong exposure in by-device": (
+        checks.check_visits_exposures,
+        "UPDATE first_exposures SET time = time + 1 WHERE unit_id = 'phone:fast'",
     ),
     "lost verdict": (checks.check_verdicts, "DELETE FROM review_verdicts WHERE note = '6-0'"),
     "replay does not confirm": (checks.check_replay, renamed_events_of("edited")),

@@ -226,7 +226,8 @@ def read_stored(
     def is_wanted(phase: int, day: int) -> bool:
         return day in wanted and is_in_phase(audited.timeline, days.phase, phase, day)
 
-    judges = [witness(audited.samplers, sampler, kind) for kind in ("uniform", "weighted")]
+    by_count = witness(audited.samplers, sampler, "uniform")
+    judges = by_count, witness(audited.samplers, by_count, "weighted")
     phases: set[int] = set()
     filed: dict[tuple[str, str], list[Reservoir]] = defaultdict(list)
     for each in reservoirs.in_days(connection, key, {sampler, *judges}, wanted):
