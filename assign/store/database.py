@@ -249,6 +249,7 @@ def _sqlite_engine(url: URL) -> Engine:
         url,
         hide_parameters=True,
         max_overflow=-1,
+        pool_use_lifo=True,  # A write by any other connection empties a connection's cache.
         # The driver's own BEGIN comes too late, so `read` and `write` issue theirs.
         connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
     )
@@ -258,6 +259,7 @@ def _sqlite_engine(url: URL) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
         # A commit is the removal of the journal, which only this level syncs.
         connection.execute("PRAGMA synchronous = EXTRA")
+        connection.execute("PRAGMA cache_size = -16000")  # In kB, for the indexes of ingest.
         # In pages. Writing them out before the commit would shut readers out from then on.
         connection.execute("PRAGMA cache_spill = 8192")
 

@@ -4,7 +4,8 @@ Nothing here writes, so readers use it for the events that are not filed yet.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from assign.audit.events.attribution import (
@@ -22,6 +23,8 @@ from assign.store.data import retention
 from assign.store.database import Connection
 from assign.store.ingest import events, exposures, holds, links
 from assign.store.ingest.events import StoredEvent
+
+EVENTS_PER_PAGE = 5_000
 
 _ALL = 2**62
 
@@ -73,19 +76,22 @@ def place_awaited(
     return cells
 
 
-def unfiled_cells(connection: Connection, timeline: Timeline) -> dict[Cell, list[StoredEvent]]:
-    """Where the events that have yet to be filed belong, as things stand."""
+def unfiled_cells(
+    connection: Connection, timeline: Timeline
+) -> Iterator[tuple[Cell, list[StoredEvent]]]:
+    """Where the events that have yet to be filed belong, as things stand. A cell may come again."""
     timelines = {timeline.key: timeline}
-    awaited = [
+    awaited = (
         (row, number)
         for row in holds.catch_ups_for(connection, timeline.key)
         for number in holds.awaited_by(connection, row, _ALL)[0]
-    ]
-    cells = place_awaited(connection, timelines, awaited)
-    waiting = events.load(connection, holds.waiting_for(connection, timeline.unit)).values()
-    for cell, own in place(connection, timelines, timeline.unit, list(waiting)).cells.items():
-        cells.setdefault(cell, []).extend(own)
-    return cells
+    )
+    while page := list(islice(awaited, EVENTS_PER_PAGE)):
+        yield from place_awaited(connection, timelines, page).items()
+    after = 0
+    while numbers := holds.waiting_for(connection, timeline.unit, after, EVENTS_PER_PAGE):
+        waiting, after = list(events.load(connection, numbers).values()), numbers[-1]
+        yield from place(connection, timelines, timeline.unit, waiting).cells.items()
 
 
 def _exposures(

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
@@ -235,17 +236,18 @@ def read_stored(
             filed[each.key.group, each.key.sampler].append(each)
             phases.update(phases_of(audited.timeline, each.key.phase, each.key.day))
     newest = progress.newest(connection, key)
-    unfiled: dict[str, list[StoredEvent]] = defaultdict(list)
-    for (_, phase, group, day), own in placing.unfiled_cells(connection, audited.timeline).items():
+    unfiled: dict[tuple[str, str], _Unfiled] = defaultdict(_Unfiled)
+    for (_, phase, group, day), own in placing.unfiled_cells(connection, audited.timeline):
         newest = max(newest, *[each.event.time for each in own])
         if is_wanted(phase, day) and (covered := sampling.covered_by(scope, own)):
-            unfiled[group] += covered
+            for name in {sampler, *judges}:
+                unfiled[group, name].add(connection, audited.samplers[name][1], covered)
             phases.update(phases_of(audited.timeline, phase, day))
 
     @cache
     def merged(group: str, name: str, size: int) -> _Merged:
         own = replace(audited.samplers[name][1], size=size)
-        return _merge(connection, own, filed[group, name], unfiled[group])
+        return _merge(connection, own, filed[group, name], unfiled[group, name])
 
     def read_group(group: str, size: int) -> StoredGroup:
         shown = [merged(group, name, audited.samplers[name][0].size) for name in judges]
@@ -258,10 +260,22 @@ def read_stored(
 
     is_past = days.phase is not None and days.phase < experiment.phase
     planned = experiment.phases[(days.phase or 0) - 1].allocation if is_past else experiment.weights
-    names = dict.fromkeys([*planned, *sorted({*unfiled, *(group for group, _ in filed)})])
+    names = dict.fromkeys([*planned, *sorted({group for group, _ in (*filed, *unfiled)})])
     groups = {group: read_group(group, size) for group in names}
     about = audited, scope, formula.seed, size
     return Stored(*about, groups, pruned_before, days.phase, sorted(phases), newest)
+
+
+class _Unfiled:
+    """A reservoir in memory, for the events that still wait."""
+
+    def __init__(self) -> None:
+        self.counters = Reservoir(0, Key("", 0, "", 0, ""))
+        self.kept: list[Reference] = []
+
+    def add(self, connection: Connection, sampler: Sampler, waiting: list[StoredEvent]) -> None:
+        found = self.kept + sampling.offer(self.counters, sampler, waiting)
+        self.kept, self.counters.threshold = sampling.merge(connection, sampler, found)
 
 
 class _Merged(NamedTuple):
@@ -272,13 +286,13 @@ class _Merged(NamedTuple):
 
 
 def _merge(
-    connection: Connection, sampler: Sampler, filed: list[Reservoir], unfiled: list[StoredEvent]
+    connection: Connection, sampler: Sampler, filed: list[Reservoir], unfiled: _Unfiled
 ) -> _Merged:
-    extra = Reservoir(0, Key("", 0, "", 0, ""))
-    kept, threshold = sampling.merge(connection, sampler, sampling.offer(extra, sampler, unfiled))
+    # Merging alters the references, which may be merged again at another size.
+    kept, threshold = sampling.merge(connection, sampler, list(map(copy, unfiled.kept)))
     for more in _references(connection, filed):
         kept, threshold = sampling.merge(connection, sampler, kept + more)
-    return _Merged(sampler, [*filed, extra], kept, threshold)
+    return _Merged(sampler, [*filed, unfiled.counters], kept, threshold)
 
 
 def _read_group(connection: Connection, merged: _Merged, repeats: Repeats) -> StoredGroup:

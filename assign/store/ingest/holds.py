@@ -122,8 +122,9 @@ def waiting_up_to(connection: Connection, last: int, limit: int) -> list[Any]:
     return list(connection.execute(query.order_by(waiting.c.number).limit(limit)))
 
 
-def waiting_for(connection: Connection, unit: str) -> list[int]:
-    return list(connection.scalars(select(waiting.c.number).filter_by(unit=unit)))
+def waiting_for(connection: Connection, unit: str, after: int, limit: int) -> list[int]:
+    query = select(waiting.c.number).filter_by(unit=unit).where(waiting.c.number > after)
+    return list(connection.scalars(query.order_by(waiting.c.number).limit(limit)).all())
 
 
 def remove_waiting(connection: Connection, unit: str, numbers: Collection[int]) -> None:
