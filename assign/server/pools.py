@@ -29,6 +29,8 @@ _REPORTS = re.compile(
 )
 # They may wait for figures to be computed.
 _RESULTS = re.compile(r"\w+ /v1/(experiments|holdouts)/[^/]+/results(/.*)?")
+# They wait for a receiver.
+_WEBHOOK_TESTS = re.compile(r"POST /(v1|admin)/webhooks/[^/]+/test")
 # Pausing, stopping and revoking, with the reads that they need first.
 _CONTROLS = re.compile(
     r"\w+ (/v1/experiments/[^/]+|/(v1|admin)/tokens(/.+)?"
@@ -69,6 +71,7 @@ class RequestPools:
             _DOWNLOADS: Pool("download", 2, DOWNLOAD_QUEUE_SECONDS),
             _REPORTS: Pool("report", 4),
             _RESULTS: Pool("results", 4, DOWNLOAD_QUEUE_SECONDS),
+            _WEBHOOK_TESTS: Pool("webhook-test", 4),
             _CONTROLS: Pool("control", 4),
         }
         self._rest = Pool("request", 8)

@@ -12,6 +12,7 @@ from assign.services.ingest.holding import Holder
 from assign.services.ingest.spool import ExposureSpool
 from assign.services.ingest.timelines import Timelines
 from assign.services.installation import connect
+from assign.services.periodic import PeriodicTask
 from assign.services.results.keeper import ResultsKeeper
 from assign.services.reviews.standing import freezing_task
 from assign.settings import Settings
@@ -33,6 +34,7 @@ class Worker:
         self.pruner = Pruner(self.database, settings)
         self.standing_reviews = freezing_task(self.database, self.catch_up)
         self.results = ResultsKeeper(self.database, self.config, settings)
+        self._alert_tasks: list[PeriodicTask] = []
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(
@@ -41,6 +43,8 @@ class Worker:
 
     def start(self) -> None:
         """If it raises `Unavailable`, nothing has started, and it may be called again."""
+        from assign.services.alerts.watching import alert_tasks  # It imports this module.
+
         self.database.limit_waits()
         self.config.start(self.settings.data_dir)
         self.readiness.start()
@@ -52,6 +56,9 @@ class Worker:
         self.pruner.start()
         self.standing_reviews.start()
         self.results.start()
+        self._alert_tasks = alert_tasks(self)
+        for task in self._alert_tasks:
+            task.start()
 
     def catch_up(self, seconds: float = 5) -> None:
         """Before reading a sample: stores the exposures just answered, and files what is due."""
@@ -60,6 +67,8 @@ class Worker:
 
     def stop(self) -> None:
         self.readiness.stop()
+        for task in self._alert_tasks:
+            task.stop(timeout=0.5)
         self.results.stop()
         self.standing_reviews.stop()
         self.pruner.stop()

@@ -74,8 +74,11 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
+    def process(self):
+        return psutil.Process(int((self.data / "postmaster.pid").read_text().split()[0]))
+
     def _signal(self, number):
-        postmaster = psutil.Process(int((self.data / "postmaster.pid").read_text().split()[0]))
+        postmaster = self.process()
         postmaster.send_signal(number)  # First, so that it starts no more.
         for child in postmaster.children():
             with suppress(psutil.NoSuchProcess):

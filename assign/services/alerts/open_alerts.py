@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, get_args
 from urllib.parse import quote
 
 from assign.services.alerts.messages import Alert, AlertType
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LoadedConfig
+from assign.services.results import wording
+from assign.services.results.alarms import split_alarm
 from assign.services.results.reading import read_states
 from assign.services.results.report import State
-from assign.stats.srm import srm_test
 from assign.store.config import proposals
 from assign.store.database import Connection, Database
 from assign.store.health import counts
@@ -90,9 +90,8 @@ def _alert(
 
 
 def _health_alerts(experiment: Experiment, counters: Any) -> Iterator[Alert]:
-    key, shares = experiment.key, experiment.phases[-1].shares
-    users = dict.fromkeys(shares, 0) | counters.users
-    if _has_srm_alarm(tuple(users.values()), tuple(shares.get(group, 0.0) for group in users)):
+    key, users = experiment.key, counters.users
+    if split_alarm(users, experiment.phases[-1].shares):
         text = f"{key} has an uneven split: its groups' sizes are too far from their weights."
         yield _alert("srm_alarm", experiment, text, "/health", {"units": sum(users.values())})
     if count := counters.mismatches:
@@ -101,11 +100,6 @@ def _health_alerts(experiment: Experiment, counters: Any) -> Iterator[Alert]:
     if count := counters.refused_reports:
         text = f"{key} has refused reports: exposures or events that named it were not stored."
         yield _alert("refusals", experiment, text, "/health", {"refused_reports": count})
-
-
-@lru_cache(maxsize=8_192)
-def _has_srm_alarm(users: tuple[int, ...], shares: tuple[float, ...]) -> bool:
-    return srm_test(users, shares).alarm
 
 
 def _result_alerts(experiment: Experiment, state: State, is_blind: bool) -> Iterator[Alert]:
@@ -117,7 +111,7 @@ def _result_alerts(experiment: Experiment, state: State, is_blind: bool) -> Iter
                 continue
             is_guardrail = finding.role == "guardrail"
             what = "has a harmed guardrail" if is_guardrail else "has a decided goal"
-            lift = "" if finding.lift is None else f" ({finding.lift:+.1%})"
+            lift = "" if finding.lift is None else f" ({wording.lift(finding.lift)})"
             yield _alert(
                 "guardrail_harmed" if is_guardrail else "goal_decided",
                 experiment,

@@ -72,6 +72,8 @@ def _step_or_halt(worker: Worker, experiment: Experiment) -> None:
     }
     if alarms or warnings:
         safeguards.act(worker, experiment, alarms, warnings)
+    elif key in states and states[key].alarm:  # In sums from a warehouse, which health cannot see.
+        safeguards.act(worker, experiment, obstacle="its results have an alarm, and no verdicts")
     else:
         _step(worker, experiment)
 

@@ -20,6 +20,8 @@ CHECK_SECONDS = 2
 LEASE = timedelta(seconds=2 * TIMEOUT_SECONDS)
 # After the first failure, the second, and so on. The last goes on until the delivery expires.
 RETRY_SECONDS = (2, 5, 10, 15, 30, 60, 120, 300, 600, 1_800)
+# After a failure, so that a receiver in trouble gets no burst.
+REST_SECONDS = 1
 _GONE = 410
 
 log = structlog.get_logger()
@@ -37,7 +39,7 @@ class Sender:
         try:
             while not self.task.stopping.is_set() and (claimed := self._claim(webhook_id)):
                 if attempt(self._database, self._networks, *claimed):
-                    self.task.stopping.wait(1)  # A receiver in trouble gets no burst.
+                    self.task.stopping.wait(REST_SECONDS)
         except (NotFound, Unavailable) as error:  # It was deleted, or the lease will run out.
             log.warning("webhook_interrupted", webhook=webhook_id, error=str(error))
 

@@ -9,6 +9,8 @@ from assign.services.alerts.announcing import RETRIED_FOR, announce
 from assign.services.alerts.change_alerts import CAUSE_PREFIX, change_alerts
 from assign.services.alerts.messages import Alert
 from assign.services.alerts.open_alerts import open_alerts
+from assign.services.alerts.ramping import ramping_task
+from assign.services.alerts.sending import Sender
 from assign.services.config.snapshots import LoadedConfig
 from assign.services.periodic import PeriodicTask, for_each
 from assign.store.alerts import causes, deliveries, webhooks
@@ -20,15 +22,21 @@ PRUNE_SECONDS = 3_600
 KEPT_FOR = timedelta(days=30)
 
 
+def alert_tasks(worker: Worker) -> list[PeriodicTask]:
+    watcher = Watcher(worker)
+    return [
+        PeriodicTask("alerts", WATCH_SECONDS, watcher.look, at_start=True),
+        PeriodicTask("alerts_prune", PRUNE_SECONDS, watcher.prune),
+        Sender(worker.database, worker.settings.webhook_networks).task,
+        ramping_task(worker),
+    ]
+
+
 class Watcher:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         # The store's lineage, and the config version up to which changes are announced.
         self._announced: tuple[int, int] | None = None
-        self.tasks = [
-            PeriodicTask("alerts", WATCH_SECONDS, self.look),
-            PeriodicTask("alerts_prune", PRUNE_SECONDS, self.prune),
-        ]
 
     def look(self) -> None:
         worker = self._worker
