@@ -28,7 +28,9 @@ _REPORTS = re.compile(
     r"|draws/[^/]+/(events|estimates|report|disputes))"
 )
 # They may wait for figures to be computed.
-_RESULTS = re.compile(r"\w+ /v1/(experiments|holdouts)/[^/]+/results(/.*)?")
+_RESULTS = re.compile(
+    r"\w+ (/v1/(experiments|holdouts)/[^/]+/results(/.*)?|/admin/\w+/[^/]+/results/refresh)"
+)
 # They wait for a receiver.
 _WEBHOOK_TESTS = re.compile(r"POST /(v1|admin)/webhooks/[^/]+/test")
 # Pausing, stopping and revoking, with the reads that they need first.

@@ -28,6 +28,7 @@ OPEN_TO_REVIEWERS = (
     "metrics.index",
     "metrics.show",
     "qa.index",
+    "results.*",
     "reviews.events",
     "reviews.index",
     "reviews.manifest",

@@ -199,6 +199,23 @@ def _reporting_snippets(experiment: Experiment, user: ExampleUser) -> dict[str, 
     }
 
 
+def exposing(experiment: Experiment) -> dict[str, str]:
+    """The likeliest way to a first exposure."""
+    return dict(islice(snippets(experiment).items(), 1))
+
+
+def tracking(event: str, unit: str) -> dict[str, str]:
+    """Two ways to send events of this name."""
+    by_unit = "" if unit == USER_ID else f", attributes={{{_literal(unit)}: unit_id}}"
+    columns = ", ".join(dict.fromkeys([USER_ID, unit, "time"]))
+    return {
+        "From your code": f"client.track(user_id, {_literal(event)}{by_unit})",
+        f"From a file with the columns {columns} and any value": (
+            f"assign load events events.csv --set {shlex.quote(f'name={event}')}"
+        ),
+    }
+
+
 def curl(path: str, body: object) -> str:
     return (
         f"curl {shlex.quote(current.server_url() + path)} \\\n"

@@ -11,6 +11,7 @@ from assign.services.config.records import Experiment
 from assign_admin.forms import pending_changes
 from assign_admin.forms.field_codecs import LINE, NUMBER, PROSE, optional
 from assign_admin.forms.form import Form, RevisionForm
+from assign_admin.views.results import figures_to_keep
 from assign_admin.web import cookies, current
 from assign_admin.web.routing import Answer, Pages
 
@@ -102,11 +103,12 @@ def stop(key: str) -> Answer:
         }
 
     experiment, first = current.experiment(key), RevisionForm()
-    first.put("winner", experiment.winner, optional(LINE))
+    first.put("winner", experiment.winner or request.args.get("winner"), optional(LINE))
     audience = experiment.winner_for or ("everyone" if experiment.winner else "audience")
     first.put("winner_for", audience, LINE)
     first.put("conclusion", experiment.conclusion, PROSE)
-    return _act(experiment, "stop", first, read, "It is stopped, and the decision is recorded.")
+    notice = "It is stopped, and the decision is recorded."
+    return _act(experiment, "stop", first, read, notice, sheet=figures_to_keep(experiment))
 
 
 def _act(
@@ -115,6 +117,7 @@ def _act(
     first: RevisionForm,
     read: Callable[[Form], dict[str, Any]],
     notice: str,
+    **context: object,
 ) -> Answer:
     key, revision = experiment.key, experiment.revision
     form = first.opened_at(revision, [name for name in first.values if ":" not in name])
@@ -148,4 +151,5 @@ def _act(
         pending=pending,
         missed=missed,
         is_unseen=is_unseen,
+        **context,
     )

@@ -7,6 +7,7 @@ from assign.services.config.records import Experiment
 from assign.services.health.checks import summarise_health
 from assign_admin.forms.form import Form
 from assign_admin.presenters import snippets
+from assign_admin.views.results import summaries
 from assign_admin.web import current
 from assign_admin.web.paging import Paged
 from assign_admin.web.routing import Answer, Pages
@@ -35,6 +36,7 @@ def index() -> Answer:
         unreadable=current.unreadable(Experiment),
         counts={s: counts[s] for s in _ORDER if counts[s] or s not in _LISTED_IF_ANY},
         health=summarise_health(current.worker(), paged.shown),
+        results=summaries(paged.shown),
         example=None
         if current.config().snapshot.definitions
         else snippets.curl("/v1/experiments", _EXAMPLE),

@@ -71,6 +71,11 @@ def without_withheld(experiments: list[Experiment]) -> list[Experiment]:
     return kept
 
 
+def under_review() -> set[str]:
+    """The experiments that have an open, blind draw."""
+    return seals.sealed_experiments(current.database())
+
+
 def record_look(experiments: Collection[str]) -> None:
     """For a page about many experiments, with those whose groups it is about to show."""
     opened = request.script_root + str(request.url_rule)

@@ -10,12 +10,16 @@ from typing import Any
 
 from assign.audit.events.event import MAX_BATCH
 from assign.cli.demo import tickets
-from assign.cli.demo.experiments import ACTOR, HEALTHY, TO_REVIEW, save_history
+from assign.cli.demo.experiments import ACTOR, HARMFUL, SHIPPED, TO_REVIEW, save_history
 from assign.cli.demo.traffic import ANDROID, WEB, Traffic
 from assign.server.worker import Worker
 from assign.services.access.tokens import NewToken, create_token
+from assign.services.config.experiment_settings import ExperimentChange
+from assign.services.config.experiments import change_experiment
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import report_exposures
+from assign.services.results.computing import compute
+from assign.services.results.subjects import Address
 from assign.services.reviews import queue, reviews, standing, trends
 from assign.services.reviews.reviews import ReviewSettings
 from assign.services.samples.draws import NewDraw
@@ -28,15 +32,31 @@ _REVIEWERS = ("generated-reviewer-1", "generated-reviewer-2")
 
 def fill(worker: Worker) -> None:
     now = datetime.now(UTC)
-    traffic = Traffic(save_history(worker.database, now), now)
-    for name in (WEB, ANDROID):
-        token = create_token(worker.database, ACTOR, NewToken(name=name, role="service"))
-        worker.config.refresh()
-        for send, records in (report_exposures, traffic.exposures), (ingest_events, traffic.events):
-            for start in range(0, len(records[name]), MAX_BATCH):
-                receipt = send(worker, token, records[name][start : start + MAX_BATCH])
+    database = worker.database
+    history = save_history(database, now)
+    traffic = Traffic(history, now)
+    tokens = [
+        create_token(database, ACTOR, NewToken(name=n, role="service")) for n in (WEB, ANDROID)
+    ]
+    worker.config.refresh()
+    for send, records in (report_exposures, traffic.exposures), (ingest_events, traffic.events):
+        for token in tokens:
+            own = records[token.name]
+            for start in range(0, len(own), MAX_BATCH):
+                receipt = send(worker, token, own[start : start + MAX_BATCH])
                 assert not receipt.rejected, receipt.rejected[0]
-    _freeze_draws(worker.database)
+    _freeze_draws(database)
+    # So that the first page has them, and the stop has figures to keep.
+    for key, revisions in history.items():
+        if revisions[-1].metrics:
+            compute(database, Address("experiment", key))
+    decision = ExperimentChange(
+        revision=history[SHIPPED][-1].revision,
+        status="stopped",
+        winner="banner",
+        conclusion="Orders are larger, and no fewer. Keep the banner. (Generated.)",
+    )
+    change_experiment(database, ACTOR, SHIPPED, decision)
 
 
 def _freeze_draws(database: Database) -> None:
@@ -50,7 +70,7 @@ def _freeze_draws(database: Database) -> None:
         reviewers_per_item=2,
     )
     orders = NewDraw(sampler="weighted", size=80)
-    draw_id = reviews.freeze(database, ACTOR, HEALTHY, orders, finished).draw_id
+    draw_id = reviews.freeze(database, ACTOR, HARMFUL, orders, finished).draw_id
     _review(database, draw_id)
 
     start = datetime.now(UTC).date() - timedelta(days=8)
@@ -60,7 +80,7 @@ def _freeze_draws(database: Database) -> None:
         weekday=standing.WEEKDAYS[start.weekday()],
         starts_on=start,
     )
-    standing_id = standing.create_standing(database, ACTOR, HEALTHY, weekly).id
+    standing_id = standing.create_standing(database, ACTOR, HARMFUL, weekly).id
     for week in trends.read_trend(database, standing_id, trends.WeekRange()).weeks:
         assert week.draw_id, week.problem
         _review(database, week.draw_id)

@@ -79,9 +79,13 @@ def guarding(database: Database, request: Request) -> Iterator[Seals]:
         _record(database, request.actor, request.opened, found)
 
 
+def sealed_experiments(database: Database) -> set[str]:
+    return set(_sealed(database).values())
+
+
 def withheld_experiments(database: Database, role: str) -> set[str]:
     """For a list of many experiments, which leaves these out."""
-    return set(_sealed(database).values()) if is_kept_blind(role) else set()
+    return sealed_experiments(database) if is_kept_blind(role) else set()
 
 
 def without_withheld(database: Database, role: str, history: HistoryPage) -> HistoryPage:
