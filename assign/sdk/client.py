@@ -203,7 +203,7 @@ class Client:
         id: Id | None = None,
         time: datetime | None = None,
     ) -> None:
-        """Records an event for `experiment`, or else for every experiment that enrols the user.
+        """Records an event for `experiment`, or else for those that its unit was exposed to.
 
         Targeting needs the user's `attributes`. Those that it read at their exposures in this
         process are filled in.
