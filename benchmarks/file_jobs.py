@@ -57,7 +57,8 @@ def measure(*command: object, env: dict[str, str] | None = None) -> Cost:
 
 def store_with_experiment(folder: Path) -> dict[str, str]:
     """The environment of a new store, in which `checkout` runs at 50/50."""
-    env = os.environ | {"ASSIGN_DATA_DIR": str(folder / "store"), "ASSIGN_DATABASE_URL": ""}
+    store = {"ASSIGN_DATA_DIR": str(folder / "store"), "ASSIGN_DATABASE_URL": "", "ASSIGN_URL": ""}
+    env = os.environ | store
     measure(ASSIGN, "token", "create", "first", "--role", "admin", env=env)
     groups = ["--group", "control=1", "--group", "treatment=1"]
     measure(ASSIGN, "experiment", "create", "checkout", "--status", "running", *groups, env=env)

@@ -33,8 +33,9 @@ def pytest_sessionfinish(session):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _state_folder(tmp_path_factory):
-    """Keeps the SDK's spools out of the developer's home."""
+def _own_environment(tmp_path_factory):
+    """Keeps the SDK's spools out of the developer's home, and commands off their server."""
+    os.environ.pop("ASSIGN_URL", None)
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 

@@ -8,15 +8,17 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, get_type_hints
 
 from pydantic import BaseModel
 
 from assign.api import routes
-from assign.server.worker import Worker
 from assign.services.access.roles import Permission
 from assign.services.access.tokens import Token
 from assign.store.database import Database
+
+if TYPE_CHECKING:  # Commands call handlers too, and most need no worker.
+    from assign.server.worker import Worker
 
 MAX_BODY_BYTES = 1 << 20
 MAX_BATCH_BODY_BYTES = 16 << 20
@@ -35,7 +37,7 @@ class Headers(Protocol):
 class Call:
     """The first argument of every handler."""
 
-    worker: Worker
+    worker: "Worker"
     token: Token
     headers: Headers
     """Look a name up in lower case."""

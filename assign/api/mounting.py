@@ -67,7 +67,8 @@ def _view(worker: Worker, endpoint: Endpoint) -> Callable[..., Response]:
         try:
             answer: BaseModel | Response | None = endpoint.handler(call, **arguments)
         except Proposed as held:
-            status, answer = 202, Waiting(proposal=get_proposal(call.database, held.proposal_id))
+            proposal = get_proposal(call.database, held.proposal_id)
+            status, answer = 202, Waiting(proposal=proposal, paused=held.paused)
         if answer is None:
             return Response(status=204)
         if isinstance(answer, BaseModel):

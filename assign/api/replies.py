@@ -3,7 +3,7 @@
 import json
 
 import structlog
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from assign.api.endpoints import JSON_HEADERS, Reply
 from assign.errors import AssignError
@@ -31,6 +31,7 @@ class ErrorAnswer(BaseModel):
 
 class Waiting(BaseModel):
     proposal: Proposal
+    paused: list[str] = Field(description="Experiments that the request paused. That did not wait.")
 
 
 def json_reply(document: object, status: int = 200) -> Reply:

@@ -10,7 +10,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import IO, Any, Concatenate, ParamSpec, TypeVar, cast, get_type_hints
+from typing import IO, TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast, get_type_hints
 from urllib.parse import quote, urlencode
 
 import click
@@ -21,9 +21,11 @@ from assign.api.replies import ErrorAnswer, Waiting
 from assign.cli.context import actor, open_database, print_json, printable
 from assign.errors import AssignError, Invalid, Unavailable
 from assign.sdk.transport import Address, Answer, Transport
-from assign.server.worker import Worker
 from assign.settings import load_settings
 from assign.store.database import Database
+
+if TYPE_CHECKING:
+    from assign.server.worker import Worker
 
 TIMEOUT_SECONDS = 300
 
@@ -47,6 +49,8 @@ class BecameProposal(click.ClickException):
 
     def explain(self) -> None:
         id = self.answer.proposal.id
+        for key in self.answer.paused:
+            click.echo(f"{key} is paused, as a pause never waits.", err=True)
         click.echo(
             f"Not applied yet: this change waits for approval, as proposal {id}.\n"
             f"Another editor can approve it at {self._url}/admin/proposals/{id}\n"
@@ -85,7 +89,9 @@ class DirectCall(Call):
         return "admin"
 
     @cached_property
-    def worker(self) -> Worker:  # type: ignore[override]
+    def worker(self) -> "Worker":  # type: ignore[override]
+        from assign.server.worker import Worker  # It loads much of the server.
+
         worker = Worker(load_settings())
         click.get_current_context().call_on_close(worker.database.close)
         return worker

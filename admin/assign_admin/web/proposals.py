@@ -10,6 +10,8 @@ from assign.services.config.transaction import Proposed
 from assign_admin.web import cookies, current
 from assign_admin.web.routing import Answer, Page
 
+_PAUSED = "The pause is made. The rest is sent for approval."
+
 
 def guarded(page: Page) -> Page:
     """A form whose change has to wait ends at its proposal, and never says that it was saved."""
@@ -20,7 +22,7 @@ def guarded(page: Page) -> Page:
             return page.view(**arguments)
         except Proposed as held:
             url = url_for("proposals.show", proposal_id=held.proposal_id)
-            return cookies.done("Sent for approval.", url)
+            return cookies.done(_PAUSED if held.paused else "Sent for approval.", url)
 
     return replace(page, view=view)
 

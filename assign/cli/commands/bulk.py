@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from assign.api.routes.config import Config
 from assign.cli.api import DirectApi, ServerApi, open_api
-from assign.cli.destination import open_destination
 from assign.cli.file_jobs import (
     input_files,
     name_value_pairs,
@@ -103,11 +101,14 @@ def command(
 
 def _config(api: DirectApi | ServerApi) -> ConfigDocument:
     if isinstance(api, ServerApi):
+        from assign.api.routes.config import Config
+
         return api.read(Config, api.request("GET", "/v1/config")).root
     return load_config(api.own_call.database)
 
 
 def _exposing(api: DirectApi | ServerApi, config_version: int) -> "Exposing":
+    from assign.cli.destination import open_destination  # It loads much of the server.
     from assign.files.bulk.exposures import Exposing
 
     return Exposing(config_version, partial(open_destination(api).send, "exposures"))

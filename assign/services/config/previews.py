@@ -6,7 +6,7 @@ from typing import Any
 from assign.engine.impact import impact
 from assign.services.config import catalog, revisions
 from assign.services.config.edits import Edit
-from assign.services.config.experiment_settings import SettingsChange
+from assign.services.config.experiment_settings import ExperimentSettings, SettingsChange
 from assign.services.config.experiments import changed
 from assign.services.config.history import Difference, differences
 from assign.services.config.records import Experiment
@@ -62,8 +62,8 @@ class EditPreview(Model):
 
 def preview_edit(edit: Edit) -> EditPreview:
     sides = experiment_sides(edit)
-    changes = differences(edit.before and edit.before.document(), edit.after.document())
-    rest = SettingsChange.model_fields.keys() - {each.field for each in changes}
+    changes = differences(edit.before.document() if edit.before else None, edit.after.document())
+    rest = ExperimentSettings.model_fields.keys() - {each.field for each in changes}
     settings = edit.after.document() if sides and _goes_live(*sides) else {}
     return EditPreview(
         action=edit.action,

@@ -30,9 +30,10 @@ log = structlog.get_logger()
 class Proposed(Exception):
     """The change was not made: it is stored as a proposal, and waits for approval."""
 
-    def __init__(self, proposal_id: str) -> None:
+    def __init__(self, proposal_id: str, paused: list[str]) -> None:
         super().__init__(f"the change waits for approval, as proposal {proposal_id}")
         self.proposal_id = proposal_id
+        self.paused = paused
 
 
 def new_salt() -> str:
@@ -210,7 +211,7 @@ def config_transaction(
     for listener in database.config_listeners:
         listener()
     if proposal_id:
-        raise Proposed(proposal_id)
+        raise Proposed(proposal_id, paused=[key for _, key in transaction.edits])
 
 
 def _after_any_pause(transaction: Transaction, edit: Edit) -> Edit | None:

@@ -9,9 +9,10 @@ from assign.errors import Conflict, Forbidden
 from assign.services.access import invitations
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.config import experiments, holdouts, layers, metrics, proposals
-from assign.services.config.config_files import export_config
+from assign.services.config.config_files import apply_config, export_config
 from assign.services.config.experiment_settings import Restart
 from assign.services.config.history import HistoryQuery, read_history
+from assign.services.config.promotion import export_experiment
 from assign.services.config.proposals import Closing
 from assign.services.config.store_settings import StoreSettingsChange, change_settings, get_settings
 from assign.services.config.transaction import Proposed
@@ -109,6 +110,7 @@ def test_a_pause_is_made_at_once_and_what_came_with_it_waits(team):
     with pytest.raises(Proposed) as raised:
         team.change(status="paused", traffic=100)
     assert (team.get().status, team.get().traffic) == ("paused", 5)
+    assert raised.value.paused == ["checkout"]
     [change] = team.approve(raised.value.proposal_id).changes
     assert [difference.field for difference in change.differences] == ["traffic"]
     assert (team.get().status, team.get().traffic) == ("paused", 100)
@@ -143,6 +145,20 @@ def test_a_restart_gets_the_salt_that_was_shown_and_begins_when_approved(lite):
     proposal, restarted = lite.approve(id), lite.get()
     assert restarted.salt == phases.after[-1]["salt"]
     assert restarted.phases[-1].started_at == restarted.updated_at > proposal.created_at
+
+
+def test_a_promoted_ramp_plan_begins_when_approved_and_its_pause_never_waits(lite, tmp_path):
+    plan = [{"traffic": 1, "hold_seconds": 3_600}, {"traffic": 50}]
+    with closing(Store(tmp_path / "staging")) as staging:
+        staging.create("ramped", ramp_plan=plan)
+        file = export_experiment(staging.database, "ramped")
+    proposal = lite.approve(lite.proposed(apply_config, lite.database, "test", file))
+    ramped = lite.get("ramped")
+    assert (ramped.traffic, ramped.ramp_progress.state) == (1, "active")
+    assert ramped.ramp_progress.since > proposal.created_at
+    lite.proposed(lite.change, "ramped", ramp_plan=[plan[0], {"traffic": 100}])
+    assert lite.change("ramped", status="paused").status == "paused"
+    assert lite.change("ramped", status="stopped").status == "stopped"
 
 
 def test_no_credential_of_the_author_approves(lite):
