@@ -55,7 +55,7 @@ def check_attribution(server, ledger):
         if second > excuses[visit_of(user)]:
             yield f"a link of {user} was taken for later than it came"
     links = links_of([*ledger.exposures, *events], late_links)
-    for key in (EDITED, BY_USER, BY_DEVICE):
+    for key in (BY_USER, BY_DEVICE, EDITED):
         experiment = ledger.revisions[-1][1] if key == EDITED else ledger.experiments[key]
         rows = exported(server, key)
         for row in rows:
