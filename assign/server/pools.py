@@ -38,6 +38,8 @@ _CONTROLS = re.compile(
     r"\w+ (/v1/experiments/[^/]+|/(v1|admin)/tokens(/.+)?"
     r"|/admin/experiments/[^/]+/(status/pause|stop)|/admin/people/[^/]+/disable)"
 )
+# They wait for the sign-in provider.
+_SIGN_ON = re.compile(r"\w+ /admin/+sso(/.*)?")
 
 T = TypeVar("T")
 
@@ -75,6 +77,7 @@ class RequestPools:
             _RESULTS: Pool("results", 4, DOWNLOAD_QUEUE_SECONDS),
             _WEBHOOK_TESTS: Pool("webhook-test", 4),
             _CONTROLS: Pool("control", 4),
+            _SIGN_ON: Pool("sign-on", 4),
         }
         self._rest = Pool("request", 8)
 

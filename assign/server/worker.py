@@ -2,6 +2,7 @@
 
 from assign.server.counters import Counters
 from assign.server.readiness import ReadinessMonitor
+from assign.services.access.staff_tokens import lapsing_task
 from assign.services.config.snapshots import LiveConfig
 from assign.services.data.retention import Pruner
 from assign.services.health.backlog import Backlog
@@ -35,6 +36,7 @@ class Worker:
         self.standing_reviews = freezing_task(self.database, self.catch_up)
         self.results = ResultsKeeper(self.database, self.config, settings)
         self._alert_tasks: list[PeriodicTask] = []
+        self.token_lapses = lapsing_task(self.database, settings)
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(
@@ -54,6 +56,8 @@ class Worker:
         self.clients.start()
         self.browser_tally.saver.start()
         self.pruner.start()
+        if self.settings.oidc_issuer:
+            self.token_lapses.start()
         self.standing_reviews.start()
         self.results.start()
         self._alert_tasks = alert_tasks(self)
@@ -71,6 +75,7 @@ class Worker:
             task.stop(timeout=0.5)
         self.results.stop()
         self.standing_reviews.stop()
+        self.token_lapses.stop()
         self.pruner.stop()
         self.browser_tally.saver.stop()
         self.clients.stop()

@@ -14,6 +14,8 @@ def test_every_page_on_a_light_laptop_and_a_dark_phone(tmp_path, open_page):
         for path in paths:
             status = page.goto(path or "./").status
             assert status == (404 if "absent" in path else 200), path
+            page.wait_for_selector("#link", state="detached")  # A one-time link opens itself.
+            page.wait_for_load_state()
             for size, scheme in ((PHONE, "dark"), (laptop, "light")):
                 page.set_viewport_size(size)
                 page.emulate_media(color_scheme=scheme)

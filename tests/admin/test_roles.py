@@ -11,7 +11,7 @@ from tests.support.admin import Visitor, fields, invitation_url
 
 # Written out here, apart from the views, so that a wrong permission on a view fails a test.
 # An endpoint that is not listed must be refused to reviewers.
-PUBLIC = ("static", "sign_in.sign_in", "sign_in.join")
+PUBLIC = ("static", "sign_in.sign_in", "sign_in.join", "sign_in.rescue", "single_sign_on.*")
 ADMINS_ONLY = ("people.*", "tokens.*", "erasures.*", "settings.*")
 OPEN_TO_REVIEWERS = (
     "calculator.index",
@@ -60,7 +60,7 @@ def routes(sqlite_server):
         (rule.endpoint, method, re.sub(r"<[^>]+>", "987654321", rule.rule))
         for rule in rules
         for method in rule.methods - {"HEAD", "OPTIONS"}
-        if rule.endpoint not in PUBLIC
+        if not among(rule.endpoint, PUBLIC)
     ]
     assert found
     return found
@@ -90,7 +90,7 @@ def test_a_role_is_refused_exactly_what_is_outside_it(staff, routes, role):
 def test_every_action_needs_this_sessions_csrf_token(staff, routes):
     own, other = (fields(staff(role).get("/account"))["csrf"] for role in ("admin", "editor"))
     actions = [path for _, method, path in routes if method != "GET"]
-    for path in [*actions, "/sign-in", "/join"]:
+    for path in [*actions, "/sign-in", "/join", "/rescue"]:
         for data, site in [
             ({}, "same-origin"),
             ({"csrf": other}, "same-origin"),

@@ -20,7 +20,7 @@ ONCE = "sent twice, and done once"
 
 def twice(visitor, url, page=None, **changes):
     """Both copies leave before either is answered, so both have the same cookies."""
-    data = fields(visitor.get(page or url)) | changes
+    data = fields(visitor.open(page or url)) | changes
     copies = [visitor.build_request("POST", url, data=data) for _ in range(2)]
     with httpx.Client(timeout=30) as client, ThreadPoolExecutor(2) as pool:
         return list(pool.map(client.send, copies))

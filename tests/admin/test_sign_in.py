@@ -1,11 +1,13 @@
 """Signing in, over HTTP."""
 
 import re
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import PASSWORD, Visitor, check_accessible, fields, person
+from tests.support.admin import PASSWORD, Visitor, check_accessible, fields, invitation_url, person
+from tests.support.https_proxy import HttpsProxy, write_certificate
 from tests.support.servers import Server, answer
 
 
@@ -16,7 +18,7 @@ def test_two_servers_on_one_store_share_the_setup_sessions_and_limit(tmp_path):
         admin = Visitor(first)
         admin.submit(link, email="admin@example.com", name="Admin", password=PASSWORD)
         assert admin.get(f"{second.url}/admin/people").status_code == 200
-        assert [Visitor(first).get(used).status_code for used in (link, later_link)] == [404, 404]
+        assert [Visitor(first).open(used).status_code for used in (link, later_link)] == [404, 404]
 
         guessers = [Visitor(first), Visitor(second)] * 6
         statuses = [one.sign_in("admin@example.com", "wrong").status_code for one in guessers]
@@ -136,3 +138,29 @@ def test_an_unknown_email_is_refused_like_a_wrong_password(sqlite_server, staff)
         response = visitor.sign_in(email, "wrong")
         assert "The email or the password is wrong." in response.text
         assert fields(response)["email"] == email
+
+
+def test_a_links_code_reaches_no_proxys_log(sqlite_server, browser, tmp_path):
+    with (
+        closing(HttpsProxy(write_certificate(tmp_path / "loopback.pem"))) as proxy,
+        browser.new_context(ignore_https_errors=True) as context,
+    ):
+        proxy.upstreams.append(sqlite_server.port)
+        page, codes = context.new_page(), []
+        for role in ("editor", "reviewer"):  # The second is pasted over the first.
+            link = invitation_url(sqlite_server, role).replace(sqlite_server.url, proxy.url)
+            codes.append(link.rpartition("=")[2])
+            page.goto(link)
+            expect(page.get_by_text(f"Your role is {role}")).to_be_visible()
+        page.get_by_label("Name").fill("Test Person")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Save and sign in").click()
+        expect(page.get_by_text("Welcome, Test Person")).to_be_visible()
+    assert [line for line in proxy.access_log for code in codes if code in line] == []
+
+
+def test_a_link_with_its_code_in_the_query_still_works(sqlite_server):
+    visitor, link = Visitor(sqlite_server), invitation_url(sqlite_server, "editor")
+    form = fields(visitor.get(link.replace("#", "?"))) | {"name": "Early", "password": PASSWORD}
+    assert visitor.post("/join", data=form).status_code == 303
+    assert visitor.get("/account").status_code == 200

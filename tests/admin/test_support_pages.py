@@ -64,7 +64,7 @@ def test_a_reset_unlocks_a_locked_out_person(sqlite_server, staff):
         Visitor(sqlite_server).sign_in(email, "not the password")
     assert Visitor(sqlite_server).sign_in(email).status_code == 429
     page = admin.act(path_for(admin, email, "reset")).text
-    Visitor(sqlite_server).join(re.search(r"http\S+/join\?code=\w+", page)[0])
+    Visitor(sqlite_server).join(re.search(r"http\S+/join#code=\w+", page)[0])
     assert Visitor(sqlite_server).sign_in(email, PASSWORD).status_code == 303
 
 

@@ -7,6 +7,7 @@ import subprocess
 import httpx
 import pytest
 
+from tests.support.admin import Visitor
 from tests.support.servers import Server
 
 
@@ -30,7 +31,7 @@ def test_output_sent_to_a_file_holds_no_secret(tmp_path):
         token, link = (file.read_text().strip() for file in files)
         headers = {"Authorization": f"Bearer {token}"}
         assert httpx.get(f"{server.url}/v1/tokens", headers=headers).status_code == 200
-        assert httpx.get(link).status_code == 200
+        assert "Create the first admin" in Visitor(server).open(link).text
 
 
 def test_a_terminal_is_shown_the_secrets_and_no_file_keeps_them(tmp_path):
@@ -44,7 +45,7 @@ def test_a_terminal_is_shown_the_secrets_and_no_file_keeps_them(tmp_path):
     try:
         with open(screen) as lines:
             shown = ""
-            while not ("/admin/join?code=" in shown and "ASSIGN_TOKEN=assign_" in shown):
+            while not ("/admin/join#code=" in shown and "ASSIGN_TOKEN=assign_" in shown):
                 shown += next(lines)
                 if "first-admin-" in shown:
                     pytest.fail(shown)

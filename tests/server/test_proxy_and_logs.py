@@ -78,12 +78,12 @@ def test_a_bad_setting_is_named(monkeypatch, name, value):
 
 
 def test_printed_links_have_the_public_address_and_no_secret_is_logged(configured):
-    link = re.search(r"https://assign.example(/admin/join\?code=(\S+))", configured.setup_link())
+    link = re.search(r"https://assign.example(/admin/join)#code=(\S+)", configured.setup_link())
     person = {"email": "first@example.com", "name": "First", "password": PASSWORD}
-    _, joined = submit(configured, link[1], **person)
+    _, joined = submit(configured, link[1], code=link[2], **person)
     assert joined.status_code == 303
     invitation = configured.cli("account", "invite", "new@example.com", "--role", "editor")
-    assert invitation.stdout.startswith("https://assign.example/admin/join?code=")
+    assert invitation.stdout.startswith("https://assign.example/admin/join#code=")
     wrong_sign_in(configured)
     token = configured.admin.token
     configured.create(reason=f"pasted {token} by mistake")

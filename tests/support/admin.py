@@ -57,7 +57,12 @@ class Visitor(httpx.Client):
 
     def submit(self, url, changes=None, **more):
         """Opens the form at `url`, changes some fields and sends it."""
-        return self.post(url, data=fields(self.get(url)) | (changes or {}) | more)
+        return self.post(url, data=fields(self.open(url)) | (changes or {}) | more)
+
+    def open(self, url):
+        """For a one-time link, it does what the page's script does."""
+        page, code = self.get(url), url.partition("#code=")[2]
+        return self.post(url, data=fields(page) | {"code": code}) if code else page
 
     def act(self, url, **data):
         """A POST with a valid CSRF token."""

@@ -139,6 +139,7 @@ class Store:
         self._add_webhook()
         self._add_results(awkward)
         self._add_people()
+        self._add_identity(awkward)
         self._add_spool_records()
         erase_user(self.worker, "test", NewErasure(user_id="0"))
         self._add_held_events()
@@ -243,6 +244,16 @@ class Store:
             spool_files.set_aside(connection, b'["checkout",1,"cont', "damaged")
             times = dict.fromkeys(("stored_until", "reported_at"), LONG_AGO)
             connection.execute(spools.progress.insert().values(id="gone", host="old", **times))
+
+    def _add_identity(self, subject):
+        from assign.services.access import identities  # Not above: 0.1.0 has none.
+
+        groups = frozenset(["staff"])
+        claims = identities.Claims(
+            "https://id.example", subject, "sso@example.com", True, "", groups
+        )
+        settings = self.settings.model_copy(update={"oidc_reviewer_groups": groups})
+        identities.sign_in(self.database, settings, claims)
 
     def _add_people(self):
         email = "owner@example.com"

@@ -2,7 +2,8 @@
 
 from flask import request, url_for
 
-from assign.services.access import accounts, invitations
+from assign.errors import Conflict
+from assign.services.access import accounts, identities, invitations, sessions
 from assign.services.access.roles import Permission
 from assign.services.fields import validate
 from assign_admin.forms.form import Form
@@ -16,6 +17,7 @@ page = Pages()
 def index() -> Answer:
     if request.method != "POST":
         return _show()
+    sessions.require_passwords(current.settings())
     form = Form.submitted()
     with form.checking():
         invitation = invitations.Invitation.model_validate(form.pick("email", "role"))
@@ -26,6 +28,7 @@ def index() -> Answer:
 
 @page("POST /people/<account_id>/role", Permission.ADMINISTER)
 def change_role(account_id: str) -> Answer:
+    _refuse_linked(account_id)
     change = validate(accounts.RoleChange, Form.submitted().pick("role"))
     account = accounts.change_role(current.database(), current.actor(), account_id, change)
     onward = "home.index" if account.id == current.account().id else "people.index"
@@ -46,15 +49,34 @@ def enable(account_id: str) -> Answer:
 
 @page("POST /people/<account_id>/reset", Permission.ADMINISTER)
 def reset(account_id: str) -> Answer:
+    sessions.require_passwords(current.settings())
+    _refuse_linked(account_id)
     link = invitations.reset_password(current.database(), current.actor(), account_id)
     owner = invitations.link_account(current.database(), link.code)
     return _show(link=link, link_for=owner and owner.email)
 
 
+@page("POST /people/<account_id>/unlink", Permission.ADMINISTER)
+def unlink(account_id: str) -> Answer:
+    account = identities.unlink(current.database(), current.actor(), account_id)
+    return cookies.done(f"{account.label} is unlinked and signed out.", url_for("people.index"))
+
+
+def _refuse_linked(account_id: str) -> None:
+    if identities.is_linked(current.database(), current.settings(), account_id):
+        raise Conflict(
+            "this person comes in by single sign-on; change their groups at the provider"
+        )
+
+
 def _show(form: Form | None = None, **context: object) -> Answer:
     people = accounts.list_accounts(current.database())
-    statuses = accounts.account_statuses(current.database())
+    statuses = accounts.account_statuses(current.database(), current.settings())
     people.sort(key=lambda account: (bool(account.disabled_at), account.label.casefold()))
     return (form or Form({"role": "editor"})).render(
-        "accounts/people.html", people=people, statuses=statuses, **context
+        "accounts/people.html",
+        people=people,
+        statuses=statuses,
+        settings=current.settings(),
+        **context,
     )

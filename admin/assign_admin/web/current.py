@@ -12,6 +12,7 @@ from assign.services.config import catalog
 from assign.services.config.catalog import RecordT
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LoadedConfig
+from assign.settings import Settings
 from assign.store.database import Database
 
 
@@ -22,6 +23,10 @@ def worker() -> Worker:
 
 def database() -> Database:
     return worker().database
+
+
+def settings() -> Settings:
+    return worker().settings
 
 
 def account() -> Account:

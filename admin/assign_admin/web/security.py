@@ -32,7 +32,13 @@ def guard(permissions: dict[str, Permission | None]) -> Answer | None:
     if request.endpoint == "static":
         return None
     g.secret = cookies.read("session")
-    g.account = sessions.session_account(current.database(), g.secret) if g.secret else None
+    g.has_passwords = current.settings().has_passwords
+    g.has_provider = bool(current.settings().oidc_issuer)
+    g.account = (
+        sessions.session_account(current.database(), g.secret, g.has_passwords)
+        if g.secret
+        else None
+    )
     if request.endpoint is None:
         return None
     permission = permissions[request.endpoint]
@@ -75,7 +81,8 @@ def browser() -> sessions.Browser:
 def remember(signed_in: sessions.SignedIn) -> None:
     g.secret, g.account = signed_in.secret, signed_in.account
     cookies.write("session", signed_in.secret, sessions.SESSION_LIFE)
-    cookies.write("device", signed_in.device, DEVICE_LIFE)
+    if signed_in.device:
+        cookies.write("device", signed_in.device, DEVICE_LIFE)
 
 
 def local_url(url: str) -> str:
@@ -112,5 +119,5 @@ def _held_form() -> Answer:
         page = render_template("accounts/resend.html", form=form, onward=_here())
     else:
         held = Form({"held": urlencode(form.values)})
-        page = render_template("accounts/sign_in.html", form=held, onward=_here())
+        page = render_template("accounts/sign_in.html", form=held, typed=form, onward=_here())
     return page, Forbidden.status

@@ -23,9 +23,9 @@ def command(host: str, port: int, workers: int) -> None:
     address = free_address(host, port)
     database = open_database(may_create=True)
     first = create_first_token(database)
-    link = setup_link(database)
-    database.close()  # Workers are forked, and must not inherit a connection.
     settings = load_settings()
+    link = setup_link(database) if settings.has_passwords else None
+    database.close()  # Workers are forked, and must not inherit a connection.
     folder = settings.data_dir.resolve()
     url = settings.public_url or server_url(host, port)
     click.echo(f"Serving {database.description} at {url}, with API docs at {url}/docs/")

@@ -1,21 +1,34 @@
 """People's accounts. One is never deleted, as the history and verdicts name it."""
 
 import re
+import secrets
 from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator
 
 from assign.errors import Conflict, NotFound
+from assign.services.access.staff_tokens import revoke_beyond
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.fields import Line, Model, Time
-from assign.store.access import accounts, sessions
+from assign.settings import Settings
+from assign.store.access import accounts, identities, sessions
 from assign.store.database import Connection, Database
 
 StaffRole = Literal["admin", "editor", "reviewer"]
 # From the most powerful down.
 STAFF_ROLES: tuple[StaffRole, ...] = get_args(StaffRole)
-Status = Literal["active", "disabled", "invited", "invitation void", "reset", "reset void"]
+Status = Literal[
+    "active",
+    "disabled",
+    "invited",
+    "invitation void",
+    "reset",
+    "reset void",
+    "single sign-on",
+    "no group",
+    "awaiting single sign-on",
+]
 
 
 def _email(text: str) -> str:
@@ -60,15 +73,20 @@ def list_accounts(database: Database) -> list[Account]:
         return find_accounts(connection)
 
 
-def account_statuses(database: Database) -> dict[str, Status]:
+def account_statuses(database: Database, settings: Settings) -> dict[str, Status]:
     """By id. Void means that the link has expired, or went with the rights of whoever made it."""
     with database.read() as connection:
         people = accounts.with_passwords(connection)
         linked = accounts.with_open_links(connection, datetime.now(UTC))
+        has_group = {each.account_id: each.has_group for each in identities.every(connection)}
 
     def status(id: str) -> Status:
         if people[id]["disabled_at"]:
             return "disabled"
+        if settings.oidc_issuer and id in has_group:
+            return "single sign-on" if has_group[id] else "no group"
+        if not settings.has_passwords:
+            return "awaiting single sign-on"
         if people[id]["password_hash"]:
             return "active"
         if people[id]["joined_at"]:
@@ -94,6 +112,15 @@ def has_admin(connection: Connection) -> bool:
     return any(a.joined_at for a in find_accounts(connection, role="admin", disabled_at=None))
 
 
+def add_account(transaction: Transaction, action: str, email: str, role: StaffRole) -> Account:
+    account = Account(
+        id=secrets.token_hex(6), email=email, name="", role=role, created_at=transaction.time
+    )
+    accounts.add(transaction.connection, **dict(account))
+    transaction.record(action, "account", account.email, None, account.model_dump(mode="json"))
+    return account
+
+
 def change_role(database: Database, actor: str, account_id: str, change: RoleChange) -> Account:
     with config_transaction(database, actor) as transaction:
         before = get_account(transaction.connection, account_id)
@@ -109,6 +136,8 @@ def disable_account(database: Database, actor: str, account_id: str) -> Account:
         shut_out(transaction.connection, before)
         # They have seen the links they made for others, and could come back in through one.
         accounts.remove_links(transaction.connection, issued_by=before.actor)
+        if identities.find(transaction.connection, account_id=before.id):
+            revoke_beyond(transaction, before.email, None, "was disabled")
         return update_account(transaction, "disabled", before, disabled_at=transaction.time)
 
 
@@ -127,14 +156,22 @@ def shut_out(connection: Connection, account: Account) -> None:
 def update_account(
     transaction: Transaction, action: str, before: Account, **fields: object
 ) -> Account:
-    connection = transaction.connection
-    had_admin = has_admin(connection)
-    accounts.update(connection, before.id, **fields)
-    if had_admin and not has_admin(connection):
+    had_admin = has_admin(transaction.connection)
+    after = overwrite_account(transaction, action, before, **fields)
+    if had_admin and not has_admin(transaction.connection):
         raise Conflict(
             f"{before.email} is the last admin; make someone else an admin first", code="last_admin"
         )
-    after = get_account(connection, before.id)
+    return after
+
+
+def overwrite_account(
+    transaction: Transaction, action: str, before: Account, **fields: object
+) -> Account:
+    """Even where that leaves no admin."""
+    if fields:
+        accounts.update(transaction.connection, before.id, **fields)
+    after = get_account(transaction.connection, before.id)
     documents = before.model_dump(mode="json"), after.model_dump(mode="json")
     transaction.record(action, "account", before.email, *documents)
     return after

@@ -10,11 +10,11 @@ from assign.store.database import Connection
 
 def acts_for(connection: Connection, actor: str, author: str) -> bool:
     """It is the author, a token that they made, or another credential of the same person."""
-    makers = history.creators(connection, "token")
+    makers = history.creations(connection, "token")
 
     def behind(start: str) -> set[str]:
         found = {start}
-        while more := {maker for name, maker in makers if f"token:{name}" in found} - found:
+        while more := {maker for name, maker, _ in makers if f"token:{name}" in found} - found:
             found |= more
         return found
 

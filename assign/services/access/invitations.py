@@ -1,4 +1,5 @@
-"""One-time links: for the first admin, for an invited person, and to reset a password.
+"""One-time links: for the first admin, for an invited person, to reset a password, and to get
+back in while the sign-in provider is down.
 
 Only the hash of a link's code is stored.
 """
@@ -7,6 +8,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, NamedTuple
 
+import structlog
 from pydantic import Field
 
 from assign.errors import Conflict, NotFound
@@ -14,15 +16,22 @@ from assign.services.access.accounts import (
     Account,
     Email,
     StaffRole,
+    add_account,
     find_accounts,
     get_account,
     has_admin,
     shut_out,
     update_account,
 )
-from assign.services.access.sessions import Password, SignedIn, hash_password, open_session
+from assign.services.access.sessions import (
+    Password,
+    SignedIn,
+    hash_password,
+    open_session,
+    open_short_session,
+)
 from assign.services.access.tokens import token_hash
-from assign.services.config.transaction import Transaction, config_transaction
+from assign.services.config.transaction import config_transaction
 from assign.services.fields import Line, Model
 from assign.store.access import accounts, sessions
 from assign.store.config import records
@@ -30,11 +39,20 @@ from assign.store.database import Connection, Database
 
 INVITATION_LIFE = timedelta(days=7)
 SETUP_AND_RESET_LIFE = timedelta(days=1)
+RESCUE_LIFE = timedelta(minutes=15)
+RESCUE_SESSION_LIFE = timedelta(hours=4)
+
+log = structlog.get_logger()
 
 
 class Invitation(Model):
     email: Email
     role: StaffRole
+
+
+class Rescue(Model):
+    email: Email
+    role: StaffRole | None = None
 
 
 class Joining(Model):
@@ -47,10 +65,12 @@ class Joining(Model):
 class Link(NamedTuple):
     code: str
     expires_at: datetime
+    sets_password: bool
 
     def url(self, server_url: str) -> str:
-        # In the query, which logs leave out more often than the path.
-        return f"{server_url.rstrip('/')}/admin/join?code={self.code}"
+        page = "join" if self.sets_password else "rescue"
+        # In the fragment, which browsers do not send, so no proxy can log it.
+        return f"{server_url.rstrip('/')}/admin/{page}#code={self.code}"
 
 
 def setup_link(database: Database) -> Link | None:
@@ -66,7 +86,7 @@ def invite(database: Database, actor: str, invitation: Invitation) -> Link:
     with config_transaction(database, actor) as transaction:
         if find_accounts(transaction.connection, email=invitation.email):
             raise Conflict("this address already has an account", field="email", code="exists")
-        account = _add(transaction, "invited", invitation)
+        account = add_account(transaction, "invited", invitation.email, invitation.role)
         return _issue(transaction.connection, actor, account.id, INVITATION_LIFE)
 
 
@@ -100,8 +120,7 @@ def join(database: Database, code: str, joining: Joining) -> SignedIn:
         account, role = _owner(connection, code), {}
         if account is None:
             invited = find_accounts(connection, email=email)
-            first = Invitation(email=email, role="admin")
-            account = invited[0] if invited else _add(transaction, "created", first)
+            account = invited[0] if invited else add_account(transaction, "created", email, "admin")
             role = {"role": "admin", "disabled_at": None}
             accounts.remove_links(connection, account_id=None)
         _start_afresh(connection, account)
@@ -117,24 +136,45 @@ def join(database: Database, code: str, joining: Joining) -> SignedIn:
         return open_session(connection, account, password_hash)
 
 
+def rescue_link(database: Database, actor: str, rescue: Rescue) -> Link:
+    """It signs in with no provider and no password. With a role, the account may be new."""
+    with config_transaction(database, actor) as transaction:
+        connection = transaction.connection
+        if rescue.role and not find_accounts(connection, email=rescue.email):
+            add_account(transaction, "created", rescue.email, rescue.role)
+        account = get_account(connection, rescue.email)
+        if account.disabled_at:
+            raise Conflict(f"{account.email} is disabled; name another address, with --role")
+        account = update_account(transaction, "rescued", account, role=rescue.role or account.role)
+        return _issue(connection, actor, account.id, RESCUE_LIFE, sets_password=False)
+
+
+def use_rescue_link(database: Database, code: str) -> SignedIn:
+    with database.write() as connection:
+        records.state(connection, lock=True)
+        account = _owner(connection, code, sets_password=False)
+        assert account
+        accounts.remove_links(connection, sha256=token_hash(code))
+        log.warning("signed_in_by_rescue_link", email=account.email)
+        return open_short_session(connection, account, RESCUE_SESSION_LIFE)
+
+
 def _start_afresh(connection: Connection, account: Account) -> None:
     """Wrong guesses at a password that is gone no longer count."""
     shut_out(connection, account)
     sessions.remove_attempts(connection, token_hash(account.email))
 
 
-def _add(transaction: Transaction, action: str, invitation: Invitation) -> Account:
-    account = Account(
-        id=secrets.token_hex(6), name="", created_at=transaction.time, **dict(invitation)
-    )
-    accounts.add(transaction.connection, **dict(account))
-    transaction.record(action, "account", account.email, None, account.model_dump(mode="json"))
-    return account
-
-
-def _issue(connection: Connection, actor: str, account_id: str | None, life: timedelta) -> Link:
+def _issue(
+    connection: Connection,
+    actor: str,
+    account_id: str | None,
+    life: timedelta,
+    *,
+    sets_password: bool = True,
+) -> Link:
     now = datetime.now(UTC)
-    link = Link(secrets.token_hex(32), now + life)
+    link = Link(secrets.token_hex(32), now + life, sets_password)
     accounts.add_link(
         connection,
         now,
@@ -142,13 +182,18 @@ def _issue(connection: Connection, actor: str, account_id: str | None, life: tim
         account_id=account_id,
         issued_by=actor,
         expires_at=link.expires_at,
+        sets_password=sets_password,
     )
     return link
 
 
-def _owner(connection: Connection, code: str) -> Account | None:
+def _owner(connection: Connection, code: str, *, sets_password: bool = True) -> Account | None:
     link = accounts.link(connection, token_hash(code), datetime.now(UTC))
-    if link is None or (link["account_id"] is None and has_admin(connection)):
+    if (
+        link is None
+        or link["sets_password"] != sets_password
+        or (link["account_id"] is None and has_admin(connection))
+    ):
         raise NotFound(
             "this link has been used or has expired; ask an admin for a new one", code="dead_link"
         )

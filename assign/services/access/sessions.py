@@ -14,10 +14,11 @@ import structlog
 from pydantic import Field
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from assign.errors import AssignError, Invalid
+from assign.errors import AssignError, Forbidden, Invalid
 from assign.services.access.accounts import Account, Email, get_account, shut_out
 from assign.services.access.tokens import token_hash
 from assign.services.fields import Model
+from assign.settings import Settings
 from assign.store.access import accounts, sessions
 from assign.store.config import records
 from assign.store.database import Connection, Database
@@ -61,7 +62,13 @@ class Browser(NamedTuple):
 class SignedIn(NamedTuple):
     account: Account
     secret: str
-    device: str
+    device: str = ""
+    """Empty where no password was involved."""
+
+
+def require_passwords(settings: Settings) -> None:
+    if not settings.has_passwords:
+        raise Forbidden("passwords are off, as people come in by single sign-on")
 
 
 def sign_in(database: Database, credentials: Credentials, browser: Browser) -> SignedIn:
@@ -93,20 +100,34 @@ def change_password(
 
 
 def open_session(connection: Connection, account: Account, password_hash: str) -> SignedIn:
+    secret = _add_session(connection, account, SESSION_LIFE, by_password=True)
+    return SignedIn(account, secret, _device(password_hash, secrets.token_hex(8)))
+
+
+def open_short_session(connection: Connection, account: Account, life: timedelta) -> SignedIn:
+    """For someone whom the provider or the command line vouches for."""
+    return SignedIn(account, _add_session(connection, account, life, by_password=False))
+
+
+def _add_session(
+    connection: Connection, account: Account, life: timedelta, *, by_password: bool
+) -> str:
     now, secret = datetime.now(UTC), secrets.token_hex(32)
     sessions.add(
         connection,
         now,
         sha256=token_hash(secret),
         account_id=account.id,
-        expires_at=now + SESSION_LIFE,
+        expires_at=now + life,
+        by_password=by_password,
     )
-    return SignedIn(account, secret, _device(password_hash, secrets.token_hex(8)))
+    return secret
 
 
-def session_account(database: Database, secret: str) -> Account | None:
+def session_account(database: Database, secret: str, has_passwords: bool = True) -> Account | None:
+    """Turning passwords off also ends the sessions that they opened."""
     with database.read() as connection:
-        row = sessions.account(connection, token_hash(secret), datetime.now(UTC))
+        row = sessions.account(connection, token_hash(secret), datetime.now(UTC), has_passwords)
     return Account(**row) if row else None
 
 

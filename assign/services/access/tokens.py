@@ -83,12 +83,15 @@ def revoke_token(database: Database, actor: str, id_or_name: str, reason: str = 
         if len(matches) > 1:
             ids = ", ".join(token.id for token in matches)
             raise Conflict(f"several tokens are named {id_or_name!r}; give one id of {ids}")
-        before = matches[0]
-        after = before.model_copy(update={"revoked_at": transaction.time})
-        tokens.revoke(transaction.connection, before.id, transaction.time)
-        documents = before.model_dump(mode="json"), after.model_dump(mode="json")
-        transaction.record("revoked", "token", before.name, *documents)
-        return after
+        return revoke(transaction, matches[0])
+
+
+def revoke(transaction: Transaction, before: Token) -> Token:
+    after = before.model_copy(update={"revoked_at": transaction.time})
+    tokens.revoke(transaction.connection, before.id, transaction.time)
+    documents = before.model_dump(mode="json"), after.model_dump(mode="json")
+    transaction.record("revoked", "token", before.name, *documents)
+    return after
 
 
 def _issue(transaction: Transaction, new: NewToken) -> IssuedToken:

@@ -1,9 +1,9 @@
-"""People who sign in, and the one-time links with which they set a password."""
+"""People who sign in, and the one-time links with which they set a password or get back in."""
 
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Connection, ForeignKey, Table, Text, select
+from sqlalchemy import Boolean, Column, Connection, ForeignKey, Table, Text, select, true
 
 from assign.store.schema import UtcTime, metadata
 
@@ -28,6 +28,7 @@ account_links = Table(
     Column("account_id", Text, ForeignKey("accounts.id")),
     Column("issued_by", Text, nullable=False),
     Column("expires_at", UtcTime, nullable=False),
+    Column("sets_password", Boolean, nullable=False, server_default=true()),
 )
 
 public_columns = [column for column in accounts.c if column.name != "password_hash"]
@@ -74,8 +75,9 @@ def link_hashes(connection: Connection) -> set[str]:
 
 
 def with_open_links(connection: Connection, now: datetime) -> set[str]:
-    """The accounts' ids."""
-    query = select(account_links.c.account_id).where(account_links.c.expires_at > now)
+    """The ids of the accounts that have a link to set a password."""
+    is_open = account_links.c.sets_password & (account_links.c.expires_at > now)
+    query = select(account_links.c.account_id).where(is_open)
     return set(connection.scalars(query))
 
 

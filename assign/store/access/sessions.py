@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Connection, ForeignKey, Table, Text, func, select
+from sqlalchemy import Boolean, Column, Connection, ForeignKey, Table, Text, func, select, true
 
 from assign.store.access.accounts import accounts, public_columns
 from assign.store.schema import RowId, UtcTime, metadata
@@ -14,6 +14,7 @@ sessions = Table(
     Column("sha256", Text, primary_key=True),
     Column("account_id", Text, ForeignKey("accounts.id"), nullable=False, index=True),
     Column("expires_at", UtcTime, nullable=False),
+    Column("by_password", Boolean, nullable=False, server_default=true()),
 )
 
 sign_in_attempts = Table(
@@ -31,12 +32,16 @@ def add(connection: Connection, now: datetime, **columns: Any) -> None:
     connection.execute(sessions.insert().values(**columns))
 
 
-def account(connection: Connection, sha256: str, now: datetime) -> dict[str, Any] | None:
+def account(
+    connection: Connection, sha256: str, now: datetime, has_passwords: bool
+) -> dict[str, Any] | None:
     query = (
         select(*public_columns)
         .join_from(accounts, sessions)
         .where(sessions.c.sha256 == sha256, sessions.c.expires_at > now)
     )
+    if not has_passwords:
+        query = query.where(~sessions.c.by_password)
     row = connection.execute(query).mappings().first()
     return dict(row) if row else None
 

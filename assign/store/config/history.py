@@ -161,10 +161,20 @@ def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:
     return {id: key for id, key in connection.execute(query)}  # noqa: C416
 
 
-def creators(connection: Connection, kind: str) -> set[tuple[str, str]]:
-    """Each key that was created, with who did it."""
-    query = select(changes.c.key, changes.c.actor).filter_by(kind=kind, action="created")
-    return {(key, actor) for key, actor in connection.execute(query)}
+def creations(connection: Connection, kind: str) -> list[tuple[str, str, Document]]:
+    """Each key that was created, who did it, and what they made. Oldest first."""
+    query = select(changes.c.key, changes.c.actor, _AFTER).filter_by(kind=kind, action="created")
+    rows = connection.execute(query.order_by(changes.c.id))
+    return [(key, actor, _side(key, text) or {}) for key, actor, text in rows]
+
+
+def started_since(connection: Connection, keys: Collection[str], time: datetime) -> set[str]:
+    """Those of these experiments that were not running at some change after `time`."""
+    query = select(changes.c.key, _BEFORE).where(
+        changes.c.kind == "experiment", changes.c.key.in_(keys), changes.c.time > time
+    )
+    rows = connection.execute(query)
+    return {key for key, text in rows if (_side(key, text) or {}).get("status") != "running"}
 
 
 def documents(connection: Connection, id: int) -> list[Document | None]:
