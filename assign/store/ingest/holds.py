@@ -79,9 +79,10 @@ _KEEP_NEWEST = """
     ON CONFLICT (key) DO UPDATE SET second = excluded.second
     WHERE excluded.second > let_go_marks.second
 """
+# With one bound alone, SQLite would read the whole index by key to save itself the sorting.
 _MARK_FILED = text(f"""
     INSERT INTO let_go_marks SELECT key, max(second) FROM held_units
-    WHERE number <= :last GROUP BY key {_KEEP_NEWEST}
+    WHERE number BETWEEN 0 AND :last GROUP BY key {_KEEP_NEWEST}
 """)
 _HAS_TIME = text("due >= 0")  # Spelt as in the index, or SQLite would not use it.
 
