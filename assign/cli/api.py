@@ -109,7 +109,7 @@ class DirectApi(Api):
 
 
 class ServerApi(Api):
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, token: str) -> None:
         if not token:
             raise Invalid("must be set along with ASSIGN_URL", field="ASSIGN_TOKEN")
         try:
@@ -173,5 +173,5 @@ def open_api(*, may_create: bool = False) -> DirectApi | ServerApi:
     """A token alone chooses nothing, as people export one for curl and for the SDKs."""
     settings = load_settings()
     if settings.url:
-        return ServerApi(settings.url, settings.token and settings.token.get_secret_value())
+        return ServerApi(settings.url, settings.token.get_secret_value() if settings.token else "")
     return DirectApi(open_database(may_create=may_create))
