@@ -25,11 +25,12 @@ import { Reporter } from "./reporter.js";
 import { Sender } from "./sender.js";
 import { flushAtShutdown, skipAtShutdown } from "./shutdown.js";
 import { inTime, Transport } from "./transport.js";
+import { Unsent } from "./unsent.js";
 
 export interface ClientOptions {
   /** Labels this service on the health pages. The program's name by default. */
   name?: string;
-  /** A file for the last good config, to start from while the server is away. */
+  /** A file for the last good config, to start from during an outage. Unsent records wait beside it. */
   snapshotPath?: string;
   /** 2 by default. */
   pollSeconds?: number;
@@ -83,6 +84,15 @@ export abstract class Client {
   abstract flush(timeoutSeconds?: number): Promise<boolean>;
   /** Flushes and stops. Afterwards `assign` answers from the last config, and records are dropped. */
   abstract close(timeoutSeconds?: number): Promise<void>;
+
+  private failedAt = -Infinity;
+
+  /** For a process that is frozen between requests. After a failure it waits for no poll that long. */
+  async refreshIfOlder(seconds: number): Promise<void> {
+    const isOld = (this.configAge ?? Infinity) > seconds;
+    if (isOld && Date.now() - this.failedAt > seconds * 1000 && !(await this.refresh()))
+      this.failedAt = Date.now();
+  }
 }
 
 class ConnectedClient extends Client {
@@ -106,28 +116,25 @@ class ConnectedClient extends Client {
     if (!(pollSeconds > 0 && pollSeconds <= 1e6))
       throw new RangeError("pollSeconds must be above 0 and at most a million");
     if (!(maxQueued > 0)) throw new RangeError("maxQueued must be above 0");
+    const path = snapshotPath ? resolve(snapshotPath) : undefined;
     this.log = new Log(options.logger ?? console);
     this.transport = new Transport(url, token);
     // A store that was replaced lacks exposures that were sent, so they may be sent again.
-    this.poller = new Poller(
-      this.transport,
-      this.log,
-      pollSeconds,
-      snapshotPath && resolve(snapshotPath),
-      () => {
-        this.exposed.clear();
-      },
-    );
-    this.reporter = new Reporter(name, this.poller, this.log);
-    this.sender = new Sender(this.transport, this.reporter, this.log, maxQueued, (exposure) => {
-      const { experiment, holdout = "", user_id } = exposure;
-      this.exposed.forget(experiment ?? holdoutName(holdout), user_id);
+    this.poller = new Poller(this.transport, this.log, pollSeconds, path, () => {
+      this.exposed.clear();
     });
+    this.reporter = new Reporter(name, this.poller, this.log);
+    const forget = ({ experiment, holdout = "", user_id }: ExposureRecord) => {
+      this.exposed.forget(experiment ?? holdoutName(holdout), user_id);
+    };
+    const unsent = path ? new Unsent(path, this.log) : undefined;
+    this.sender = new Sender(this.transport, this.reporter, this.log, maxQueued, forget, unsent);
   }
 
   async start(): Promise<void> {
     await this.refresh();
     flushAtShutdown(this.sender);
+    this.sender.adopt();
     void this.sender.send();
   }
 

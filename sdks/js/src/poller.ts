@@ -112,15 +112,15 @@ export class Poller {
   private take(config: Config, { etag, body }: Answer): void {
     [this.config, this.etag] = [config, etag];
     try {
-      if (this.snapshotPath !== undefined) save(this.snapshotPath, body);
+      if (this.snapshotPath !== undefined) savePrivately(this.snapshotPath, body);
     } catch (error) {
       this.log.warn("save", `The config could not be saved: ${cause(error)}`);
     }
   }
 }
 
-/** A reader finds the old file or the new one, whole. It holds salts, so it is private. */
-function save(path: string, text: string): void {
+/** A reader finds the old file or the new one, whole. Salts and user ids are for no other user. */
+export function savePrivately(path: string, text: string): void {
   const draft = `${path}.${randomUUID()}`;
   mkdirSync(dirname(path), { recursive: true });
   try {

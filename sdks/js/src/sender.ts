@@ -11,6 +11,7 @@ import { type Batch, type Kind, Queue } from "./queue.js";
 import type { ExposureRecord } from "./records.js";
 import type { Reporter } from "./reporter.js";
 import { type Answer, inTime, problem, type Request, type Transport } from "./transport.js";
+import type { Unsent } from "./unsent.js";
 
 // In milliseconds.
 const SEND_PAUSE = 1_000;
@@ -29,6 +30,7 @@ export class Sender {
   private round?: Promise<boolean>;
   private failures = 0;
   private isClosed = false;
+  private hasLeftovers = false;
 
   /** `forget` gets each exposure that is dropped. */
   constructor(
@@ -37,6 +39,7 @@ export class Sender {
     private readonly log: Log,
     limit: number,
     private readonly forget: (exposure: ExposureRecord) => void,
+    private readonly unsent?: Unsent,
   ) {
     this.queues = { exposures: new Queue("exposures", limit), events: new Queue("events", limit) };
   }
@@ -52,11 +55,25 @@ export class Sender {
     return true;
   }
 
+  /** Takes over what earlier processes left, a file at a time, and while there is room. */
+  adopt(): void {
+    const hasRoom = () => !Object.values(this.queues).some((queue) => queue.isFilling);
+    for (let batches; hasRoom() && (batches = this.unsent?.take());) {
+      for (const { kind, lines, storeId } of batches) {
+        this.queues[kind].seal(); // It must go as the same batch, which may have arrived before.
+        for (const line of lines) this.add(kind, line, storeId);
+        this.queues[kind].seal();
+      }
+    }
+    this.hasLeftovers = !hasRoom();
+  }
+
   /** Starts a round, unless one is under way. False if some records must wait. */
   send(): Promise<boolean> {
     return (this.round ??= this.sendWaiting().then((isSent) => {
       this.round = undefined;
       this.failures = isSent ? 0 : this.failures + 1;
+      if (isSent && this.hasLeftovers && !this.isClosed) this.adopt();
       const backoff =
         Math.min(SEND_PAUSE * 2 ** this.failures, MAX_RETRY_PAUSE) * (1 - Math.random() / 2);
       const isBehind = Object.values(this.queues).some((queue) => queue.isFilling);
@@ -161,10 +178,14 @@ export class Sender {
   }
 
   private abandon(): void {
+    const waiting = Object.values(this.queues).flatMap(({ kind, batches }) =>
+      batches.map(({ lines, storeId }) => ({ kind, lines, storeId })),
+    );
+    const isLeft = waiting.length > 0 && this.unsent?.leave(waiting);
     for (const queue of Object.values(this.queues)) {
       const batches = queue.seal()();
       const why = "the client closed before the server confirmed them: ";
-      const lines = batches.flatMap((batch) => batch.lines);
+      const lines = isLeft ? [] : batches.flatMap((batch) => batch.lines);
       for (const line of lines) this.drop(queue.kind, line, why, String(lines.length));
       for (const batch of batches) queue.remove(batch);
     }

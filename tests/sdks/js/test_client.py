@@ -277,6 +277,44 @@ def test_nothing_is_lost_however_the_process_ends(sqlite_server, node, relay, en
     eventually(lambda: any(json.loads(each.body)["closed"] for each in relay.asked("/v1/clients")))
 
 
+def test_what_waits_at_an_exit_during_an_outage_is_sent_by_the_next_start(
+    sqlite_server, node, relay, tmp_path
+):
+    key, saved = sqlite_server.create()["key"], str(tmp_path / "config.json")
+    for kind in ("events", "exposures"):
+        relay.answer(f"/v1/{kind}", 503)
+    node.connect(relay.url, snapshotPath=saved)
+    node.run("client.assign(given, 'ann'); client.track('ann', 'a'); await client.close(0.1)", key)
+    assert node.value("client.dropped") == {"exposures": 0, "events": 0}
+    [left] = tmp_path.glob("*.unsent")
+    assert left.stat().st_mode & 0o777 == 0o600
+
+    relay.faults.clear()
+    for _ in range(2):
+        node.connect(relay.url, snapshotPath=saved)
+        node.run("await client.close()")
+    assert users(sqlite_server, key) == 1
+    assert [event["name"] for event in relay.received("events")] == ["a"]
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+
+
+def test_an_old_config_is_refreshed_but_an_outage_slows_one_call(node, relay):
+    def polls(seconds):
+        before = len(relay.asked("/v1/config"))
+        node.run("for (let n = 0; n < 3; n++) await client.refreshIfOlder(given)", seconds)
+        return len(relay.asked("/v1/config")) - before
+
+    node.connect(relay.url, pollSeconds=1_000)
+    assert polls(600) == 0
+    relay.answer("/v1/config", 503)
+    node.run("const { now } = Date; Date.now = () => now() + 700_000")
+    assert polls(600) == 1
+    relay.faults.clear()
+    node.run("const { now } = Date; Date.now = () => now() + 700_000")
+    assert polls(600) == 1
+    assert node.value("client.configAge") < 600
+
+
 def test_openfeature_tracks_through_the_client(node, relay):
     node.connect(relay.url)
     node.run(
