@@ -10,7 +10,7 @@ from flask_swagger_ui import get_swaggerui_blueprint
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from assign.api import idempotency
+from assign.api import browsers, idempotency
 from assign.api.endpoints import Endpoint
 from assign.api.replies import ErrorAnswer, Waiting
 from assign.services.access.roles import PERMITTED_ROLES
@@ -97,6 +97,8 @@ def _operation(endpoint: Endpoint, refs: _Refs) -> dict[str, Any]:
         operation["responses"]["202"] = waits | _json(refs[Waiting, "serialization"])
     if endpoint.permission:
         roles = ", ".join(PERMITTED_ROLES[endpoint.permission])
+        if browsers.handler_for(endpoint.method, endpoint.path):
+            roles += ", and browser for public experiments"
         operation["description"] = f"{operation['description']} Roles: {roles}.".strip()
         operation["security"] = [{"token": []}]
     if body := _body(endpoint):

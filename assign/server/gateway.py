@@ -13,7 +13,8 @@ from granian.rsgi import HTTPProtocol, Scope
 from assign.api.access import authorise
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
 from assign.api.replies import error_reply
-from assign.server.bodies import SMALL_BODY_BYTES, BodyReader, discard
+from assign.server.bodies import SMALL_BODY_BYTES, BodyReader
+from assign.server.browser_gateway import BrowserGateway
 from assign.server.dispatch import Route, Routes
 from assign.server.pools import Pool, RequestPools
 from assign.server.worker import Worker
@@ -26,6 +27,7 @@ class Gateway:
         self._routes = Routes(worker.counters, endpoints)
         # Strangers, who can post to the sign-in page, have an allowance apart.
         self._bodies, self._strangers_bodies = BodyReader(64 << 20), BodyReader(16 << 20)
+        self._browsers = BrowserGateway(worker)
         self._flask = WsgiBridge(app, worker.settings)
         # Parsed, a body can take 100 MB, and every busy thread competes with decisions.
         self._batches = Pool("batch", 1)
@@ -37,6 +39,7 @@ class Gateway:
     def __rsgi_init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._bodies.watch(loop)
         self._strangers_bodies.watch(loop)
+        self._browsers.bodies.watch(loop)
 
     def __rsgi_del__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.worker.stop()
@@ -60,6 +63,14 @@ class Gateway:
                 length = int(declared) if declared else None
                 body = await bodies.read(protocol, length, route.max_body_bytes)
             if endpoint is None or not endpoint.inline:
+                if method == "OPTIONS" and (
+                    allowed := self._browsers.preflight(
+                        self._routes.find("POST", path).endpoint, scope
+                    )
+                ):
+                    route.count(allowed[0], perf_counter() - began)
+                    protocol.response_bytes(*allowed)
+                    return
                 pool = self._pool(route, body) or self._requests.find(method, path)
                 status = await self._flask.serve(pool, scope, protocol, path, body)
                 route.count(status, perf_counter() - began)
@@ -70,9 +81,9 @@ class Gateway:
             else:  # A batch takes milliseconds, and single decisions should not wait for it.
                 reply = await self._batches.run(endpoint.handler, call)
         except Exception as error:
-            if token is None:
-                await discard(protocol)
             reply = error_reply(error)
+            if token is None:
+                reply = await self._browsers.serve(endpoint, scope, protocol, path, reply)
         finally:
             bodies.release(body)
         route.count(reply[0], perf_counter() - began)

@@ -52,7 +52,8 @@ class Assignment(Model):
     payload: Any
     reason: str
     config_version: int
-    salt_fingerprint: str
+    salt_fingerprint: str = ""
+    """Left out for a browser token."""
     phase: int
 
 
@@ -68,7 +69,7 @@ _decision_json = lru_cache(maxsize=4_096)(TypeAdapter(Decision).dump_json)
 @route("POST /v1/assign", Permission.DECIDE, inline=True, body=AssignRequest, answer=Assignment)
 def assign(call: Call) -> Reply:
     """Which group is this user in?"""
-    worker, request, now = call.worker, _read_request(call.raw_body), time.time()
+    worker, request, now = call.worker, read_request(call.raw_body), time.time()
     user_id = request.user_id
     if not isinstance(user_id, str):
         user_id = user_id_text(user_id)
@@ -114,7 +115,7 @@ def assign_all(call: Call) -> Reply:
     )
 
 
-def _read_request(body: bytes) -> _FlatAssignRequest | AssignRequest:
+def read_request(body: bytes) -> _FlatAssignRequest | AssignRequest:
     if b"\\u0000" not in body:
         try:
             return _read_flat(body)
@@ -126,10 +127,12 @@ def _read_request(body: bytes) -> _FlatAssignRequest | AssignRequest:
 def _experiment(call: Call, key: str) -> CompiledExperiment:
     experiment = call.worker.config.current.snapshot.experiment(key)
     if experiment is None:
-        raise NotFound(
-            f"no experiment {key[:200]!r}", field="experiment", code="unknown_experiment"
-        )
+        raise unknown_experiment(key)
     return experiment
+
+
+def unknown_experiment(key: str) -> NotFound:
+    return NotFound(f"no experiment {key[:200]!r}", field="experiment", code="unknown_experiment")
 
 
 def _assignments(call: Call, decisions: list[Decision]) -> Reply:

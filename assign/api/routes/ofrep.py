@@ -57,7 +57,7 @@ class EvaluationFailure(Model):
     errorDetails: str
 
 
-def _read_context(body: bytes) -> tuple[str, Attributes]:
+def read_context(body: bytes) -> tuple[str, Attributes]:
     """The user id and attributes. An error's `code` is OFREP's."""
     code = "PARSE_ERROR"
     try:
@@ -76,12 +76,30 @@ def _read_context(body: bytes) -> tuple[str, Attributes]:
         raise Invalid(str(error), code=code) from error
 
 
-def evaluation_json(experiment: CompiledExperiment, decision: Decision) -> bytes:
-    # Asked for a float, typed providers refuse 10 but take 9.5, which would void one group only.
-    as_float = type(decision.payload) is int and any(
+def needs_float(experiment: CompiledExperiment, decision: Decision) -> bool:
+    """Asked for a float, typed providers refuse 10 but take 9.5, which would void one group."""
+    return type(decision.payload) is int and any(
         type(group["payload"]) is float for group in experiment.definition["groups"]
     )
-    return _evaluation_json(decision, as_float)
+
+
+def evaluation(decision: Decision, as_float: bool, metadata: dict[str, Any]) -> dict[str, Any]:
+    """Its reason follows the one in `metadata`."""
+    answer: dict[str, Any] = {
+        "key": decision.experiment,
+        # The Python provider needs a variant even where there is no group.
+        "variant": decision.group or "",
+        "reason": _REASONS.get(metadata["reason"], "DISABLED"),
+        "metadata": {name: value for name, value in metadata.items() if value is not None},
+    }
+    if decision.group is not None:
+        value = decision.group if decision.payload is None else decision.payload
+        answer["value"] = float(value) if as_float and abs(int(value)) <= 2**53 else value
+    return answer
+
+
+def evaluation_json(experiment: CompiledExperiment, decision: Decision) -> bytes:
+    return _evaluation_json(decision, needs_float(experiment, decision))
 
 
 @lru_cache(maxsize=8_192)
@@ -92,17 +110,7 @@ def _evaluation_json(decision: Decision, as_float: bool) -> bytes:
         "salt_fingerprint": decision.salt_fingerprint,
         "phase": decision.phase,
     }
-    evaluation: dict[str, Any] = {
-        "key": decision.experiment,
-        # The Python provider needs a variant even where there is no group.
-        "variant": decision.group or "",
-        "reason": _REASONS.get(decision.reason, "DISABLED"),
-        "metadata": {name: value for name, value in metadata.items() if value is not None},
-    }
-    if decision.group is not None:
-        value = decision.group if decision.payload is None else decision.payload
-        evaluation["value"] = float(value) if as_float and abs(int(value)) <= 2**53 else value
-    return json.dumps(evaluation, separators=(",", ":")).encode()
+    return json.dumps(evaluation(decision, as_float, metadata), separators=(",", ":")).encode()
 
 
 _FAILURE = {
@@ -128,11 +136,11 @@ def evaluate_flag(call: Call) -> Reply:
     key = call.path.rpartition("/")[2]
     experiment = call.worker.config.current.snapshot.experiment(key)
     if experiment is None:
-        return _failure(404, "FLAG_NOT_FOUND", f"no experiment {key[:200]!r}", key=key)
+        return flag_not_found(key)
     try:
-        user_id, attributes = _read_context(call.raw_body)
+        user_id, attributes = read_context(call.raw_body)
     except Invalid as error:
-        return _failure(400, error.code, error.message, key=key)
+        return failure(400, error.code, error.message, key=key)
     now = time.time()
     decision = experiment.decide(user_id, attributes, now)
     call.worker.counters.decided(decision)
@@ -154,9 +162,9 @@ def evaluate_flags(call: Call) -> Reply:
     This is never an exposure.
     """
     try:
-        user_id, attributes = _read_context(call.raw_body)
+        user_id, attributes = read_context(call.raw_body)
     except Invalid as error:
-        return _failure(400, error.code, error.message)
+        return failure(400, error.code, error.message)
     snapshot, now = call.worker.config.current.snapshot, time.time()
     decided = [
         (experiment, experiment.decide(user_id, attributes, now))
@@ -166,7 +174,11 @@ def evaluate_flags(call: Call) -> Reply:
     call.worker.counters.decided_many(decision for _, decision in decided)
     flags = b",".join(evaluation_json(*each) for each in decided)
     body = b'{"flags":[%b],"metadata":{"config_version":%d}}' % (flags, snapshot.config_version)
-    # The answer itself is hashed, as a schedule changes it with no new config version.
+    return unless_unchanged(call, user_id, attributes, body)
+
+
+def unless_unchanged(call: Call, user_id: str, attributes: Attributes, body: bytes) -> Reply:
+    """The answer itself is hashed, as a schedule changes it with no new config version."""
     context = json.dumps([user_id, attributes], sort_keys=True).encode()
     etag = hashlib.sha256(context + body).hexdigest()[:32]
     headers = [("etag", f'"{etag}"')]
@@ -175,5 +187,9 @@ def evaluate_flags(call: Call) -> Reply:
     return 200, JSON_HEADERS + headers, body
 
 
-def _failure(status: int, code: str, details: str, **about: str) -> Reply:
+def flag_not_found(key: str) -> Reply:
+    return failure(404, "FLAG_NOT_FOUND", f"no experiment {key[:200]!r}", key=key)
+
+
+def failure(status: int, code: str, details: str, **about: str) -> Reply:
     return json_reply(about | {"errorCode": code, "errorDetails": details}, status)

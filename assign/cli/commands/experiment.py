@@ -46,6 +46,7 @@ _settings_options = with_options(
         default=None,
         help="Another system assigns, and its exposures are reported or loaded.",
     ),
+    click.option("--public/--private", default=None, help="Whether browser tokens get its groups."),
     click.option("--traffic", type=float, metavar="PERCENT"),
     click.option(
         "--ramp-plan",
@@ -128,6 +129,8 @@ def list_() -> None:
             groups += f" (by {experiment.unit})"
         if experiment.assigned_elsewhere:
             groups += " (assigned elsewhere)"
+        if experiment.public:
+            groups += " (public)"
         rows.append([experiment.key, experiment.state, traffic, phase, groups])
     for record in listed.unreadable:
         rows.append([record.key, "unreadable", "", "", record.problem])

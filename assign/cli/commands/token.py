@@ -16,10 +16,17 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.option("--role", type=click.Choice(ROLES), required=True)
+@click.option(
+    "--origin",
+    "origins",
+    multiple=True,
+    metavar="URL",
+    help="For the role browser: once for each site that may use it. An app needs none.",
+)
 @reason_option
-def create(name: str, role: str, reason: str) -> None:
+def create(name: str, role: str, origins: tuple[str, ...], reason: str) -> None:
     """Print a new token. It cannot be shown again."""
-    new = validate(NewToken, {"name": name, "role": role, "reason": reason})
+    new = validate(NewToken, {"name": name, "role": role, "origins": origins, "reason": reason})
     click.echo(open_api(may_create=True).call(tokens.create_token, new).token)
 
 
@@ -33,10 +40,11 @@ def list_() -> None:
             token.role,
             f"{token.created_at:%Y-%m-%d %H:%M} UTC",
             f"{token.revoked_at:%Y-%m-%d %H:%M} UTC" if token.revoked_at else "",
+            " ".join(token.origins),
         ]
         for token in open_api().call(tokens.list_tokens).tokens
     ]
-    print_table(["id", "name", "role", "created", "revoked"], rows)
+    print_table(["id", "name", "role", "created", "revoked", "origins"], rows)
 
 
 @command.command()

@@ -34,7 +34,7 @@ _FIELDS = {"experiment", "holdout", "user_id", "group", "time", "config_version"
 
 def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
     """Returns once they are committed."""
-    read, errors = read_each(items, _read_exposure)
+    read, errors = read_each(items, read_exposure)
     with worker.database.read() as connection:
         state = records.state(connection)
     # The sender may have learnt of a change from another worker.
@@ -55,7 +55,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
         definition, user_id = config.snapshot.definitions[key], exposure.user_id
         attributes, moment = exposure.attributes, round(exposure.time * MICROSECONDS)
         if (unit_id := unit_of(unit_name(definition), user_id, attributes)) is None:
-            errors[index] = _no_unit(definition)
+            errors[index] = no_unit(definition)
             continue
         check = audited[key].timeline.check(user_id, group, exposure.time, version, unit_id)
         if check.is_counted:
@@ -97,7 +97,7 @@ def _holdout_sightings(
         elif member.time > latest:
             errors[index] = future_time()
         elif unit_of(unit_name(definition), member.user_id, member.attributes) is None:
-            errors[index] = _no_unit(definition)
+            errors[index] = no_unit(definition)
         else:
             about = member.config_version, member.user_id, member.attributes
             moment = round(member.time * MICROSECONDS)
@@ -105,12 +105,12 @@ def _holdout_sightings(
     return sightings
 
 
-def _no_unit(definition: Definition) -> Invalid:
+def no_unit(definition: Definition) -> Invalid:
     problem = f"must have the unit {unit_name(definition)!r}, as text or an integer"
     return Invalid(problem, field="attributes", code="no_unit")
 
 
-def _read_exposure(raw: object) -> tuple[Event, bool]:
+def read_exposure(raw: object) -> tuple[Event, bool]:
     """It is checked like an event, and has an empty id. True if its `experiment` is a holdout."""
     if not isinstance(raw, dict):
         raise Invalid("must be a JSON object")

@@ -72,6 +72,7 @@ class SampledEvent(Model):
     config_version: int | None = None
     attributes: dict[str, Any] | None = None
     payload: Any = None
+    only_in: list[str] | None = Field(default=None, exclude_if=lambda keys: keys is None)
 
     @classmethod
     def of(cls, event: Sampled[Json]) -> Self:

@@ -1,0 +1,155 @@
+"""All that a browser token can call. No other handler takes one, so none can leak to a page.
+
+A private experiment is answered like an unknown one. An answer is built from the fields that are
+listed here, and its reason never says which rule or override applied.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from assign.api.endpoints import Call, Reply
+from assign.api.replies import json_reply
+from assign.api.routes import decisions, ofrep
+from assign.engine import Attributes, CompiledExperiment, Decision, Reason
+from assign.engine.user_ids import user_id_text
+from assign.errors import Invalid
+from assign.server.worker import Worker
+from assign.services.access.tokens import Token
+from assign.services.config.records import Experiment
+from assign.services.config.snapshots import LoadedConfig
+from assign.services.fields import validate
+from assign.services.ingest import browser_reports
+from assign.services.ingest.batches import Receipt
+from assign.services.ingest.browser_reports import public_experiments, public_version, recorded_user
+from assign.services.json_input import read_json
+
+# Each of these holds for every user alike.
+_TOLD_REASONS = {
+    Reason.UNSUPPORTED,
+    Reason.ASSIGNED_ELSEWHERE,
+    Reason.DRAFT,
+    Reason.PAUSED,
+    Reason.STOPPED,
+    Reason.WINNER,
+    Reason.ARCHIVED,
+    Reason.NOT_STARTED,
+    Reason.ENDED,
+}
+
+
+class _Decided(NamedTuple):
+    experiment: Experiment
+    compiled: CompiledExperiment
+    decision: Decision
+    user_id: str
+
+    def about(self) -> dict[str, Any]:
+        decision = self.decision
+        vague = "not_enrolled" if decision.group is None else "assigned"
+        return {
+            "reason": decision.reason if decision.reason in _TOLD_REASONS else vague,
+            "config_version": public_version(self.experiment),
+            "phase": self.experiment.phase,
+        }
+
+    def assignment(self) -> dict[str, Any]:
+        served = {"group": self.decision.group, "payload": self.decision.payload}
+        return {"experiment": self.experiment.key} | served | self.about()
+
+    def evaluation(self) -> dict[str, Any]:
+        # While the context changes, a provider still gives the last user's flags.
+        metadata = self.about() | {"user_id": self.user_id}
+        as_float = ofrep.needs_float(self.compiled, self.decision)
+        return ofrep.evaluation(self.decision, as_float, metadata)
+
+
+def _decide(
+    call: Call, config: LoadedConfig, key: str, user_id: str, attributes: Attributes, expose: bool
+) -> _Decided | None:
+    experiment, worker, now = config.experiments.get(key), call.worker, time.time()
+    if not (experiment and experiment.public and (compiled := config.snapshot.experiment(key))):
+        return None
+    decision = compiled.decide(user_id, attributes, now)
+    worker.counters.decided(decision)
+    if expose and decision.reason is Reason.ASSIGNED:
+        definition = compiled.definition.copy()
+        definition["holdout"] = None  # Private experiments may share it.
+        user = recorded_user(definition, user_id)
+        worker.exposures.record(definition, decision, user, attributes, now)
+        worker.browser_tally.add(experiment, call.token, "exposures")
+    return _Decided(experiment, compiled, decision, user_id)
+
+
+def _decide_all(call: Call, user_id: str, attributes: Attributes) -> Iterator[_Decided]:
+    config = call.worker.config.current
+    for key, experiment in public_experiments(config).items():
+        if experiment.status != "archived" and (
+            decided := _decide(call, config, key, user_id, attributes, expose=False)
+        ):
+            yield decided
+
+
+def _assign(call: Call) -> Reply:
+    asked = decisions.read_request(call.raw_body)
+    user = user_id_text(asked.user_id), asked.attributes or {}
+    decided = _decide(call, call.worker.config.current, asked.experiment, *user, asked.expose)
+    if decided is None:
+        raise decisions.unknown_experiment(asked.experiment)
+    return json_reply(decided.assignment())
+
+
+def _assign_all(call: Call) -> Reply:
+    user = validate(decisions.User, read_json(call.raw_body))
+    decided = _decide_all(call, user.user_id, user.attributes or {})
+    return json_reply({"assignments": [each.assignment() for each in decided]})
+
+
+def _evaluate_flag(call: Call) -> Reply:
+    key = call.path.rpartition("/")[2]
+    try:
+        user = ofrep.read_context(call.raw_body)
+    except Invalid as error:
+        return ofrep.failure(400, error.code, error.message, key=key)
+    decided = _decide(call, call.worker.config.current, key, *user, expose=True)
+    return json_reply(decided.evaluation()) if decided else ofrep.flag_not_found(key)
+
+
+def _evaluate_flags(call: Call) -> Reply:
+    try:
+        user = ofrep.read_context(call.raw_body)
+    except Invalid as error:
+        return ofrep.failure(400, error.code, error.message)
+    flags = [each.evaluation() for each in _decide_all(call, *user)]
+    body = json.dumps({"flags": flags, "metadata": {}}, separators=(",", ":"))
+    return ofrep.unless_unchanged(call, *user, body.encode())
+
+
+class Deciding(NamedTuple):
+    """It runs on the event loop."""
+
+    handler: Callable[[Call], Reply]
+    may_expose: bool
+
+
+class Reporting(NamedTuple):
+    """It waits on the database."""
+
+    handler: Callable[[Worker, Token, Sequence[object]], Receipt]
+    field: str
+
+
+# By the path that the endpoint declares. All are POST.
+HANDLERS: dict[str, Deciding | Reporting] = {
+    "/v1/assign": Deciding(_assign, may_expose=True),
+    "/v1/assign/all": Deciding(_assign_all, may_expose=False),
+    "/ofrep/v1/evaluate/flags/{key}": Deciding(_evaluate_flag, may_expose=True),
+    "/ofrep/v1/evaluate/flags": Deciding(_evaluate_flags, may_expose=False),
+    "/v1/exposures": Reporting(browser_reports.report_exposures, "exposures"),
+    "/v1/events": Reporting(browser_reports.report_events, "events"),
+}
+
+
+def handler_for(method: str, declared_path: str) -> Deciding | Reporting | None:
+    return HANDLERS.get(declared_path) if method == "POST" else None
