@@ -33,6 +33,7 @@ _SINGLE = {
     "owner": LINE,
     "unit": UNIT,
     "assigned_elsewhere": YES,
+    "public": YES,
     "traffic": NUMBER,
     "layer": optional(LINE),
     "holdout": optional(LINE),

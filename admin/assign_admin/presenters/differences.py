@@ -117,6 +117,10 @@ def _lines(field: str, before: Any, after: Any) -> Iterator[Line]:
         yield _line("Salt fingerprint", lambda p: fingerprint(p[-1]["salt"]), before, after)
     elif field == "assigned_elsewhere":
         yield _line("Assigned", lambda is_so: "elsewhere" if is_so else "here", before, after)
+    elif field == "public":
+        yield _line("Browsers", lambda is_so: "public" if is_so else "private", before, after)
+    elif field == "origins":
+        yield _line("Origins", ", ".join, before, after)
     elif field == "salt":
         yield _line("Salt fingerprint", fingerprint, before, after)
     elif field == "layer_share":

@@ -179,6 +179,49 @@ await client.close();""",
     }
 
 
+def page_snippets(experiment: Experiment) -> dict[str, str]:
+    """For a public experiment. The reader puts a token in place of `BROWSER_TOKEN`."""
+    url, key = _literal(current.server_url()), _literal(experiment.key)
+    user = example_user(experiment)
+    # A page sends its attributes as JSON, which has no bigint. Digits in text read the same.
+    sendable = {
+        name: str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
+        for name, value in user.attributes.items()
+    }
+    attributes = _javascript(sendable)
+    first = experiment.groups[0]
+    default = first.key if first.payload is None else first.payload
+    kind = {str: "String", bool: "Boolean", int: "Number", float: "Number"}.get(
+        type(default), "Object"
+    )
+    return {
+        "In a page": f"""\
+import {{ Client }} from "ab-assign/browser";
+
+const attributes = {attributes};
+const client = await Client.connect({url}, "BROWSER_TOKEN", {_literal(user.user_id)}, attributes);
+// For real users, take out expose: false, so that they are counted.
+const decision = client.assign({key}, {{ expose: false }});
+console.log(decision.group, decision.reason, decision.payload);
+// Then report what they do: client.track("purchase", 59.9);""",
+        "In a page, with OpenFeature": f"""\
+import {{ OFREPWebProvider }} from "@openfeature/ofrep-web-provider";
+import {{ OpenFeature }} from "@openfeature/web-sdk";
+import {{ Reporter }} from "ab-assign/browser";
+
+const [baseUrl, token] = [{url}, "BROWSER_TOKEN"];
+const reporter = new Reporter(baseUrl, token);
+OpenFeature.addHooks(reporter.hook); // Reports an exposure when a flag is read.
+const headers = [["Authorization", `Bearer ${{token}}`]];
+const provider = new OFREPWebProvider({{ baseUrl, headers, cacheMode: "network-first" }});
+const attributes = {attributes};
+const context = {{ ...attributes, targetingKey: {_literal(user.user_id)} }};
+await OpenFeature.setProviderAndWait(provider, context);
+console.log(OpenFeature.getClient().get{kind}Value({key}, {_literal(default)}));
+// Then report what they do: reporter.track(userId, "purchase", 59.9, {{ attributes }});""",
+    }
+
+
 def _reporting_snippets(experiment: Experiment, user: ExampleUser) -> dict[str, str]:
     """Unlike the others, these record what they send."""
     unit, key = experiment.unit, experiment.key

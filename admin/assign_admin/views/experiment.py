@@ -5,7 +5,7 @@ from flask import render_template
 from assign.services.access.roles import Permission
 from assign.services.health.checks import summarise_health
 from assign_admin.presenters.differences import describe_sampler
-from assign_admin.presenters.snippets import example_user, snippets
+from assign_admin.presenters.snippets import example_user, page_snippets, snippets
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages
 
@@ -31,4 +31,5 @@ def code(key: str) -> Answer:
         experiment=experiment,
         user=example_user(experiment),
         snippets=snippets(experiment),
+        page_snippets=page_snippets(experiment) if experiment.public else {},
     )

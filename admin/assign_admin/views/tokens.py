@@ -17,8 +17,9 @@ def index() -> Answer:
     if request.method == "POST":
         form = Form.submitted()
         with form.checking():
+            origins = form["origins"].replace(",", " ").split()
             new = tokens.NewToken.model_validate(
-                {"name": form["name"].strip(), "role": form["role"]}
+                {"name": form["name"].strip(), "role": form["role"], "origins": origins}
             )
             form, issued = Form(), tokens.create_token(current.database(), current.actor(), new)
     newest_first = tokens.list_tokens(current.database())[::-1]

@@ -38,11 +38,12 @@ def test_require_and_import_both_have_code_and_types(project):
         import { Client, type Decision } from "ab-assign";
         import { AssignProvider } from "ab-assign/openfeature";
         import { FakeClient } from "ab-assign/testing";
+        import { Client as PageClient } from "ab-assign/browser";
         const client: Client = new FakeClient();
         const decision: Decision = client.assign("checkout", 7n, { a: 1 }, { default: "mine" });
         // @ts-expect-error
         const wrong: number = decision.group;
-        console.log(wrong, new AssignProvider(client).metadata.name);
+        console.log(wrong, new AssignProvider(client).metadata.name, typeof PageClient.connect);
     """
     for name in ("a.mts", "b.cts"):
         (project / name).write_text(program)
@@ -51,14 +52,15 @@ def test_require_and_import_both_have_code_and_types(project):
         "--module",
         "node16",
         "--lib",
-        "es2020",
+        "es2020,dom",
         "--types",
         "node",
         "--skipLibCheck",
     )
     run_node(JS / "node_modules/typescript/bin/tsc", *options, "a.mts", "b.cts", cwd=project)
     for name in ("a.mjs", "b.cjs"):
-        assert run_node("--no-experimental-require-module", name, cwd=project) == "mine assign\n"
+        printed = run_node("--no-experimental-require-module", name, cwd=project)
+        assert printed == "mine assign function\n"
 
 
 def test_the_examples_in_the_docs_run(sqlite_server, project):

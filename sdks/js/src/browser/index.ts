@@ -1,0 +1,3 @@
+export { type AssignOptions, Client, type ClientOptions, type Decision } from "./client.js";
+export type { Attributes, Id, ReporterOptions, TrackOptions } from "./reporter.js";
+export { Reporter } from "./reporter.js";
