@@ -2,15 +2,19 @@
 
 import json
 import re
+from contextlib import closing
 
 import httpx
 import pytest
 
 from assign.api.endpoints import every_endpoint
 from assign.server.rates import Allowances
+from assign.services.config.store_settings import StoreSettingsChange, change_settings
+from assign.services.config.transaction import Proposed
 from tests.support.browsers import SHOP, issue, page_client
 from tests.support.events import draw, health, moment, received, sample, sampled_ids, send
 from tests.support.servers import Server, answer, unique
+from tests.support.stores import Store
 
 OPEN = {
     "/v1/assign",
@@ -279,6 +283,15 @@ def test_each_address_and_each_token_has_a_rate(tmp_path):
         server.settle()
         page.headers["Authorization"] = f"Bearer {token.strip()}"
         assert ask(page, "shown")["reason"] == "draft"
+
+
+@pytest.mark.parametrize("is_assigned_elsewhere", [False, True])
+def test_making_an_experiment_public_waits_for_approval(tmp_path, is_assigned_elsewhere):
+    with closing(Store(tmp_path)) as store:
+        store.create(assigned_elsewhere=is_assigned_elsewhere)
+        change_settings(store.database, "test", StoreSettingsChange(require_approval=True))
+        with pytest.raises(Proposed):
+            store.change(public=True)
 
 
 def test_an_allowance_grows_back_and_is_not_hoarded():
