@@ -160,10 +160,11 @@ def _weighted_counts(
         zeros = max(sample.received - estimate_count(unbounded).high, 0)
     else:
         others = seen if sample.threshold is None else max(sample.valued - sample.zeros, seen)
-        sample, zeros = replace(sample, received=others), sample.zeros
+        zeros = counted = sample.zeros
+        sample = replace(sample, received=others)
         if where is None:
             doubt = estimate_count(sample) if sample.has_repeats else None
-            return Estimate(others, others, others).widened(doubt), sample.zeros or 0, 0
+            return Estimate(others, others, others).widened(doubt), counted, 0
     count = estimate_count(sample, where)
     return None if zeros > count.value - count.low else (count, 0, zeros)
 
