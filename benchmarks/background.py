@@ -9,10 +9,14 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from unittest.mock import patch
 
 import psutil
 
 from assign.services.config.config_files import ConfigFile, apply_config
+from assign.services.results.computing import read_setting
+from assign.services.results.subjects import Address, find_subject
+from assign.store.results import running
 from benchmarks.load import quiet_logs
 from tests.support.events import moment
 from tests.support.postgres import Postgres
@@ -41,8 +45,13 @@ def fill(store, count):
     ]
     for start in range(0, len(reports), 5_000):
         store.report(reports[start : start + 5_000])
-    for key in keys:
-        store.results(key)
+    # A server would take minutes to compute them all, so one experiment's sums stand for each.
+    with store.database.read() as connection:
+        subject = find_subject(connection, Address("experiment", keys[0]))
+        question = read_setting(connection, subject).question
+    with patch.object(running, "run_sums", return_value=running.run_sums(store.database, question)):
+        for key in keys:
+            store.results(key)
 
 
 def cpu_seconds(root):

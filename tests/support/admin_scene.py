@@ -61,6 +61,8 @@ FULL_PAGES = [
     "calculator",
     "people",
     "tokens",
+    "webhooks",
+    "new-webhook",
     "account",
 ]
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid, Malformed
 from assign.services.config.metric_settings import duration_text, read_duration
+from assign.services.config.ramp_plans import plan_text, read_plan
 from assign.services.json_input import read_json
 
 # As JSON quotes text, or as SQL, Python and word processors do.
@@ -187,6 +188,7 @@ NUMBER = Codec("number", _one_line, lambda text: _read_number(text.strip().remov
 THRESHOLD = Codec("threshold", _one_line, _read_number)
 WHOLE = Codec("whole", _one_line, _read_whole)
 DURATION = optional(Codec("duration", duration_text, read_duration))
+RAMP_PLAN = Codec("ramp plan", plan_text, read_plan)
 TIME = optional(Codec("time", lambda text: text[:16], _read_time))
 JSON = optional(Codec("json", _show_json, _read_json))
 ATTRIBUTE = optional(Codec("attribute", _one_line, _read_attribute))

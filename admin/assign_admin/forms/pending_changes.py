@@ -98,6 +98,7 @@ class PendingChange(Comparison):
                 **basis,
                 confirm_moves=True,
                 free_layer=self.request.free_layer,
+                resume_ramp=self.request.resume_ramp,
             )
             experiments.change_experiment(database, actor, key, change)
 

@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from assign.engine.times import format_time
+from assign.services.config.metric_settings import duration_text
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 
@@ -78,4 +79,4 @@ def json_text(value: object, indent: int | None = None) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (number, percent, count, day, time, ago, duration, sentence, json_text)
-}
+} | {"duration_text": duration_text}

@@ -35,6 +35,7 @@ _ALLOWED_STATUSES = {
     "archive": ("draft", "running", "paused", "stopped"),
     "restore": ("archived",),
     "ramp": ("running", "paused"),
+    "resume_ramp": ("running", "paused"),
     "reweight": ("running", "paused"),
     "restart": ("running", "paused"),
     "stop": ("running", "paused", "stopped"),
@@ -61,6 +62,12 @@ def ramp(key: str) -> Answer:
     experiment, first = current.experiment(key), RevisionForm()
     first.put("traffic", experiment.traffic, NUMBER)
     return _act(experiment, "ramp", first, read, "The traffic is changed.")
+
+
+@page("GET POST /experiments/<key>/resume-ramp", Permission.EDIT)
+def resume_ramp(key: str) -> Answer:
+    experiment, notice = current.experiment(key), "The ramp plan is resumed."
+    return _act(experiment, "resume_ramp", RevisionForm(), lambda _: {"resume_ramp": True}, notice)
 
 
 @page("GET POST /experiments/<key>/reweight", Permission.EDIT)
@@ -131,7 +138,8 @@ def _act(
     if experiment.status in _ALLOWED_STATUSES[action]:
         pending = pending_changes.prepare(key, form, changes)
     else:
-        problem = f"you cannot {action} this experiment, as its status is {experiment.status}"
+        verb = "resume the ramp plan of" if action == "resume_ramp" else action
+        problem = f"you cannot {verb} this experiment, as its status is {experiment.status}"
         if request.method != "POST":
             raise Conflict(problem)
         form.fail(Conflict(problem))  # A colleague changed the status, and what was typed stays.

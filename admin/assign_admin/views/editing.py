@@ -35,7 +35,10 @@ def create() -> Answer:
     form = ExperimentForm.submitted()
     if form["do"] == "save":
         with form.checking():
-            settings = NewExperiment(key=form["key"].strip(), **form.read(SETTINGS))
+            given = form.read(SETTINGS)
+            if given.get("ramp_plan") and given["traffic"] == 100:  # The field's default.
+                del given["traffic"]
+            settings = NewExperiment(key=form["key"].strip(), **given)
             if settings.key in current.experiments():
                 raise Invalid("another experiment has this key", field="key")
             if not form.errors:

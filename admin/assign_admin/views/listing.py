@@ -3,10 +3,13 @@
 from collections import Counter
 
 from assign.services.access.roles import Permission
+from assign.services.alerts.messages import Alert
+from assign.services.alerts.open_alerts import open_alerts
 from assign.services.config.records import Experiment
 from assign.services.health.checks import summarise_health
 from assign_admin.forms.form import Form
 from assign_admin.presenters import snippets
+from assign_admin.presenters.alerts import ALERT_LABELS
 from assign_admin.views.results import summaries
 from assign_admin.web import current
 from assign_admin.web.paging import Paged
@@ -37,10 +40,19 @@ def index() -> Answer:
         counts={s: counts[s] for s in _ORDER if counts[s] or s not in _LISTED_IF_ANY},
         health=summarise_health(current.worker(), paged.shown),
         results=summaries(paged.shown),
+        alerts=_alerts(found),
+        alert_labels=ALERT_LABELS,
         example=None
         if current.config().snapshot.definitions
         else snippets.curl("/v1/experiments", _EXAMPLE),
     )
+
+
+def _alerts(found: list[Experiment]) -> list[Alert]:
+    """Of these experiments. Proposals have a banner of their own."""
+    keys = {experiment.key for experiment in found}
+    alerts = open_alerts(current.database(), current.config())
+    return [alert for alert in alerts if alert.data.get("experiment") in keys]
 
 
 def search(query: str) -> list[Experiment]:
