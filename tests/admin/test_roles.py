@@ -12,7 +12,7 @@ from tests.support.admin import Visitor, fields, invitation_url
 # Written out here, apart from the views, so that a wrong permission on a view fails a test.
 # An endpoint that is not listed must be refused to reviewers.
 PUBLIC = ("static", "sign_in.sign_in", "sign_in.join", "sign_in.rescue", "single_sign_on.*")
-ADMINS_ONLY = ("people.*", "tokens.*", "erasures.*", "settings.*")
+ADMINS_ONLY = ("people.*", "tokens.*", "erasures.*", "settings.*", "webhooks.*")
 OPEN_TO_REVIEWERS = (
     "calculator.index",
     "experiment.*",

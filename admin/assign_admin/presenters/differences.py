@@ -10,6 +10,7 @@ from assign.engine.hashing import BUCKETS_PER_PERCENT, fingerprint
 from assign.services.config.history import Difference
 from assign.services.config.metric_settings import duration_text
 from assign.services.config.previews import EditPreview, Preview
+from assign.services.config.ramp_plans import plan_text
 from assign.services.json_input import same_json
 from assign_admin.presenters import conditions, formats
 
@@ -104,6 +105,14 @@ def _lines(field: str, before: Any, after: Any) -> Iterator[Line]:
             yield _line(f"Metric {key}", lambda metric: metric["role"], *pair)
     elif field in ("delay_seconds", "window_seconds"):
         yield _line(field.split("_")[0].capitalize(), duration_text, before or None, after or None)
+    elif field == "ramp_plan":
+        yield _line("Ramp plan", plan_text, before, after)
+    elif field == "ramp_progress":
+        yield _line("Ramp", lambda progress: progress["state"], before, after)
+    elif field == "pause_on_harm":
+        yield _line("On harm", lambda pauses: "pause" if pauses else "keep running", before, after)
+    elif field == "events":
+        yield Line("Alerts", *(", ".join(side or ["all"]) for side in (before, after)))
     elif field == "planned_units":
         yield _line("Planned size", formats.number, before, after)
     elif field == "segments":

@@ -1,5 +1,7 @@
 """An experiment's overview, and the code that calls it."""
 
+from datetime import UTC, datetime
+
 from flask import render_template
 
 from assign.services.access.roles import Permission
@@ -19,6 +21,7 @@ def overview(key: str) -> Answer:
         "experiments/overview.html",
         experiment=experiment,
         health=summarise_health(current.worker(), [experiment])[key],
+        now=datetime.now(UTC),
         samplers={sampler.key: describe_sampler(dict(sampler)) for sampler in experiment.samplers},
     )
 
