@@ -19,6 +19,7 @@ _PATHS = {
         "/v1/history",
         "/v1/holdouts",
         "/v1/holdouts/{key}",
+        "/v1/housekeeping",
         "/v1/layers",
         "/v1/layers/{key}",
         "/v1/metrics",

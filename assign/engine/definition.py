@@ -98,3 +98,8 @@ class ConfigDocument(TypedDict):
     store_id: str
     config_version: int
     experiments: list[Definition]
+
+
+def is_over(definition: Definition) -> bool:
+    """Code that asks for it can go."""
+    return definition["status"] in ("stopped", "archived")

@@ -5,7 +5,8 @@ import marshal
 from time import time as clock
 from typing import Any
 
-from assign.engine import Decision, Definition, Snapshot
+from assign.engine import Attributes, Decision, Definition, Snapshot
+from assign.engine.definition import is_over
 from assign.engine.evaluation import Decide
 from assign.errors import Invalid
 from assign.sdk.attributes import Reads
@@ -28,6 +29,8 @@ class Config:
         self.deciders: dict[str, Decide] = {}
         self.reads: dict[str, Reads] = {}
         self.with_holdout: dict[str, Definition] = {}
+        self.asked: set[str] = set()
+        """The experiments that are over, and were asked for since the reporter last looked."""
 
     def prepare(self, key: str) -> bool:
         """False where there is no such experiment."""
@@ -43,6 +46,8 @@ class Config:
                 self.with_holdout[key] = experiment.definition
             if _depends_on_time(experiment.definition):
                 decide = _with_clock(decide)
+            if is_over(experiment.definition):
+                decide = _noting(decide, key, self.asked)
         self.deciders[key] = decide
         return True
 
@@ -74,3 +79,11 @@ def _depends_on_time(definition: Definition) -> bool:
 
 def _with_clock(decide: Decide) -> Decide:
     return lambda user_id, attributes, now: decide(user_id, attributes, clock())
+
+
+def _noting(decide: Decide, key: str, asked: set[str]) -> Decide:
+    def noting(user_id: str, attributes: Attributes, now: float) -> Decision:
+        asked.add(key)
+        return decide(user_id, attributes, now)
+
+    return noting

@@ -1,4 +1,4 @@
-"""Tells the server which config this process holds and what it dropped, for the health pages."""
+"""Tells the server which config this process holds, what it dropped, and what stale code asks."""
 
 import json
 import secrets
@@ -28,7 +28,8 @@ class Reporter:
         }
         self._sequence = 0
         self._last_told: object = None
-        self._due = 0.0
+        self._due = self._asks_due = 0.0
+        self._asked: set[str] = set()
 
     def keep_alive(self, transport: Transport) -> None:
         """Only the heartbeat, however much has changed."""
@@ -36,6 +37,7 @@ class Reporter:
             self.report_if_due(transport)
 
     def report_if_due(self, transport: Transport, *, closed: bool = False) -> None:
+        self._report_asks(transport, closed)
         config = self._poller.config
         state = {
             "store_id": config and config.store_id,
@@ -48,12 +50,25 @@ class Reporter:
             return
         self._sequence += 1
         self._last_told, self._due = state, time.monotonic() + RETRY_SECONDS
-        report = self._identity | state | {"sequence": self._sequence}
-        try:
-            answer = transport.request("/v1/clients", json.dumps(report).encode())
-            if answer.status != 204:
-                raise Unavailable(answer.problem)
-        except Exception as error:  # The poller already warns of a server that is away.
-            log.debug("This process could not report itself: %s", error)
-        else:
+        if _post(transport, "/v1/clients", self._identity | state | {"sequence": self._sequence}):
             self._due = time.monotonic() + HEARTBEAT_SECONDS
+
+    def _report_asks(self, transport: Transport, closed: bool) -> None:
+        """One that is lost is not sent again, as code that still asks will ask again."""
+        config = self._poller.config
+        while config and config.asked:
+            self._asked.add(config.asked.pop())
+        if self._asked and (closed or time.monotonic() >= self._asks_due):
+            _post(transport, "/v1/asks", {"experiments": sorted(self._asked)})
+            self._asked, self._asks_due = set(), time.monotonic() + HEARTBEAT_SECONDS
+
+
+def _post(transport: Transport, path: str, report: object) -> bool:
+    try:
+        answer = transport.request(path, json.dumps(report).encode())
+        if answer.status != 204:
+            raise Unavailable(answer.problem)
+    except Exception as error:  # The poller already warns of a server that is away.
+        log.debug("This process could not report itself: %s", error)
+        return False
+    return True

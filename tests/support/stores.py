@@ -148,6 +148,8 @@ class Store:
         about = dict.fromkeys(("id", "name", "host", "version"), "shop")
         report = ClientReport(**about, sequence=1, dropped_events={"checkout": 2})
         self.worker.clients.note(report)
+        self.worker.clients.asks.note({"key": "gone", "status": "stopped"})
+        self.worker.clients.asks.save()
         Once(self.database, "secret", "key", b"").run(lambda: self.change(owner="x").key.encode())
         self._add_proposal(awkward)
         experiment = experiments.get_experiment(self.database, "checkout")

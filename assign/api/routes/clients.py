@@ -6,7 +6,7 @@ from pydantic import Field
 
 from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
-from assign.services.fields import Model
+from assign.services.fields import Line, Model
 from assign.services.health.clients import ClientReport, KnownVersion, known_version
 
 route = Router("Decisions")
@@ -14,6 +14,18 @@ route = Router("Decisions")
 
 class VersionQuery(Model):
     config_version: Annotated[int, Field(ge=0, le=2**53)]
+
+
+class AskReport(Model):
+    experiments: Annotated[list[Line], Field(max_length=10_000)]
+
+
+@route("POST /v1/asks", Permission.DECIDE, status=204)
+def report_asks(call: Call, body: AskReport) -> None:
+    """Tell the list of what is stale which stopped experiments a process was just asked for."""
+    definitions = call.worker.config.current.snapshot.definitions
+    for key in definitions.keys() & body.experiments:
+        call.worker.clients.asks.note(definitions[key])
 
 
 @route("POST /v1/clients", Permission.DECIDE, status=204)

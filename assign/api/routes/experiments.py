@@ -8,6 +8,7 @@ from assign.services.config.experiment_settings import (
     Restart,
     State,
     Status,
+    Tag,
 )
 from assign.services.config.explanations import Explanation, explain_decision
 from assign.services.config.previews import Preview, PreviewRequest
@@ -22,6 +23,17 @@ route = Router("Experiments")
 class ExperimentFilter(Model):
     status: Status | None = None
     state: State | None = None
+    tag: Tag | None = None
+    owner: str | None = None
+    """A name or address among its owners, in any letter case."""
+
+    def matches(self, experiment: Experiment) -> bool:
+        return (
+            self.status in (None, experiment.status)
+            and self.state in (None, experiment.state)
+            and self.tag in (None, *experiment.tags)
+            and (self.owner is None or experiment.is_owned_by(self.owner))
+        )
 
 
 class ExperimentList(Model):
@@ -43,13 +55,9 @@ class ExplainQuery(Model):
 def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     """Every experiment, by key."""
     withheld = withheld_experiments(call.database, call.role)
-    found = [
-        e for e in experiments.list_experiments(call.database) if query.state in (None, e.state)
-    ]
+    found = filter(query.matches, experiments.list_experiments(call.database))
     return ExperimentList(
-        experiments=[
-            e for e in found if query.status in (None, e.status) and e.key not in withheld
-        ],
+        experiments=[e for e in found if e.key not in withheld],
         unreadable=[e for e in list_unreadable(call.database, Experiment) if e.key not in withheld],
         withheld=sorted(withheld),
     )

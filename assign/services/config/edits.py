@@ -15,7 +15,7 @@ from assign.services.json_input import same_json
 
 # These change no decision.
 REACH_NO_USER = frozenset(
-    {"name", "hypothesis", "owner", "conclusion", "description"}
+    {"name", "hypothesis", "owner", "tags", "conclusion", "description"}
     | {"metrics", "control", "planned_units", "segments", "samplers", "retired_samplers"}
 )
 _BOOKKEEPING = frozenset({"revision", "created_at", "updated_at"})

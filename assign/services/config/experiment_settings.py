@@ -1,8 +1,9 @@
 """What an owner can set on an experiment."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from assign.engine.targeting import compile_targeting
 from assign.engine.units import USER_ID
@@ -62,6 +63,17 @@ def _from_shorthand(overrides: object) -> object:
     return overrides
 
 
+def _tag(text: str) -> str:
+    tag = " ".join(text.lower().split())
+    if not (re.fullmatch(r"\w[^,]{0,39}", tag) and tag.isprintable()):
+        raise ValueError(
+            "must be 1 to 40 characters with no comma, and start with a letter or digit"
+        )
+    return tag
+
+
+Tag = Annotated[str, AfterValidator(_tag)]
+Tags = Annotated[list[Tag], Field(max_length=20), AfterValidator(lambda tags: sorted(set(tags)))]
 Groups = Annotated[list[Group], Field(min_length=1, max_length=1_000)]
 Overrides = Annotated[
     list[Override],
@@ -76,6 +88,8 @@ class CommonSettings(Model):
     name: Line = ""
     hypothesis: Prose = ""
     owner: Line = ""
+    tags: Tags = Field(default_factory=list)
+    """For finding it. They are kept in lower case and in order."""
     status: Status = "draft"
     groups: Groups
     unit: Unit = USER_ID
@@ -129,6 +143,12 @@ class CommonSettings(Model):
     @property
     def guardrails(self) -> set[str]:
         return {metric.key for metric in self.metrics if metric.role == "guardrail"}
+
+    def is_owned_by(self, *names: str) -> bool:
+        """`owner` may list several, as in `Growth, Name <name@example.com>`."""
+        owners = (self.owner, *re.split(r"[,;<>()]", self.owner))
+        wanted = {name.strip().casefold() for name in names} - {""}
+        return any(owner.strip().casefold() in wanted for owner in owners)
 
     def check(self) -> None:
         """The rules that involve more than one field."""

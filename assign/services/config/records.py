@@ -30,6 +30,7 @@ UNSTORED_DEFAULTS = {
     "unit": USER_ID,
     "assigned_elsewhere": False,
     "public": False,
+    "tags": [],
     "segments": [],
     "metrics": [],
     "control": None,

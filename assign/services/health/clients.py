@@ -17,6 +17,7 @@ from assign.engine.meanings import KNOWN, NONE, Meanings
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
 from assign.services.fields import Count, Flag, Line, Model, Time
+from assign.services.health.asks import Asks
 from assign.store.access import tokens
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
@@ -66,6 +67,7 @@ class ClientRegister:
     """Routine reports wait in memory, so that a fleet costs one write a second."""
 
     def __init__(self, database: Database, config: LiveConfig) -> None:
+        self.asks = Asks(database)
         self._database = database
         self._config = config
         self._waiting: dict[str, clients.Row] = {}
@@ -96,6 +98,7 @@ class ClientRegister:
             rows, self._waiting = list(self._waiting.values()), {}
         if rows:
             self._save(rows)
+        self.asks.save()
 
     def _keep_saving(self) -> None:
         stopping = False

@@ -85,11 +85,17 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
     unit_names = linking.units_of(connection, {each.experiment for each in sightings})
     sightings = _without_erased(connection, sightings, unit_names)
     phases: dict[tuple[str, int], _Earliest] = defaultdict(lambda: defaultdict(dict))
+    last: dict[tuple[str, int], int] = defaultdict(int)
     for each in sightings:
-        units, unit_id = phases[each.experiment, each.phase][each.group], each.unit_id
+        key = each.experiment, each.phase
+        units, unit_id = phases[key][each.group], each.unit_id
+        if each.time > last[key]:
+            last[key] = each.time
         if each.time < units.setdefault(unit_id or each.user_id, each).time:
             units[unit_id or each.user_id] = each
-    firsts = [row for key in sorted(phases) for row in _count(connection, *key, phases[key])]
+    firsts = [
+        row for key in sorted(phases) for row in _count(connection, *key, phases[key], last[key])
+    ]
     since = linking.know_units(connection, unit_names.values())
     for unit in set(unit_names.values()) - {USER_ID}:
         seen = [
@@ -119,7 +125,9 @@ def _without_erased(
     return sightings
 
 
-def _count(connection: Connection, experiment: str, phase: int, seen: _Earliest) -> list[NewRow]:
+def _count(
+    connection: Connection, experiment: str, phase: int, seen: _Earliest, last_time: int
+) -> list[NewRow]:
     """Updates the phase's counters, and gives the rows that are new or better than those stored."""
     key, units = (experiment, phase), set(chain(*seen.values()))
     before = counts.lock(connection, *key)
@@ -137,14 +145,19 @@ def _count(connection: Connection, experiment: str, phase: int, seen: _Earliest)
         days.update({(group, day): n for day, n in Counter([r.time // _DAY for r in new]).items()})
         new_units[group] = len(new)
         rows += new
+    changed: dict[str, object] = {}
+    if last_time > (before.last_exposure or 0):
+        changed["last_exposure"] = last_time
     if rows and before.is_final:
-        counts.update(connection, *key, late_users=before.late_users + new_units.total())
+        changed["late_users"] = before.late_users + new_units.total()
     elif rows:
         counts.add_days(connection, *key, days)
         after = ({*known.get(group, ()), *seen.get(group, ())} for group in known.keys() | seen)
         several = before.users_in_several_groups + _in_several(after) - _in_several(known.values())
         users = dict(Counter(before.users) + new_units)
-        counts.update(connection, *key, users=users, users_in_several_groups=several)
+        changed |= {"users": users, "users_in_several_groups": several}
+    if changed:
+        counts.update(connection, *key, **changed)
     return rows
 
 

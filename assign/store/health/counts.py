@@ -1,6 +1,7 @@
 """The counters behind health, so that reading it never depends on the number of exposures."""
 
 from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import (
@@ -14,6 +15,7 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    func,
     select,
 )
 
@@ -37,6 +39,8 @@ phases = Table(
     Column("is_final", Boolean, nullable=False, server_default=false()),
     Column("late_users", BigInteger, nullable=False, server_default="0"),
     Column("refused_reports", BigInteger, nullable=False, server_default="0"),
+    # In microseconds since 1970. Unlike the other counters, it heeds a unit's later exposures too.
+    Column("last_exposure", BigInteger),
 )
 
 days = Table(
@@ -166,6 +170,14 @@ def counters(connection: Connection, experiments: Collection[str]) -> dict[tuple
 
 def has_units(phase_counters: Any) -> bool:
     return bool(phase_counters and any(phase_counters.users.values()))
+
+
+def last_exposures(connection: Connection, experiments: Collection[str]) -> dict[str, datetime]:
+    """In any phase."""
+    query = select(phases.c.experiment, func.max(phases.c.last_exposure))
+    query = query.where(phases.c.experiment.in_(experiments)).group_by(phases.c.experiment)
+    rows = connection.execute(query)
+    return {key: datetime.fromtimestamp(time / 1e6, UTC) for key, time in rows if time}
 
 
 def named_like(connection: Connection, prefix: str) -> list[tuple[str, int]]:
