@@ -97,6 +97,7 @@ def _assign(call: Call) -> Reply:
     decided = _decide(call, call.worker.config.current, asked.experiment, *user, asked.expose)
     if decided is None:
         raise decisions.unknown_experiment(asked.experiment)
+    call.worker.clients.asks.note(decided.compiled.definition)
     return json_reply(decided.assignment())
 
 
@@ -113,7 +114,10 @@ def _evaluate_flag(call: Call) -> Reply:
     except Invalid as error:
         return ofrep.failure(400, error.code, error.message, key=key)
     decided = _decide(call, call.worker.config.current, key, *user, expose=True)
-    return json_reply(decided.evaluation()) if decided else ofrep.flag_not_found(key)
+    if decided is None:
+        return ofrep.flag_not_found(key)
+    call.worker.clients.asks.note(decided.compiled.definition)
+    return json_reply(decided.evaluation())
 
 
 def _evaluate_flags(call: Call) -> Reply:

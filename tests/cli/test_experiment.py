@@ -68,3 +68,22 @@ def test_tokens_that_share_a_name_are_revoked_by_id(cli):
     assert "several tokens" in cli("token", "revoke", "web", status=1).stderr
     cli("token", "revoke", listing.splitlines()[1].split()[0])
     cli("token", "revoke", "web")
+
+
+def test_tags_are_tidied_filtered_by_and_carried_in_files(cli, tmp_path):
+    def tags(*arguments, **options):
+        return json.loads(cli("experiment", *arguments, **options).stdout)["tags"]
+
+    tagged = ("--tag", " Mobile  App", "--tag", "checkout", "--tag", "CHECKOUT")
+    owned = ("--owner", "Growth, Owner <owner@example.com>")
+    assert tags("create", "one", "--group", "a=1", *tagged, *owned) == ["checkout", "mobile app"]
+    assert tags("create", "two", "--group", "a=1", "--owner", "co-owner@example.com") == []
+    for wanted in (("--tag", "Checkout"), ("--owner", "OWNER@example.com")):
+        listed = cli("experiment", "list", *wanted).stdout.splitlines()[1:]
+        assert [line.split()[0] for line in listed] == ["one"]
+    assert "tags[0]: must be" in cli("experiment", "change", "one", "--tag", "a,b", status=1).output
+    (file := tmp_path / "config.json").write_text(cli("export").stdout)
+    cli("apply", file, store="other")
+    assert tags("show", "one", store="other") == ["checkout", "mobile app"]
+    assert tags("change", "one", "--tag", "") == []
+    assert cli("experiment", "stale").stdout.split()[:2] == ["key", "stale"]

@@ -2,7 +2,7 @@
 
 from flask import request, url_for
 
-from assign.services.access import tokens
+from assign.services.access import staff_tokens, tokens
 from assign.services.access.roles import Permission
 from assign_admin.forms.form import Form
 from assign_admin.web import cookies, current
@@ -24,7 +24,8 @@ def index() -> Answer:
             form, issued = Form(), tokens.create_token(current.database(), current.actor(), new)
     newest_first = tokens.list_tokens(current.database())[::-1]
     listed = sorted(newest_first, key=lambda token: bool(token.revoked_at))
-    return form.render("accounts/tokens.html", tokens=listed, issued=issued)
+    lapses = staff_tokens.lapses(current.database(), current.settings())
+    return form.render("accounts/tokens.html", tokens=listed, issued=issued, lapses=lapses)
 
 
 @page("POST /tokens/<token_id>/revoke", Permission.ADMINISTER)

@@ -128,6 +128,7 @@ def _experiment(call: Call, key: str) -> CompiledExperiment:
     experiment = call.worker.config.current.snapshot.experiment(key)
     if experiment is None:
         raise unknown_experiment(key)
+    call.worker.clients.asks.note(experiment.definition)
     return experiment
 
 

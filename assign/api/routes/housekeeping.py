@@ -1,8 +1,8 @@
 from assign.api.endpoints import Call, Router
 from assign.api.routes.experiments import ExperimentFilter
 from assign.services.access.roles import Permission
+from assign.services.config.experiments import list_experiments
 from assign.services.fields import Model
-from assign.services.health.checks import SUMMARY_WAIT_SECONDS
 from assign.services.health.housekeeping import Upkeep, read_upkeep
 from assign.services.reviews.seals import withheld_experiments
 
@@ -21,10 +21,8 @@ class UpkeepList(Model):
 @route("GET /v1/housekeeping", Permission.READ)
 def list_upkeep(call: Call, query: UpkeepFilter) -> UpkeepList:
     """Each experiment's last exposure, and whether it is stale."""
-    call.worker.config.refresh()
-    call.worker.backlog.glance(SUMMARY_WAIT_SECONDS)
     withheld = withheld_experiments(call.database, call.token.role)
-    found = filter(query.matches, call.worker.config.current.experiments.values())
+    found = filter(query.matches, list_experiments(call.database))
     upkeep = read_upkeep(call.database, [each for each in found if each.key not in withheld])
     return UpkeepList(
         experiments=[each for each in upkeep.values() if each.stale or not query.stale]

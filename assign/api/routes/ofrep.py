@@ -144,6 +144,7 @@ def evaluate_flag(call: Call) -> Reply:
     now = time.time()
     decision = experiment.decide(user_id, attributes, now)
     call.worker.counters.decided(decision)
+    call.worker.clients.asks.note(experiment.definition)
     call.worker.exposures.record(experiment.definition, decision, user_id, attributes, now)
     return 200, JSON_HEADERS, evaluation_json(experiment, decision)
 

@@ -2,7 +2,7 @@ from typing import Any, get_args
 
 import click
 
-from assign.api.routes import experiments
+from assign.api.routes import experiments, housekeeping
 from assign.cli.api import open_api
 from assign.cli.context import (
     print_json,
@@ -59,6 +59,9 @@ _settings_options = with_options(
     click.option("--name"),
     click.option("--hypothesis"),
     click.option("--owner"),
+    click.option(
+        "--tag", "tags", multiple=True, help="Once for every tag. An empty value removes them all."
+    ),
     click.option("--layer", metavar="KEY", help="An empty value takes it out of its layer."),
     click.option("--holdout", metavar="KEY", help="An empty value detaches its holdout."),
     click.option("--start-at", metavar="TIME"),
@@ -87,6 +90,10 @@ _settings_options = with_options(
     ),
     click.option("--reason", help="Why, for the history."),
 )
+_filter_options = with_options(
+    click.option("--tag", help="Only those with this tag."),
+    click.option("--owner", help="Only those with this name or address among their owners."),
+)
 _WHEN_EMPTY = dict.fromkeys(("layer", "holdout", "start_at", "end_at", "winner", "control"))
 
 
@@ -97,6 +104,8 @@ def _settings_from(options: dict[str, Any], current_groups: list[Group]) -> dict
         existing = {group.key: dict(group) for group in current_groups}
         groups = map(_group, options["groups"])
         body["groups"] = [existing.get(group["key"], {}) | group for group in groups]
+    if options["tags"]:
+        body["tags"] = [tag for tag in options["tags"] if tag]
     if options["metrics"]:
         named = (option.partition("=") for option in options["metrics"] if option)
         body["metrics"] = [{"key": key, "role": role or "goal"} for key, _, role in named]
@@ -116,9 +125,11 @@ def command() -> None:
 
 
 @command.command("list")
-def list_() -> None:
+@_filter_options
+def list_(**filters: str | None) -> None:
     """List the experiments."""
-    listed, rows = open_api().call(experiments.list_experiments, experiments.ExperimentFilter()), []
+    wanted = validate(experiments.ExperimentFilter, filters)
+    listed, rows = open_api().call(experiments.list_experiments, wanted), []
     for experiment in listed.experiments:
         split = shares(experiment.weights).items()
         groups = ", ".join(f"{key} {float(100 * share):.4g}%" for key, share in split)
@@ -131,11 +142,30 @@ def list_() -> None:
             groups += " (assigned elsewhere)"
         if experiment.public:
             groups += " (public)"
+        if experiment.tags:
+            groups += f" (tags: {', '.join(experiment.tags)})"
         rows.append([experiment.key, experiment.state, traffic, phase, groups])
     for record in listed.unreadable:
         rows.append([record.key, "unreadable", "", "", record.problem])
     rows += [[key, "withheld", "", "", "it is under blind review"] for key in listed.withheld]
     print_table(["key", "status", "traffic", "phase", "groups"], sorted(rows))
+
+
+@command.command()
+@_filter_options
+def stale(**filters: str | None) -> None:
+    """List those that are decided but running, have no traffic, or are over but still asked for."""
+    wanted = validate(housekeeping.UpkeepFilter, filters | {"stale": True})
+    rows = [
+        [
+            each.key,
+            each.stale or "",
+            f"{each.last_exposure_at:%Y-%m-%d %H:%M} UTC" if each.last_exposure_at else "never",
+            each.advice,
+        ]
+        for each in open_api().call(housekeeping.list_upkeep, wanted).experiments
+    ]
+    print_table(["key", "stale", "last exposure", "advice"], rows)
 
 
 @command.command()

@@ -208,6 +208,7 @@ class ConnectedClient extends Client {
         return noGroup(key, "unknown_experiment", config.version);
       }
       const [id, attributes] = [idText(userId), asAttributes(given)];
+      if (experiment.isOver) this.reporter.asked.add(key);
       const decision = experiment.decide(id, attributes, Date.now);
       if (expose) this.expose(experiment.definition, decision, id, attributes);
       return decision;

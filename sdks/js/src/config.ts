@@ -7,6 +7,8 @@ import { cause, type Log } from "./log.js";
 export interface Experiment {
   definition: Definition;
   decide: Decide;
+  /** Code that asks for it can go. */
+  isOver: boolean;
 }
 
 /** One version of the config, replaced whole. An experiment is compiled when first asked for. */
@@ -45,7 +47,9 @@ export class Config {
       this.log.warn(`unsupported ${key}`, `Experiment ${key} gives the default: ${cause(error)}`);
       decide = () => noGroup(key, "unsupported", this.version);
     }
-    this.compiled.set(key, { definition, decide });
-    return { definition, decide };
+    const isOver = definition.status === "stopped" || definition.status === "archived";
+    const experiment = { definition, decide, isOver };
+    this.compiled.set(key, experiment);
+    return experiment;
   }
 }

@@ -1,4 +1,4 @@
-/** Tells the server which config this process holds and what it dropped, for the health pages. */
+/** Tells the server which config this process holds, what it dropped, and what stale code asks. */
 
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
@@ -13,6 +13,8 @@ const MAX_EXPERIMENTS = 1_000;
 
 export class Reporter {
   readonly dropped = { exposures: 0, events: 0 };
+  /** The experiments that are over, and were asked for since the server was last told. */
+  readonly asked = new Set<string>();
   private readonly drops = {
     exposures: new Map<string, number>(),
     events: new Map<string, number>(),
@@ -21,6 +23,7 @@ export class Reporter {
   private sequence = 0;
   private lastTold = "";
   private dueAt = 0;
+  private asksDueAt = 0;
 
   constructor(
     private readonly name: string,
@@ -62,6 +65,15 @@ export class Reporter {
       path: "/v1/clients",
       body: JSON.stringify({ ...identity, ...state, sequence: ++this.sequence }),
     };
+  }
+
+  /** One that is lost is not sent again, as code that still asks will ask again. */
+  asks(closed: boolean): Request | null {
+    if (!this.asked.size || (!closed && performance.now() < this.asksDueAt)) return null;
+    const body = JSON.stringify({ experiments: [...this.asked] });
+    this.asked.clear();
+    this.asksDueAt = performance.now() + HEARTBEAT_MILLISECONDS;
+    return { path: "/v1/asks", body };
   }
 
   confirm(answer: Answer): void {

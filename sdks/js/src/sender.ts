@@ -129,8 +129,9 @@ export class Sender {
     }
     if (!isEnding) return;
     this.abandon();
-    const report = this.reporter.report(true);
-    if (report) this.transport.postBlocking(report, BRIEF_PATIENCE);
+    for (const report of [this.reporter.report(true), this.reporter.asks(true)]) {
+      if (report) this.transport.postBlocking(report, BRIEF_PATIENCE);
+    }
   }
 
   private async sendWaiting(): Promise<boolean> {
@@ -151,6 +152,8 @@ export class Sender {
   private async report(): Promise<void> {
     const report = this.reporter.report(this.isClosed);
     if (report) this.reporter.confirm(await this.transport.send(report));
+    const asks = this.reporter.asks(this.isClosed);
+    if (asks) await this.transport.send(asks);
   }
 
   /** Acts on the answer to a batch. False if the batch must be sent again later. */

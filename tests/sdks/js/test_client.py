@@ -332,3 +332,12 @@ def test_openfeature_tracks_through_the_client(node, relay):
     assert (event["user_id"], event["name"], event["value"]) == ("ann", "purchase", 59.9)
     assert (event["attributes"], event["payload"]) == ({"country": "US"}, {"cart": 3})
     assert node.value("client.dropped.events") == 1
+
+
+def test_tells_which_stopped_experiments_are_still_asked_for(sqlite_server, node, relay):
+    running, stopped = (sqlite_server.create()["key"] for _ in range(2))
+    sqlite_server.change(stopped, status="stopped")
+    node.connect(relay.url)
+    assert [reason(node, key) for key in (running, stopped)] == ["assigned", "stopped"]
+    [told] = eventually(lambda: relay.asked("/v1/asks"))
+    assert (told.status, json.loads(told.body)) == (204, {"experiments": [stopped]})
