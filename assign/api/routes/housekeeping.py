@@ -21,7 +21,7 @@ class UpkeepList(Model):
 @route("GET /v1/housekeeping", Permission.READ)
 def list_upkeep(call: Call, query: UpkeepFilter) -> UpkeepList:
     """Each experiment's last exposure, and whether it is stale."""
-    withheld = withheld_experiments(call.database, call.token.role)
+    withheld = withheld_experiments(call.database, call.role)
     found = filter(query.matches, list_experiments(call.database))
     upkeep = read_upkeep(call.database, [each for each in found if each.key not in withheld])
     return UpkeepList(
