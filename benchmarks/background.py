@@ -14,7 +14,7 @@ from unittest.mock import patch
 import psutil
 
 from assign.services.config.config_files import ConfigFile, apply_config
-from assign.services.results.computing import read_setting
+from assign.services.results.computing import compute, read_setting
 from assign.services.results.subjects import Address, find_subject
 from assign.store.results import running
 from benchmarks.load import quiet_logs
@@ -51,7 +51,7 @@ def fill(store, count):
         question = read_setting(connection, subject).question
     with patch.object(running, "run_sums", return_value=running.run_sums(store.database, question)):
         for key in keys:
-            store.results(key)
+            compute(store.database, Address("experiment", key))
 
 
 def cpu_seconds(root):
@@ -94,7 +94,7 @@ def measure(name, url, database_process, options):
         stack.enter_context(server)
         prompt, hanging = (stack.enter_context(Receiver(each)) for each in (200, "hang"))
         answer(server.admin.post("/v1/webhooks", json={"url": prompt.url}), 201)
-        time.sleep(6)  # Each task has had its first round.
+        time.sleep(3)  # Each task has had its first round.
         roots = [psutil.Process(server.process.pid), *database_process]
         percents = idle_percents(roots, options.seconds)
         parts = " + ".join(f"{percent:.1f}%" for percent in percents)
@@ -114,7 +114,7 @@ def measure(name, url, database_process, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--experiments", type=int, default=1_000)
-    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--database", choices=["sqlite", "postgresql"])
     parser.add_argument("--idle-only", action="store_true")
     options = parser.parse_args()
