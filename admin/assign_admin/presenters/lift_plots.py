@@ -7,6 +7,7 @@ from datetime import date
 from typing import NamedTuple
 
 from assign.services.results.report import Comparison, Interval, Point
+from assign_admin.presenters import formats
 from assign_admin.presenters.charts import COLOURS
 
 _MAX_DAYS = 120
@@ -46,11 +47,11 @@ class Axis:
 
 
 def interval_axis(comparisons: Iterable[Comparison]) -> Axis:
-    """As long on each side of 0, down to −100%. One vast interval is cut, to spare the others."""
+    """As long on each side of 0, down to −100%."""
     reach = _LEAST_REACH
     for each in comparisons:
         if each.lift is not None and each.low is not None and each.high is not None:
-            reach = max(reach, min(max(-each.low, each.high), max(1, 2 * each.lift)))
+            reach = max(reach, min(max(-each.low, each.high), _furthest(each.lift)))
     step = _round_up(reach / 2, (1, 1.5, 2, 2.5, 3, 4, 5))
     return Axis(max(-2 * step, -1), 2 * step, step)
 
@@ -93,12 +94,13 @@ def trend(points: Sequence[Point]) -> Trend | None:
         lows = [(x, down(each.low)) for x, each in own if each.low is not None]
         line = [(x, down(each.lift)) for x, each in own if each.lift is not None]
         traces[key] = Trace(line, highs + lows[::-1])
-    stride = math.ceil((last - first) / (_MAX_LABELS - 1))
-    labelled = map(date.fromordinal, range(last, first - 1, -stride))
+    parts = min(last - first, _MAX_LABELS - 1)
+    labelled = [date.fromordinal(first + (last - first) * n // parts) for n in range(parts + 1)]
+    names = [formats.day(labelled[0]), *(f"{day.day} {day:%b}" for day in labelled[1:])]
     return Trend(
         traces,
         days,
-        [(across(day.toordinal()), f"{day.day} {day:%b}") for day in labelled],
+        [(across(day.toordinal()), name) for day, name in zip(labelled, names, strict=True)],
         [(round(100 - place, 2), text) for place, text in axis.ticks],
     )
 
@@ -110,13 +112,19 @@ def _trend_axis(days: list[list[Interval]]) -> Axis:
         found = (getattr(each, field) for day in of_days for each in day for field in fields)
         return [0, *(value for value in found if value is not None)]
 
-    needed = values(days[len(days) // 3 :], "lift") + values(days[-1:], "low", "high")
+    lifts = values(days[len(days) // 3 :], "lift")
+    needed = lifts + [min(end, _furthest(max(lifts))) for end in values(days[-1:], "low", "high")]
     wanted = values(days, "lift", "low", "high")
     # The first days' intervals are so wide that fitting them in would flatten the rest.
     spare = (max(needed) - min(needed)) / 2
     low, high = max(min(wanted), min(needed) - spare), min(max(wanted), max(needed) + spare)
     step = _round_up(max(high - low, _LEAST_REACH) / 5, (1, 2, 2.5, 5))
     return Axis(max(math.floor(low / step) * step, -1), max(math.ceil(high / step), 1) * step, step)
+
+
+def _furthest(lift: float) -> float:
+    """An interval is cut here, as a vast one would flatten all else."""
+    return max(1, 2 * lift)
 
 
 def _round_up(value: float, factors: tuple[float, ...]) -> float:

@@ -117,7 +117,7 @@ class Row:
     @property
     def difference(self) -> Figure:
         found = self.comparison
-        if not found or found.difference is None:
+        if not found or (not found.difference and found.difference_low is None):
             return Figure("–", "")
         numbers = found.difference, found.difference_low, found.difference_high
         if self.metric.kind != "conversion":
@@ -146,6 +146,7 @@ class LiftTable:
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
         self.axis = lift_plots.interval_axis(row.comparison for row in rows if row.comparison)
+        self.has_marks = any(row.comparison and row.comparison.low is not None for row in rows)
         self.groups = list(dict.fromkeys(row.group for row in rows))
 
 
@@ -198,6 +199,16 @@ class Sheet:
     def silent(self) -> list[MetricResults]:
         """The metrics for which units count, and none of them has an event."""
         return [m for m in self.figures.metrics if _sum(m, "units") and not _sum(m, "nonzero")]
+
+    @property
+    def has_events(self) -> bool:
+        return len(self.silent) < len(self.figures.metrics)
+
+    @property
+    def saturated(self) -> list[MetricResults]:
+        """The conversions that every unit has made."""
+        rates = (m for m in self.figures.metrics if m.kind == "conversion")
+        return [m for m in rates if _sum(m, "nonzero") == _sum(m, "units") > 0]
 
     @property
     def waiting(self) -> list[MetricResults]:

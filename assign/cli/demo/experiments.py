@@ -64,9 +64,9 @@ _EXPERIMENTS: dict[str, dict[str, Any]] = {
         "hypothesis": "A row of what people bought or viewed before leads to more orders.",
         "groups": _groups(control=None, row={"items": 6}),
         "holdout": HOLDOUT,
-        "metrics": _roles("ordered", "refunds", "revenue", "order-value"),
+        "metrics": _roles("ordered", "order-value", "revenue"),
         "segments": ["country", "app"],
-        "planned_units": 3_000,
+        "planned_units": 15_000,
     },
     UNDECIDED: {
         "name": "Larger product photos",

@@ -28,7 +28,7 @@ from assign.services.config.records import Experiment
 from assign.services.config.transaction import new_salt
 
 DAYS = 14
-VISITORS_PER_DAY = 650
+VISITORS_PER_DAY = 1_400
 WEB, ANDROID = "web-shop", "android-app"
 _COUNTRIES = {"US": 46, "GB": 16, "DE": 15, "CA": 9, "FR": 8, "JP": 6}
 _SEARCHES = ["warm jacket", "lamp for reading", "gift under 30", "kettle", "bag for a laptop"]
@@ -95,18 +95,18 @@ class Traffic:
     def _visit(self, visit: Visit) -> None:
         chance = self._rng.random
         # A visitor shops in one experiment, so that no effect spills into another's results.
-        if (way := chance()) < 0.37:
+        if (way := chance()) < 0.18:
             self._check_out(visit)
-        elif way < 0.7:
+        elif way < 0.86:
             self._buy_again(visit)
         else:
             has_ended = visit.time >= self._now - ENDED_DAYS_AGO * DAY_SECONDS
             self._browse(UNDECIDED if has_ended else SHIPPED, visit)
-        if chance() < 0.85:
-            self._search(visit)
         if chance() < 0.4:
+            self._search(visit)
+        if chance() < 0.15:
             self._onboard(visit)
-        if chance() < 0.08 and (group := self._expose(TO_REVIEW, visit)):
+        if chance() < 0.035 and (group := self._expose(TO_REVIEW, visit)):
             mix = (70, 26, 4) if group == "control" else (76, 8, 16)
             chat = support_chat(self._rng, mix)
             self._track(visit, "chat_ended", payload=chat, experiment=TO_REVIEW, group=group)
@@ -135,9 +135,9 @@ class Traffic:
     def _buy_again(self, visit: Visit) -> None:
         group, rng = self._shopper(WINNING, visit)
         # Those who bought lately are likelier to buy again, which gives CUPED something to use.
-        if is_regular := rng.random() < 0.3:
+        if is_regular := rng.random() < 0.2:
             self._buy(self._later(visit, -13 * DAY_SECONDS, -6 * DAY_SECONDS), rng)
-        if rng.random() < (0.62 if is_regular else 0.2) * (1.25 if group == "row" else 1):
+        if rng.random() < (0.55 if is_regular else 0.12) * (1.19 if group == "row" else 1):
             self._buy(visit, rng)
 
     def _browse(self, key: str, visit: Visit) -> None:
