@@ -62,6 +62,14 @@ def test_the_demo_shows_its_scenarios_and_leaves_nothing_behind(tmp_path):
         assert len(healthy["days"]) >= 14
         assert (uneven["mismatches"], uneven["srm"]["alarm"]) == (0, True)
         assert [sender["token_name"] for sender in salted["mismatch_senders"]] == ["android-app"]
+        won, harmed, undecided, shipped = (
+            answer(web.get(f"/v1/experiments/{key}/results"))
+            for key in ("buy-again", "checkout", "product-photos", "free-shipping")
+        )
+        for results, outcome in ((won, "ship"), (harmed, "harm"), (undecided, "keep_going")):
+            assert results["outcome"] == outcome or results["alarm"] == "uneven_split"
+        assert {harm["role"] for harm in harmed["harms"]} <= {"guardrail"}
+        assert shipped["decision"]["figures"]["units"] == shipped["units"]
         for experiment in answer(web.get("/v1/experiments"))["experiments"]:
             assert "Generated" in experiment["hypothesis"]
 

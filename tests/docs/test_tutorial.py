@@ -25,7 +25,7 @@ def without_chance(output):
     return re.sub(r"\b[0-9a-f]+\b(\.\.\.)?|control|treatment|true|false", "_", output)
 
 
-def test_the_tutorial_leads_to_a_reviewed_draw(tmp_path):
+def test_the_tutorial_leads_to_a_verdict_and_a_reviewed_draw(tmp_path):
     for program in ("curl", "jq"):
         if not shutil.which(program):
             missing(program)
@@ -64,6 +64,7 @@ def test_the_tutorial_leads_to_a_reviewed_draw(tmp_path):
             assert without_chance(output) == without_chance(shown), commands
     [health] = [json.loads(output) for output in printed if '"alarm"' in output]
     assert (sum(health["users"].values()), health["mismatches"]) == (2000, 0)
+    assert any(output.startswith("Ship it: treatment raises revenue") for output in printed)
     control, treatment = map(json.loads, report.splitlines())
     assert control == {"group": "control", "count": 0, "of": 20}
     assert treatment["of"] == 20

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
+from assign.engine.units import USER_ID
 from assign.errors import Invalid
+from assign.services.config.unit_nouns import Noun, unit_noun
 from assign.stats.sample_size import Baseline, units_needed
 from assign_admin.forms.field_codecs import NUMBER, WHOLE, optional
 from assign_admin.forms.form import Form
@@ -29,6 +31,7 @@ class SampleSize:
     units_with_end: int
     """In all, if it had a planned end."""
     days: int | None
+    noun: Noun
 
 
 def calculate(
@@ -59,5 +62,6 @@ def calculate(
         units, with_end = needed(has_planned_end=has_planned_end), needed(has_planned_end=True)
         per_day = (daily_users or 0) * percent_enrolled / 100
         days = math.ceil(sum(units) / per_day) if per_day else None
-        return SampleSize(baseline, lift, goals, has_planned_end, units, sum(with_end), days)
+        noun = unit_noun(form["unit"].strip() or USER_ID)
+        return SampleSize(baseline, lift, goals, has_planned_end, units, sum(with_end), days, noun)
     return None

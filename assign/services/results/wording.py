@@ -12,7 +12,7 @@ from assign.store.results.kept_events import Name
 PENDING = "The first results are being computed."
 NO_METRICS = "It has no metrics yet: name a goal to see who won."
 ALARMS: dict[Alarm, str] = {
-    "mismatches": "No verdict: some units were served another group than their own.",
+    "mismatches": "No verdict: some exposures named another group than the salt gives.",
     "uneven_split": "No verdict: the groups' sizes are too far from their weights to trust.",
 }
 # Less is not worth a reader's time.
