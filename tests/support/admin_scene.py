@@ -53,6 +53,7 @@ FULL_PAGES = [
     "holdouts",
     "holdouts/quarter",
     "holdouts/quarter/edit",
+    "holdouts/quarter/results",
     "new-holdout",
     "metrics",
     "metrics/revenue",

@@ -18,7 +18,7 @@ from assign.engine.evaluation import Decide
 from assign.engine.times import format_time
 from assign.engine.units import USER_ID, unit_of
 from assign.engine.values import as_number, as_text
-from assign.services.config.records import Experiment
+from assign.services.config.records import Experiment, Metric
 from assign.services.config.unit_nouns import unit_noun
 from assign_admin.presenters import conditions
 from assign_admin.presenters.conditions import Condition
@@ -247,13 +247,15 @@ def exposing(experiment: Experiment) -> dict[str, str]:
     return dict(islice(snippets(experiment).items(), 1))
 
 
-def tracking(event: str, unit: str) -> dict[str, str]:
-    """Two ways to send events of this name."""
-    by_unit = "" if unit == USER_ID else f", attributes={{{_literal(unit)}: unit_id}}"
-    columns = ", ".join(dict.fromkeys([USER_ID, unit, "time"]))
+def tracking(metric: Metric, unit: str) -> dict[str, str]:
+    """Two ways to send the events that it reads."""
+    event, more = metric.event, ", value=59.90" if metric.measure == "sum" else ""
+    columns = ", ".join(dict.fromkeys([USER_ID, unit, *(["value"] if more else [])]))
+    if unit != USER_ID:
+        more += f", attributes={{{_literal(unit)}: unit_id}}"
     return {
-        "From your code": f"client.track(user_id, {_literal(event)}{by_unit})",
-        f"From a file with the columns {columns} and any value": (
+        "From your code": f"client.track(user_id, {_literal(event)}{more})",
+        f"From a file with the columns {columns} and time": (
             f"assign load events events.csv --set {shlex.quote(f'name={event}')}"
         ),
     }

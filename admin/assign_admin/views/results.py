@@ -107,13 +107,13 @@ def _show(template: str, results: Results, **context: object) -> Answer:
     sheet = Sheet(kept.figures if kept else results, asked.get("metric"))
     metrics = current.config().metrics
     silent = (metrics.get(each.key) for each in sheet.silent if not kept)
-    event = next((each.event for each in silent if each and each.event), None)
+    lacking = next((each for each in silent if each and each.event), None)
     return render_template(
         template,
         results=results,
         sheet=sheet,
         is_kept=bool(kept),
-        tracking=snippets.tracking(event, results.unit) if event else {},
+        tracking=snippets.tracking(lacking, results.unit) if lacking else {},
         refresh=_with_view(f"{request.script_root}{request.path}/refresh"),
         amount=amount,
         lift=lift,
