@@ -103,7 +103,8 @@ class Row:
         if value is None:
             return "–"
         if self.metric.kind != "conversion":
-            return amount(value)
+            # With its trailing zeros, so that neighbours line up.
+            return f"{value:#.4g}" if 0.001 <= value < 999 else amount(value)
         return f"{amount(100 * value)}%" if 0 < value < 0.001 else f"{value:.2%}"
 
     @property

@@ -59,10 +59,10 @@ _EXPERIMENTS: dict[str, dict[str, Any]] = {
         "planned_units": 1_400,
     },
     WINNING: {
-        "name": "Buy again row",
+        "name": "Buy again carousel",
         "owner": "Growth",
-        "hypothesis": "A row of what people bought or viewed before leads to more orders.",
-        "groups": _groups(control=None, row={"items": 6}),
+        "hypothesis": "A carousel of what people bought or viewed before leads to more orders.",
+        "groups": _groups(control=None, carousel={"items": 6}),
         "holdout": HOLDOUT,
         "metrics": _roles("ordered", "order-value", "revenue"),
         "segments": ["country", "app"],

@@ -137,7 +137,7 @@ class Traffic:
         # Those who bought lately are likelier to buy again, which gives CUPED something to use.
         if is_regular := rng.random() < 0.2:
             self._buy(self._later(visit, -13 * DAY_SECONDS, -6 * DAY_SECONDS), rng)
-        if rng.random() < (0.55 if is_regular else 0.12) * (1.19 if group == "row" else 1):
+        if rng.random() < (0.55 if is_regular else 0.12) * (1.19 if group == "carousel" else 1):
             self._buy(visit, rng)
 
     def _browse(self, key: str, visit: Visit) -> None:
