@@ -21,11 +21,7 @@ FIRST_SLICE_ROWS = 200
 # Stale statistics would have it compare every row of one step with every row of another.
 _NO_NESTED_LOOPS = "SET LOCAL enable_nestloop = off"
 _POSTGRESQL_SETTINGS = "SET LOCAL jit = off; SET LOCAL work_mem = '32MB'"
-_INDEXES = {
-    "units": "UNIQUE INDEX temp.of_units ON units (unit_id)",
-    "stays": "INDEX temp.of_stays ON stays (user_id, since)",
-    "unit_events": "INDEX temp.of_unit_events ON unit_events (unit_id, name)",
-}
+_INDEXES = {"stays": "user_id, since", "unit_events": "unit_id, name"}
 
 
 def run_sums(database: Database, question: Question) -> list[Row]:
@@ -75,13 +71,15 @@ def _in_steps(connection: Connection, query: SumsQuery) -> Sequence[Any]:
         events = f"SELECT * FROM main.kept_events WHERE name IN ({query.names})"
         copy("kept_events", events, "main.kept_events WHERE user_id > :low", "user_id")
         connection.exec_driver_sql("CREATE INDEX temp.by_user ON kept_events (user_id, name)")
+    # Units that come in the order in which they are grouped spare a sort of all their events.
+    indexes = _INDEXES | {"units": ", ".join(query.unit_columns)}
     for name, sql in query.steps(some_units="u.unit_id > :low AND u.unit_id <= :high").items():
         if name == "numbers":
             fill(name, sql, "units WHERE unit_id > :low", "unit_id")
         else:
             connection.exec_driver_sql(f"CREATE TEMP TABLE {name} AS {finish(sql)}")
-        if index := _INDEXES.get(name):
-            connection.exec_driver_sql(f"CREATE {index}")
+        if name in indexes:
+            connection.exec_driver_sql(f"CREATE INDEX temp.of_{name} ON {name} ({indexes[name]})")
     return connection.exec_driver_sql(finish(query.answer())).all()
 
 

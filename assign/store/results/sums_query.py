@@ -45,6 +45,7 @@ class SumsQuery:
         self.names = self.draft.texts(*question.events)
         self.own_name = self.draft.texts(question.name)
         self._segments = [f"segment_{n}" for n in range(len(question.segments))]
+        self.unit_columns = ["unit_id", "group_key", "since", *self._segments]
         self._parts: list[Part] = []
         for part in (part for metric in question.metrics for part in metric.parts):
             if repr(part) not in map(repr, self._parts):  # `==` would take `true` for 1.
@@ -205,13 +206,13 @@ class SumsQuery:
             columns.append(f"{self._number(part, before)} AS x{n}")
         events, unit = self._events
         ending = f"AND e.time < {self.question.end}" if self.question.end else ""
-        own = ["group_key", "since", *self._segments]
         return f"""
-            SELECT {", ".join(f"u.{name} AS {name}" for name in own)} {_more(columns)}
+            SELECT {", ".join(f"u.{name} AS {name}" for name in self.unit_columns[1:])}
+                {_more(columns)}
             FROM units AS u LEFT JOIN {events} AS e
                 ON e.{unit} = u.unit_id AND e.name IN ({self.names}) {ending}
             {f"WHERE {some_units}" if some_units else ""}
-            GROUP BY u.unit_id {_more(f"u.{name}" for name in own)}
+            GROUP BY {", ".join(f"u.{name}" for name in self.unit_columns)}
         """
 
     def _number(self, part: Part, period: list[str]) -> str:
@@ -329,7 +330,8 @@ class SumsQuery:
         def closed(field: str) -> str:
             zero = "CAST(0 AS DOUBLE)"
             cases = " ".join(figure(field))
-            return f"CASE WHEN c.closed < m.waits THEN {zero} {cases} ELSE {zero} END"
+            own = f"CASE WHEN c.closed < m.waits THEN {zero} {cases} ELSE {zero} END"
+            return own if cases else zero
 
         def size(sign: str) -> str:
             return f"CAST(SUM(CASE WHEN c.closed {sign} m.waits THEN c.size ELSE 0 END) AS BIGINT)"
