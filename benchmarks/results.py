@@ -79,7 +79,7 @@ def generate(folder, users):
                 IF(name = 'purchase', round(exp(hash(n, 4) % 6000 / 1000), 2), NULL) AS value,
                 IF(hash(n, 5) % 2 = 0, '{{"device":"phone"}}', '{{"device":"laptop"}}')
                     AS attributes,
-                CAST(NULL AS TEXT) AS only_in
+                CAST(NULL AS TEXT) AS only_in, false AS is_extra
             FROM range({10 * users}) AS numbers (n)
         ) TO '{folder}/events.parquet'
     """)
@@ -91,7 +91,6 @@ def fill(store, folder, users):
         store.create_metric(key, **settings)
     metrics = [{"key": key} for key in METRICS]
     store.create(metrics=metrics, segments=["country"], assigned_elsewhere=True)
-    [index] = kept_events.indexes
     sources = {
         "first_exposures": f"""
             SELECT row_number() OVER (), 'checkout', 1, group_key, unit_id, unit_id, time, NULL,
@@ -104,18 +103,18 @@ def fill(store, folder, users):
         """,
     }
     with closing(sqlite3.connect(store.settings.data_dir / "assign.db")) as file:
-        file.executescript(f"PRAGMA journal_mode = OFF; DROP INDEX {index.name}")
+        file.execute("PRAGMA journal_mode = OFF")
         for table, query in sources.items():
             rows = duckdb.execute(query)
             insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})"
             while page := rows.fetchmany(50_000):
                 file.executemany(insert, page)
         file.commit()
-    store.database.close()  # Its connections remember the index.
     with store.database.write() as connection:
-        index.create(connection)
         counts.lock(connection, "checkout", 1)
-        counts.update(connection, "checkout", 1, users=dict.fromkeys(("control", "treatment"), users // 2))
+        counts.update(
+            connection, "checkout", 1, users=dict.fromkeys(("control", "treatment"), users // 2)
+        )
         connection.exec_driver_sql(f"INSERT INTO exposure_sequence VALUES (1, {users})")
 
 
@@ -127,7 +126,10 @@ def query(store, folder, users):
     # Like the store, DuckDB is spared the search for repeated rows.
     tables = {"phase_exposures": "exposures", "kept_events": "events"}
     sql = SumsQuery(question, "duckdb").whole(
-        {name: f"SELECT * FROM READ_PARQUET('{folder}/{of}.parquet')" for name, of in tables.items()}
+        {
+            name: f"SELECT * FROM READ_PARQUET('{folder}/{of}.parquet')"
+            for name, of in tables.items()
+        }
     )
     peer = []
     for _ in range(2):
@@ -141,8 +143,8 @@ def query(store, folder, users):
     peer_seconds, peer_cpu = min(peer)
     print(
         f"query: {users:,} users and {10 * users:,} events take {seconds / peer_seconds:.2f}× the "
-        f"time of DuckDB ({seconds:.1f} against {peer_seconds:.1f} s) and {cpu / peer_cpu:.2f}× its "
-        f"CPU time, in {megabytes:.0f} MB"
+        f"time of DuckDB ({seconds:.1f} against {peer_seconds:.1f} s) and {cpu / peer_cpu:.2f}× "
+        f"its CPU time, in {megabytes:.0f} MB"
     )
 
 

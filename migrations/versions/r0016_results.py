@@ -21,13 +21,14 @@ def upgrade() -> None:
         "kept_events",
         sa.Column("user_id", sa.Text, primary_key=True),
         sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("identity", sa.BigInteger, primary_key=True, autoincrement=False, index=True),
+        sa.Column("identity", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("experiment", sa.Text, primary_key=True),
         sa.Column("group_key", sa.Text, nullable=False),
         sa.Column("time", sa.BigInteger, nullable=False),
         sa.Column("value", sa.Double),
         sa.Column("attributes", sa.Text),
         sa.Column("only_in", sa.Text),
+        sa.Column("is_extra", sa.Boolean, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_table(

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 
-from mmh3 import hash64, hash128
+from mmh3 import hash128
 
 from assign.audit import tie_break
 from assign.audit.events.event import DAY_SECONDS, MAX_SECONDS_AHEAD, Event, read_event
@@ -29,7 +29,7 @@ from assign.services.ingest.batches import (
     refusals,
 )
 from assign.services.ingest.filing import Filer
-from assign.services.results.keeping import keep_events
+from assign.services.results.keeping import keep_events, without_rivals
 from assign.store.database import Connection
 from assign.store.ingest import batches, events
 from assign.store.ingest.events import StoredEvent
@@ -82,12 +82,12 @@ def _ingest(
 
 def _take(filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Findings) -> None:
     accepted = without_erased(filer.connection, accepted)
-    config = filer.config
-    keep_events(filer.connection, accepted, config.metric_events, config.first_exposure_day)
-    if start := config.first_sample_day * DAY_SECONDS:
-        accepted = [event for event in accepted if event.time >= start]
-    stored = _store(filer, accepted, earlier)
+    config, start = filer.config, filer.config.first_sample_day * DAY_SECONDS
+    stored = _store(filer, [event for event in accepted if event.time >= start], earlier)
     filer.take(stored)
+    if config.metrics and sum(each.is_counted for each in stored) < len(accepted):
+        accepted = without_rivals(filer.connection, accepted)
+    keep_events(filer.connection, accepted, config.metric_events, config.first_exposure_day)
     for each in stored:
         if each.is_counted and each.event.group is not None:
             _check_group(filer, each.event, each.event.group, findings)
@@ -95,7 +95,7 @@ def _take(filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Fi
 
 def _store(filer: Filer, accepted: list[Event], earlier: "_Earlier") -> list[StoredEvent]:
     """Leaves out what is held already. An id with other content is stored, and not counted."""
-    identities = [hash64(f"{e.id}\0{e.experiment or ''}\0{e.group or ''}")[0] for e in accepted]
+    identities = list(map(events.identity_of, accepted))
     numbers, now = events.numbers(filer.connection), math.ceil(filer.now)
     held = events.held_bodies(filer.connection, identities, numbers.let_go)
     stored, rows, number = [], [], numbers.last

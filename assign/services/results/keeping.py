@@ -17,7 +17,7 @@ from assign.store.data import retention
 from assign.store.database import Connection, Database
 from assign.store.ingest import events, writer_lock
 from assign.store.results import kept_events
-from assign.store.results.kept_events import Kept, Name
+from assign.store.results.kept_events import Kept, Key, Name
 from assign.store.results.question import VALUE_LIMIT
 
 # Some senders put an id into each name.
@@ -42,6 +42,17 @@ def keep_events(
         _keep(connection, rows)
 
 
+def without_rivals(connection: Connection, arrived: list[Event]) -> list[Event]:
+    """Copies are found by their user. So this drops those whose id is held for another one."""
+    firsts = events.counted(connection, map(events.identity_of, arrived))
+    return [
+        event
+        for event in arrived
+        if (first := firsts.get(events.identity_of(event), event)).user_id == event.user_id
+        or first.name != event.name
+    ]
+
+
 def missed_names(connection: Connection, read_names: Collection[str]) -> set[str]:
     """Those that came before a metric read them, and have not been looked for since."""
     return {
@@ -62,7 +73,8 @@ def keep_held_events(database: Database, read_names: Collection[str]) -> None:
             with database.write(incidental=True, gives_way=True) as connection:
                 writer_lock.take(connection)
                 first_day = retention.first_day(connection, "exposures")
-                keep_events(connection, without_erased(connection, wanted), names, first_day)
+                wanted = without_rivals(connection, without_erased(connection, wanted))
+                keep_events(connection, wanted, names, first_day)
     with database.write(incidental=True, gives_way=True) as connection:
         writer_lock.take(connection)
         found = kept_events.names(connection, names).values()
@@ -101,7 +113,7 @@ def _row(name: str, event: Event) -> Kept:
     return Kept(
         event.user_id,
         name,
-        hash64(f"{name}\0{event.id}")[0],
+        hash64(event.id)[0],
         event.experiment or "",
         event.group or "",
         round(event.time * MICROSECONDS),
@@ -112,19 +124,17 @@ def _row(name: str, event: Event) -> Kept:
 
 
 def _keep(connection: Connection, rows: list[Kept]) -> None:
-    stored = kept_events.with_identities(connection, [row.identity for row in rows])
-    copies = defaultdict(list, {identity: list(own) for identity, own in stored.items()})
+    copies: dict[Key, list[Kept]] = defaultdict(list)
     for row in rows:
-        copies[row.identity].append(row)
-    old: list[Kept] = []
-    new: list[Kept] = []
-    for identity, own in copies.items():
-        best = own if len(own) == 1 else _best(own)
-        if before := stored.get(identity):
-            old += [row for row in before if row not in best]
-            best = [row for row in best if row not in before]
-        new += best
-    kept_events.replace(connection, old, new)
+        copies[row[:3]].append(row)
+    stored = kept_events.copies(connection, copies)
+    for row in stored:
+        copies[row[:3]].append(row)
+    best = [row for own in copies.values() for row in (own if len(own) == 1 else _best(own))]
+    if stored:
+        kept_events.replace(connection, list({*stored} - {*best}), list({*best} - {*stored}))
+    else:
+        kept_events.replace(connection, [], best)
 
 
 def _best(copies: list[Kept]) -> list[Kept]:
@@ -132,11 +142,12 @@ def _best(copies: list[Kept]) -> list[Kept]:
     best: dict[str, Kept] = {}
     for row in sorted(copies, key=_preference):
         best.setdefault(row.experiment, row)
-    return [best[""]] if "" in best else list(best.values())
+    rows = [best[""]] if "" in best else best.values()
+    return [row._replace(is_extra=place > 0) for place, row in enumerate(rows)]
 
 
 def _preference(row: Kept) -> tuple[object, ...]:
     """The query for a warehouse chooses alike."""
     attributes = row.attributes or ""
     fullness = row.value is None, row.value or 0, -len(attributes)
-    return row.time, *fullness, row.group_key, attributes, row.user_id, row.only_in or ""
+    return row.time, *fullness, row.group_key, attributes, row.experiment, row.only_in or ""

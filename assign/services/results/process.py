@@ -21,6 +21,7 @@ from assign.errors import AssignError, Unavailable
 from assign.logs import configure_logging
 from assign.services.installation import connect
 from assign.settings import Settings
+from assign.store.database import Database
 
 IDLE_SECONDS = 60
 POLL_SECONDS = 1
@@ -46,7 +47,7 @@ class JobProcess:
                 self._end()
             _, pipe = self._child = self._child or self._start()
             try:
-                pipe.send((self._settings, job, arguments))
+                pipe.send((job, arguments))
                 while not pipe.poll(POLL_SECONDS):
                     meanwhile()
                 answer = pipe.recv()
@@ -76,7 +77,9 @@ class JobProcess:
         with theirs:
             command = [sys.executable, "-Pm", __name__, str(theirs.fileno()), str(self._niceness)]
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
-        return child, Connection(ours.detach())
+        pipe = Connection(ours.detach())
+        pipe.send(self._settings)
+        return child, pipe
 
     def _end(self) -> None:
         if self._child:
@@ -91,14 +94,15 @@ def _serve(descriptor: int, niceness: int) -> None:
     os.nice(niceness)
     configure_logging()
     with Connection(descriptor) as pipe, suppress(EOFError, ConnectionError):
+        database = connect(pipe.recv())
         while True:
-            pipe.send(_outcome(*pipe.recv()))
+            pipe.send(_outcome(database, *pipe.recv()))
 
 
-def _outcome(settings: Settings, job: Callable[..., object], arguments: tuple[object]) -> object:
+def _outcome(database: Database, job: Callable[..., object], arguments: tuple[object]) -> object:
     try:
-        # Anew each time, as a restore may have replaced the store's file.
-        with closing(connect(settings)) as database:
+        # Its connections go each time, as a restore may replace the store's file.
+        with closing(database):
             return job(database, *arguments)
     except AssignError as error:
         return error

@@ -94,7 +94,9 @@ class Subject:
             end = next((_micro(since) for since, until in closed if until == math.inf), None)
         metrics = [measured(self.metrics[key], self.metrics.__getitem__) for key in self.roles]
         moment = None if now is None else _micro(now.timestamp())
-        return Question(name, phase, self.unit, metrics, self.segments, gaps, end, moment)
+        return Question(
+            name, phase, self.unit, metrics, self.segments, gaps, end, moment, self.is_holdout
+        )
 
 
 def find_subject(connection: Connection, address: Address) -> Subject:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from mmh3 import hash64
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -73,6 +74,10 @@ def body_of(event: Event) -> str:
     return _encode(event).decode()
 
 
+def identity_of(event: Event) -> int:
+    return hash64(f"{event.id}\0{event.experiment or ''}\0{event.group or ''}")[0]
+
+
 def numbers(connection: Connection) -> Numbers:
     return Numbers(*connection.execute(_NUMBERS).first() or ())
 
@@ -97,6 +102,16 @@ def held_bodies(
         if number > let_go:
             found.setdefault(identity, set()).add(body)
     return found
+
+
+def counted(connection: Connection, identities: Iterable[int]) -> dict[int, Event]:
+    """Of each, the held copy that was counted."""
+    query = "SELECT identity, number, body FROM found WHERE is_counted AND body != ''"
+    rows, let_go = (
+        look_up(connection, events.c.identity, identities, query).all(),
+        numbers(connection).let_go,
+    )
+    return {identity: _decode(body) for identity, number, body in rows if number > let_go}
 
 
 def load(connection: Connection, wanted: Collection[int]) -> dict[int, StoredEvent]:

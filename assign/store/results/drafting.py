@@ -1,6 +1,8 @@
 """Writes SQL once, for SQLGlot to put into a dialect. Users' text never meets its parser."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
@@ -11,6 +13,7 @@ from assign.store.results.dialects import Dialect
 
 _SIGNS = {"eq": "=", "ne": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 _LARGEST = 1e308
+_PLACEHOLDER = re.compile(r"\bpiece_\d+")
 
 
 class Draft:
@@ -26,21 +29,15 @@ class Draft:
         return self._placeholder(self.dialect.quote(*texts))
 
     def finish(self, sql: str, *, pretty: bool = False) -> str:
-        pieces = {name: exp.Var(this=native) for native, name in self._placeholders.items()}
-        tree = sqlglot.parse_one(sql)
-        for placeholder in list(tree.find_all(exp.Placeholder)):
-            if placeholder.name in pieces:
-                placeholder.replace(pieces[placeholder.name].copy())
-        # Indenting would reach into a text that has a line break.
-        pretty = pretty and not any("\n" in native for native in self._placeholders)
-        return tree.sql(self.dialect.name, copy=False, pretty=pretty)
+        natives = {name: native for native, name in self._placeholders.items()}
+        return _PLACEHOLDER.sub(lambda m: natives[m[0]], _put_into(self.dialect.name, sql, pretty))
 
     def meets(self, filters: Sequence[Condition], joiner: str = " AND ") -> str:
         """Whether the event `e` does, by the rules of targeting. NULL counts as false."""
         return f"({joiner.join(map(self._condition, filters))})"
 
     def _placeholder(self, native: str) -> str:
-        return ":" + self._placeholders.setdefault(native, f"p{len(self._placeholders)}")
+        return self._placeholders.setdefault(native, f"piece_{len(self._placeholders)}")
 
     def _condition(self, condition: Condition) -> str:
         if "attribute" in condition:
@@ -70,6 +67,12 @@ class Draft:
             return dialect.ends_with(text, str(operand))
         position = exp.StrPosition(this=exp.Var(this=text), substr=exp.Literal.string(operand))
         return f"{position.sql(dialect.name)} {'= 1' if op == 'starts_with' else '> 0'}"
+
+
+@lru_cache(256)
+def _put_into(dialect: str, sql: str, pretty: bool) -> str:
+    """Experiments with metrics of the same kinds differ only in what the placeholders stand for."""
+    return sqlglot.transpile(sql, write=dialect, pretty=pretty)[0]
 
 
 def _spellings(members: Sequence[object]) -> list[str]:

@@ -1,10 +1,10 @@
 """The events that metrics read, each once and without its payload, and the names that were seen.
 
-A user's events lie together, so a join from exposures reads them in one run. Times are
-microseconds since 1970. Write under the writer lock.
+A user's events lie together, so a join from exposures reads them in one run. There is no
+index by id alone, as it would double the pages that ingest writes. Times are microseconds since
+1970. Write under the writer lock.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,12 +20,13 @@ from sqlalchemy import (
     bindparam,
     func,
     select,
+    text,
     true,
 )
 
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
 from assign.store.results import changes
-from assign.store.schema import insert_rows, look_up, metadata, use_indexes
+from assign.store.schema import insert_rows, is_sqlite, metadata, use_indexes
 
 DAY = DAY_SECONDS * MICROSECONDS
 
@@ -34,8 +35,8 @@ kept_events = Table(
     metadata,
     Column("user_id", Text, primary_key=True),
     Column("name", Text, primary_key=True),
-    # A hash of the name and the id.
-    Column("identity", BigInteger, primary_key=True, autoincrement=False, index=True),
+    # A hash of the id.
+    Column("identity", BigInteger, primary_key=True, autoincrement=False),
     # This and the group are empty where the event names none.
     Column("experiment", Text, primary_key=True),
     Column("group_key", Text, nullable=False),
@@ -44,6 +45,8 @@ kept_events = Table(
     Column("attributes", Text),
     # From a browser: the only experiments that it may count in, as in ",checkout,search,".
     Column("only_in", Text),
+    # Another row has the same event, for another experiment.
+    Column("is_extra", Boolean, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -63,6 +66,21 @@ _ONE_EVENT = [column == bindparam(f"own_{column.name}") for column in kept_event
 _REPLACE_NAME = "ON CONFLICT (name) DO UPDATE SET " + ", ".join(
     f"{column.name} = excluded.{column.name}" for column in list(event_names.c)[1:]
 )
+_SQLITE_COPIES = text("""
+    SELECT kept.* FROM json_each(:wanted) AS wanted CROSS JOIN kept_events AS kept
+    WHERE user_id = json_extract(wanted.value, '$[0]') AND name = json_extract(wanted.value, '$[1]')
+        AND identity = json_extract(wanted.value, '$[2]')
+""")
+# OFFSET holds the planner to one probe for each.
+_POSTGRESQL_COPIES = text("""
+    SELECT kept.* FROM jsonb_array_elements(CAST(:wanted AS JSONB)) AS wanted (key), LATERAL (
+        SELECT * FROM kept_events WHERE user_id = key ->> 0 AND name = key ->> 1
+            AND identity = CAST(key ->> 2 AS BIGINT) OFFSET 0
+    ) AS kept
+""")
+
+# A user, a name and an identity.
+Key = tuple[str, str, int]
 
 
 class Kept(NamedTuple):
@@ -75,6 +93,7 @@ class Kept(NamedTuple):
     value: float | None
     attributes: str | None
     only_in: str | None
+    is_extra: bool = False
 
 
 class Name(msgspec.Struct):
@@ -86,11 +105,11 @@ class Name(msgspec.Struct):
     is_missed: bool = False
 
 
-def with_identities(connection: Connection, identities: Iterable[int]) -> dict[int, list[Kept]]:
-    found = defaultdict(list)
-    for row in look_up(connection, kept_events.c.identity, identities, "SELECT * FROM found").all():
-        found[row.identity].append(Kept(*row))
-    return found
+def copies(connection: Connection, keys: Iterable[Key]) -> list[Kept]:
+    use_indexes(connection)
+    query = _SQLITE_COPIES if is_sqlite(connection) else _POSTGRESQL_COPIES
+    rows = connection.execute(query, {"wanted": msgspec.json.encode(list(keys)).decode()})
+    return [Kept(*row) for row in rows.all()]
 
 
 def replace(connection: Connection, old: Sequence[Kept], new: Sequence[Kept]) -> None:
@@ -126,7 +145,7 @@ def remove_user(connection: Connection, user_id: str) -> int:
     changes.note(connection, "event", {(name, time // DAY) for name, _, time in rows})
     spells_id = event_names.c.name.contains(user_id, autoescape=True)
     connection.execute(event_names.delete().where(spells_id, event_names.c.first_kept.is_(None)))
-    return len({identity for _, identity, _ in rows})
+    return len({(name, identity) for name, identity, _ in rows})
 
 
 def page_end(connection: Connection, after: str, rows: int) -> str | None:

@@ -55,6 +55,7 @@ class Question:
     end: int | None = None
     now: int | None = None
     """If None, the database's."""
+    is_holdout: bool = False
     active: tuple[Sequence[str], int] | None = None
     """In place of exposures: each unit's first event with one of these names, from this time on."""
 

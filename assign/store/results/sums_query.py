@@ -51,8 +51,8 @@ class SumsQuery:
             if repr(part) not in map(repr, self._parts):  # `==` would take `true` for 1.
                 self._parts.append(part)
         self._waits = sorted({part.wait for part in self._parts} - {0})
-        now = self.draft.native(f"{self.draft.dialect.now} * {MICROSECONDS}")
-        self._now = now if question.now is None else str(question.now)
+        clock = f"{self.draft.dialect.now} * {MICROSECONDS}"
+        self._now = self.draft.native(clock if question.now is None else str(question.now))
         self._until = _least(self._now, question.end) if question.end else self._now
 
     def whole(self, sources: Steps, *, pretty: bool = False) -> str:
@@ -135,7 +135,16 @@ class SumsQuery:
     def _linking(self) -> Steps:
         """An event's unit is its own, or else the one that its user was last seen with."""
         in_order = "OVER (PARTITION BY s.user_id ORDER BY s.time, s.unit_id)"
-        names = ("name", "experiment", "group_key", "time", "value", "attributes", "only_in")
+        names: tuple[str, ...] = (
+            "name",
+            "experiment",
+            "group_key",
+            "time",
+            "value",
+            "attributes",
+            "only_in",
+        )
+        names += ("is_extra",) * self.question.is_holdout
         columns = ", ".join(f"e.{name} AS {name}" for name in names)
         return {
             "marked_events": f"""
@@ -220,7 +229,9 @@ class SumsQuery:
             f"e.experiment = {self.own_name} AND (e.group_key = '' OR e.group_key = u.group_key)"
         )
         conditions = [f"e.name = {self.draft.texts(part.event)}", *period]
-        conditions.append(f"(e.experiment = '' OR ({is_own}))")
+        # No event names a holdout, whose members' events count wherever they were sent.
+        is_holdout = self.question.is_holdout
+        conditions.append("NOT e.is_extra" if is_holdout else f"(e.experiment = '' OR ({is_own}))")
         listed = self.draft.texts(f",{self.question.name},")
         conditions.append(f"(e.only_in IS NULL OR STR_POSITION(e.only_in, {listed}) > 0)")
         conditions += [self.draft.meets(part.filters)] if part.filters else []

@@ -24,7 +24,7 @@ from tests.support.sums_oracle import FIELDS, expected_sums, own_unit
 
 DAY = 86_400
 START, STOP, RESUME, END = (StoreClock.START + timedelta(days=n) for n in (0, 3, 4, 7))
-ODD = "it's \"100%\" :p0 ? \\ é/~"
+ODD = 'it\'s "100%" :p0 ? \\ é/~'
 VALUES = ["US", "us", "DE", ODD, "12", "12.5", " 12", "1e1", "", 12, 12.0, 12.5, -3, True, False]
 VALUES += ["True", None, ["US", 12], [12.0], [], [True], {"US": 1}]
 
@@ -38,7 +38,9 @@ FILTERS = {
     "not-in": [where("not_in", ["US", 12])],
     "numbers": [{"any": [where("gte", 12.5), where("lt", 0), where("eq", 10)]}],
     "ne": [where("ne", 12), where("exists", attribute=ODD)],
-    "texts": [{"any": [where("starts_with", "U"), where("ends_with", "é/~"), where("contains", "2.")]}],
+    "texts": [
+        {"any": [where("starts_with", "U"), where("ends_with", "é/~"), where("contains", "2.")]}
+    ],
     "absent": [where("not_exists"), {"all": [where("gt", 5, "value"), where("lte", 900, "value")]}],
     "values": [{"any": [where("in", [9, "2.5"], "value"), where("not_exists", attribute="value")]}],
     "odd-name": [where("in", ["DE"], ODD)],
@@ -72,17 +74,30 @@ def traffic():
                 group = ["control", "treatment"][(side + (random_.random() < 0.05)) % 2]
                 country = random_.choice([{"country": ODD}, {"country": "DE"}, {}])
                 time = START + timedelta(days=random_.uniform(0, 6))
-                about = {"user_id": user, "time": time, "attributes": {"account": account} | country}
+                about = {
+                    "user_id": user,
+                    "time": time,
+                    "attributes": {"account": account} | country,
+                }
                 exposures.append(about | {"experiment": key, "group": group})
         own = [each["time"].replace(microsecond=0) for each in exposures if each["user_id"] == user]
         # On the very seconds at which a delay, a window or the 14 days before begin and end.
-        edges = [t + timedelta(seconds=s) for t in own for s in (0, -1e-6, 3_600, 2 * DAY, -14 * DAY)]
-        for time in [*edges, *(moment(-16, 9) for _ in range(4)), *(moment(0, 8) for _ in range(8))]:
+        edges = [
+            t + timedelta(seconds=s) for t in own for s in (0, -1e-6, 3_600, 2 * DAY, -14 * DAY)
+        ]
+        for time in [
+            *edges,
+            *(moment(-16, 9) for _ in range(4)),
+            *(moment(0, 8) for _ in range(8)),
+        ]:
             attributes = {name: random_.choice(VALUES) for name in ("tag", ODD)}
             attributes |= random_.choices([{}, {"account": random_.choice(accounts)}], [5, 1])[0]
             value = random_.choice([None, 0, 9, 2.5, -4, round(random_.lognormvariate(3, 2), 2)])
             event = {"id": str(len(events)), "user_id": user, "time": time, "value": value}
-            event |= {"name": random_.choice(["buy", "buy", ODD, "unread"]), "attributes": attributes}
+            event |= {
+                "name": random_.choice(["buy", "buy", ODD, "unread"]),
+                "attributes": attributes,
+            }
             named = {"experiment": random_.choice(list(EXPERIMENTS))}
             address = random_.choices([{}, named, named | {"group": "control"}], [6, 1, 1])[0]
             events.append(event | address)
@@ -121,7 +136,9 @@ def filled(folder, url=None):
             clock.seconds = (time - START).total_seconds()
             for key in EXPERIMENTS:
                 store.change(key, status=status)
-    events, exposures = ([e | {"time": e["time"].isoformat()} for e in of] for of in (EVENTS, EXPOSURES))
+    events, exposures = (
+        [e | {"time": e["time"].isoformat()} for e in of] for of in (EVENTS, EXPOSURES)
+    )
     assert not store.send(events[:1_000]).rejected
     store.report(exposures)
     assert not store.send(events[500:]).rejected
@@ -137,7 +154,9 @@ def lite(tmp_path_factory):
 def assert_agree(rows, sums, several):
     days = [row for row in rows if row.metric == "bought" and not row.segment]
     assert sum(row.units for row in days if row.group == SEVERAL_GROUPS) == several > 0
-    found = {(r.metric, r.group, r.day, r.segment_value): r for r in rows if r.group != SEVERAL_GROUPS}
+    found = {
+        (r.metric, r.group, r.day, r.segment_value): r for r in rows if r.group != SEVERAL_GROUPS
+    }
     assert found.keys() == sums.keys()
     for place, row in found.items():
         names = ("units", "nonzero", "open_windows", "largest", *FIELDS)
@@ -193,7 +212,9 @@ def tables():
 
 
 def as_dicts(cursor):
-    return [dict(zip((c[0] for c in cursor.description), row, strict=True)) for row in cursor.fetchall()]
+    return [
+        dict(zip((c[0] for c in cursor.description), row, strict=True)) for row in cursor.fetchall()
+    ]
 
 
 def on_duckdb(request, folder, queries):
@@ -215,7 +236,9 @@ def on_postgres(request, folder, queries):
     kinds = {"time": "timestamptz", "phase": "int", "value": "numeric", "attributes": "jsonb"}
     with psycopg.connect(request.getfixturevalue("postgres").create_database()) as connection:
         for name, table in tables().items():
-            columns = ", ".join(f'"{each}" {kinds.get(each, "text")}' for each in table.column_names)
+            columns = ", ".join(
+                f'"{each}" {kinds.get(each, "text")}' for each in table.column_names
+            )
             connection.execute(f"CREATE TABLE {name} ({columns})")
             with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
                 for row in table.to_pylist():
@@ -234,11 +257,18 @@ def on_sqlite(request, folder, queries):
         return [as_dicts(connection.execute(sql)) for sql in queries]
 
 
-RUNNERS = {"duckdb": on_duckdb, "clickhouse": on_clickhouse, "postgres": on_postgres, "sqlite": on_sqlite}
+RUNNERS = {
+    "duckdb": on_duckdb,
+    "clickhouse": on_clickhouse,
+    "postgres": on_postgres,
+    "sqlite": on_sqlite,
+}
 
 
 @pytest.mark.parametrize("dialect", warehouse.DialectName.__args__)
-def test_a_warehouse_agrees_and_its_sums_give_the_same_results(request, lite, expected, tmp_path, dialect):
+def test_a_warehouse_agrees_and_its_sums_give_the_same_results(
+    request, lite, expected, tmp_path, dialect
+):
     for name, table in tables().items():
         pq.write_table(table, tmp_path / f"{name}.parquet")
     query = warehouse.SqlQuery(dialect=dialect)
@@ -248,7 +278,11 @@ def test_a_warehouse_agrees_and_its_sums_give_the_same_results(request, lite, ex
         ours = warehouse.drop_sums(lite.worker, key, warehouse.PhaseQuery())
         theirs = warehouse.load_sums(lite.worker, key, warehouse.LoadedSums(rows=rows))
         assert (ours.source, theirs.source) == ("store", "warehouse")
-        assert (ours.sentence, ours.units, ours.left_out) == (theirs.sentence, theirs.units, theirs.left_out)
+        assert (ours.sentence, ours.units, ours.left_out) == (
+            theirs.sentence,
+            theirs.units,
+            theirs.left_out,
+        )
         for one, other in zip(ours.metrics, theirs.metrics, strict=True):
             wanted = pytest.approx(dict(one.comparisons["treatment"]))
             assert dict(other.comparisons["treatment"]) == wanted
