@@ -23,6 +23,9 @@ BUSIEST = "experiments/experiment-0"
 PAGES = [
     "",
     "?q=team",
+    "?tag=area-1",
+    "?mine=1",
+    "?stale=1",
     BUSIEST,
     *(f"{BUSIEST}/{tab}" for tab in ("health", "samples", "qa?user=user-1", "history", "code")),
     *(f"{BUSIEST}/{step}" for step in ("edit", "ramp", "reweight", "restart", "stop")),
@@ -46,6 +49,7 @@ def fill(server, experiments, exposures):
     layers = [{"key": f"layer-{n}"} for n in range(experiments // EXPERIMENTS_PER_LAYER)]
     entries = [
         {"key": f"experiment-{n}", "status": "running", "groups": HALVES, "owner": "A team"}
+        | {"tags": [f"area-{n % 5}"]}
         for n in range(experiments)
     ]
     for n in range(EXPERIMENTS_PER_LAYER, experiments):

@@ -7,7 +7,7 @@ from assign.api.endpoints import every_endpoint
 from tests.support.servers import answer
 
 PUBLIC = {"/healthz", "/readyz"}
-FOR_SERVICES = r"/v1/(assign.*|config.*|events|exposures|clients)|/ofrep/.*"
+FOR_SERVICES = r"/v1/(assign.*|config.*|events|exposures|clients|asks)|/ofrep/.*"
 # Beyond reading: what a reviewer may send.
 FOR_REVIEWERS = r".*/(experiments/{key}/preview|claim|verdict)"
 

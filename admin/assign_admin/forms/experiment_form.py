@@ -25,13 +25,14 @@ from assign_admin.forms.field_codecs import (
 from assign_admin.forms.list_form import CONDITION_ROWS, ListForm
 from assign_admin.presenters.differences import describe_sampler
 
-_SEGMENTS = NAMES._replace(
+_NAME_LIST = NAMES._replace(
     show=lambda names: NAMES.show(names or None), read=lambda text: NAMES.read(text) or []
 )
 _SINGLE = {
     "name": LINE,
     "hypothesis": PROSE,
     "owner": LINE,
+    "tags": _NAME_LIST,
     "unit": UNIT,
     "assigned_elsewhere": YES,
     "public": YES,
@@ -44,7 +45,7 @@ _SINGLE = {
     "end_at": TIME,
     "control": optional(TRIMMED),
     "planned_units": WHOLE,
-    "segments": _SEGMENTS,
+    "segments": _NAME_LIST,
 }
 _GROUP = {"key": TRIMMED, "name": LINE, "weight": NUMBER, "payload": JSON}
 _METRIC = {"key": LINE, "role": LINE}

@@ -115,8 +115,8 @@ def _lines(field: str, before: Any, after: Any) -> Iterator[Line]:
         yield Line("Alerts", *(", ".join(side or ["all"]) for side in (before, after)))
     elif field == "planned_units":
         yield _line("Planned size", formats.number, before, after)
-    elif field == "segments":
-        yield _line("Segments", ", ".join, before, after)
+    elif field in ("segments", "tags"):
+        yield _line(field.capitalize(), ", ".join, before, after)
     elif field == "samplers":
         for key, *pair in _paired(before, after, "key"):
             yield _line(f"Sampler {key}", describe_sampler, *pair)

@@ -20,7 +20,16 @@ from assign_admin.views.layers import percent_free
 from assign_admin.web import cookies, current
 from assign_admin.web.routing import Answer, Pages
 
-_REACH_NO_USER = {"name", "hypothesis", "owner", "metrics", "control", "planned_units", "segments"}
+_REACH_NO_USER = {
+    "name",
+    "hypothesis",
+    "owner",
+    "tags",
+    "metrics",
+    "control",
+    "planned_units",
+    "segments",
+}
 
 page = Pages()
 
