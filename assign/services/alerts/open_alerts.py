@@ -106,18 +106,19 @@ def _result_alerts(experiment: Experiment, state: State, is_blind: bool) -> Iter
     key, roles = experiment.key, {metric.key: metric.role for metric in experiment.metrics}
     for verdict, findings in (("worse", state.harms), ("better", state.wins)):
         for finding in findings:
-            metric, group = finding.metric, None if is_blind else finding.group
+            metric = finding.metric
+            group, lift = (None, None) if is_blind else (finding.group, finding.lift)
             if roles.get(metric) != finding.role:  # The figures are from before an edit.
                 continue
             is_guardrail = finding.role == "guardrail"
             what = "has a harmed guardrail" if is_guardrail else "has a decided goal"
-            lift = "" if finding.lift is None else f" ({wording.lift(finding.lift)})"
+            size = "" if lift is None else f" ({wording.lift(lift)})"
             yield _alert(
                 "guardrail_harmed" if is_guardrail else "goal_decided",
                 experiment,
-                f"{key} {what}: {metric} is {verdict} in {group or 'one group'}{lift}.",
+                f"{key} {what}: {metric} is {verdict} in {group or 'one group'}{size}.",
                 "/results",
-                {"metric": metric, "group": group, "verdict": verdict, "lift": finding.lift},
+                {"metric": metric, "group": group, "verdict": verdict, "lift": lift},
                 f"{metric}/{verdict}/{finding.group}",
             )
     if state.outcome == "no_effect":
