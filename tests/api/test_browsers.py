@@ -178,6 +178,7 @@ def test_a_browsers_events_reach_public_experiments_alone(server):
         widened = event(user, name=metric, only_in=[private, public])
         named = event(user, name=metric, experiment=public)
         assert send(page, [order | {"value": 1e6}, widened, named])["accepted"] == 3
+        assert send(page, [named])["accepted"] == 1
     send(server.service, [order])
 
     def counted(key):

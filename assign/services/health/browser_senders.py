@@ -20,13 +20,12 @@ _SENDER = ("experiment", "phase", "token_id", "token_name")
 
 
 class BrowserSender(Model):
-    """These count records as they arrive, repeats included."""
-
     token_id: str
     token_name: str
     exposures: int
+    """Each report counts, so a user does on every visit."""
     events: int
-    """They named this experiment, or none."""
+    """They named this experiment, or none. A repeat counts once."""
     outdated_exposures: int
     """Left out, as the page showed a group that it had kept from an earlier phase."""
     last_at: Time

@@ -89,14 +89,15 @@ def report_events(worker: Worker, sender: Token, items: Sequence[object]) -> Rec
         elif event.group is not None:
             batch.check(index, [event.time])
     passing = batch.passing()
+    new: list[Event] = []  # A page that is leaving hears no answer, so repeats are common.
     if passing:
-        receipt = ingest_events(worker, sender, [each.content() for each in passing.values()])
+        receipt = ingest_events(worker, sender, [each.content() for each in passing.values()], new)
         for rejection in receipt.rejected:
             error = Invalid(rejection.message, code=rejection.code)
             batch.errors[list(passing)[rejection.index]] = error
     counted = Counter[tuple[str, Counted]](
         (key, "events")
-        for event in batch.passing().values()
+        for event in new
         for key in event.only_in or ()
         if event.experiment in (None, key)
     )

@@ -44,8 +44,11 @@ def ingest_body(worker: Worker, sender: Token, body: bytes) -> Receipt:
     return ingest_events(worker, sender, batch_items(body, "events"))
 
 
-def ingest_events(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
-    return _ingest(worker, sender, items, *read_each(items, read_event))
+def ingest_events(
+    worker: Worker, sender: Token, items: Sequence[object], new: list[Event] | None = None
+) -> Receipt:
+    """Adds those that are no repeats to `new`."""
+    return _ingest(worker, sender, items, *read_each(items, read_event), new)
 
 
 def _ingest(
@@ -54,6 +57,7 @@ def _ingest(
     items: Sequence[object],
     read: dict[int, Event],
     malformed: dict[int, AssignError],
+    new: list[Event] | None = None,
 ) -> Receipt:
     """Returns once the whole batch is committed."""
     named, latest = {event.experiment for event in read.values()}, time.time() + MAX_SECONDS_AHEAD
@@ -70,7 +74,9 @@ def _ingest(
         with worker.filing.transaction(None if None in named else keys) as filer:
             findings, earlier = Findings(), _Earlier(filer.connection, digest)
             while done < len(accepted) and not filer.is_full:
-                _take(filer, accepted[done : done + filer.step], earlier, findings)
+                stored = _take(filer, accepted[done : done + filer.step], earlier, findings)
+                if new is not None:
+                    new += [each.event for each in stored if each.is_counted]
                 done += filer.step
             if is_finished := done >= len(accepted):
                 earlier.remember(accepted, [(read[i], error) for i, error in refused.items()])
@@ -80,7 +86,9 @@ def _ingest(
     return Receipt.of(len(read) + len(malformed), errors)
 
 
-def _take(filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Findings) -> None:
+def _take(
+    filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Findings
+) -> list[StoredEvent]:
     accepted = without_erased(filer.connection, accepted)
     config, start = filer.config, filer.config.first_sample_day * DAY_SECONDS
     stored = _store(filer, [event for event in accepted if event.time >= start], earlier)
@@ -91,6 +99,7 @@ def _take(filer: Filer, accepted: list[Event], earlier: "_Earlier", findings: Fi
     for each in stored:
         if each.is_counted and each.event.group is not None:
             _check_group(filer, each.event, each.event.group, findings)
+    return stored
 
 
 def _store(filer: Filer, accepted: list[Event], earlier: "_Earlier") -> list[StoredEvent]:
