@@ -1,6 +1,7 @@
 """Metrics: what experiments are judged by."""
 
 import json
+import shlex
 
 from flask import render_template, request, url_for
 
@@ -11,6 +12,7 @@ from assign.services.config.history import HistoryQuery, read_history
 from assign.services.config.metric_settings import FILTER_OPERATORS
 from assign.services.config.records import Metric
 from assign.services.fields import validate
+from assign.services.results.metric_data import seen_events
 from assign_admin.forms import pending_changes
 from assign_admin.forms.metric_form import MetricForm
 from assign_admin.presenters import conditions
@@ -38,12 +40,16 @@ def index() -> Answer:
 def show(key: str) -> Answer:
     metric = metrics.get_metric(current.database(), key)
     query = {"kind": Metric.kind, "key": key, "before_id": request.args.get("before"), "limit": 10}
+    parts = [metrics.get_metric(current.database(), part) for part in metric.parts]
+    events, seen = [each.event for each in parts or [metric]], seen_events(current.database())
     return render_template(
         "metrics/show.html",
         metric=metric,
         experiments=current.experiments(),
         history=read_history(current.database(), validate(HistoryQuery, query)),
+        seen={name: seen.get(name) for name in dict.fromkeys(events) if name},
         snippet=_snippet(metric),
+        loading=f"assign load events past.csv --set {shlex.quote(f'name={metric.event}')}",
         words=words,
     )
 
@@ -107,7 +113,7 @@ def _show_form(form: MetricForm, metric: Metric | None = None, **context: object
 
 def _event_names() -> list[str]:
     """What the form suggests."""
-    return sorted(current.config().metric_events)
+    return sorted(current.config().metric_events.union(seen_events(current.database())))
 
 
 def _started_with(key: str) -> list[str]:

@@ -59,6 +59,8 @@ def prune() -> None:
         f"Deleted {removed['exposures']:,} exposures and {removed['reservoirs']:,} reservoirs.",
         err=True,
     )
+    if count := removed["metric_events"]:
+        click.echo(f"Deleted {count:,} events that metrics read.", err=True)
 
 
 @command.command()

@@ -1,8 +1,9 @@
 """What the store has for a metric: the events' names and times, and a baseline to plan with."""
 
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from assign.audit.events.event import MICROSECONDS
@@ -27,6 +28,7 @@ from assign.store.results.question import Measured, Question
 ACTIVE_DAYS = 28
 EXPERIMENTS_TRIED = 3
 MIN_UNITS = 100
+REMEMBERED_SECONDS = 60
 
 
 class SeenEvent(NamedTuple):
@@ -65,6 +67,13 @@ def seen_events(database: Database) -> dict[str, SeenEvent]:
 
 
 def read_baseline(worker: Worker, key: str, unit: str) -> MetricBaseline:
+    """It is remembered for a minute, as the calculator asks at every keystroke."""
+    moment = worker.config.current.identity, time.monotonic() // REMEMBERED_SECONDS
+    return _remembered_baseline(worker, key, unit, moment)
+
+
+@lru_cache(32)
+def _remembered_baseline(worker: Worker, key: str, unit: str, moment: object) -> MetricBaseline:
     return worker.results.run(measure_baseline, key, unit)
 
 
@@ -129,7 +138,10 @@ def _active(
     if not (last := max(kept.get(part.event) or 0 for part in wanted.parts)):
         return []
     wait = max(part.wait for part in wanted.parts)
-    active = [name for name, time in kept.items() if time], last - ACTIVE_DAYS * DAY - wait
+    active = (
+        [name for name, last_kept in kept.items() if last_kept],
+        last - ACTIVE_DAYS * DAY - wait,
+    )
     # Where events stop, so does what can be known of a window.
     question = Question(
         "", 1, unit, [wanted], now=min(last, int(now.timestamp()) * MICROSECONDS), active=active
