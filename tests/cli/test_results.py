@@ -1,4 +1,4 @@
-"""From files to a verdict, through a real server and the command line, and by way of a warehouse."""
+"""From files to a verdict, through a server and the command line, and by way of a warehouse."""
 
 import csv
 import io
