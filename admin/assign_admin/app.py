@@ -18,6 +18,7 @@ from assign.server.worker import Worker
 from assign.services.config.unit_nouns import unit_noun
 from assign.services.receipts import AlreadyDone
 from assign.services.reviews.seals import Withheld
+from assign_admin.forms import sample_size_form
 from assign_admin.presenters import buckets, charts, conditions, differences, formats, health_labels
 from assign_admin.presenters.conversations import conversation
 from assign_admin.presenters.markdown import markdown
@@ -79,6 +80,7 @@ def _configure_templates(app: Flask) -> None:
         can=current.can,
         csrf_token=security.csrf_token,
         form_id=resending.form_id,
+        goal_choices=sample_size_form.goal_choices,
         group_colours=charts.group_colours,
         server_url=current.server_url,
         store_settings=lambda: current.worker().config.current.settings,

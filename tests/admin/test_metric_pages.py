@@ -2,7 +2,9 @@ from playwright.sync_api import expect
 
 from assign.stats.sample_size import Baseline, units_needed
 from tests.support.admin import check_accessible, fields
+from tests.support.events import live, send
 from tests.support.servers import answer, unique
+from tests.support.waiting import eventually
 
 
 def stored(server, key, kind="metrics"):
@@ -77,3 +79,27 @@ def test_the_calculator_does_not_count_on_an_end_that_was_set_after_the_start(sq
     typed = {"end_at": "2099-01-01T00:00", "do": "plan"}
     planned = fields(staff("editor").submit(f"/experiments/{key}/edit", typed))["planned_units"]
     assert planned == f"{sum(units_needed(Baseline(0.05), 0.1, [1, 1])):,}"
+
+
+def test_a_metric_shows_its_data_and_gives_the_calculator_a_baseline(sqlite_server, staff):
+    server, editor, name = sqlite_server, staff("editor"), unique("paid")
+    key = server.create(assigned_elsewhere=True, metrics=[], unit=name)["key"]
+    events = [each | {"attributes": {name: each["user_id"]}} for each in live(200, name, name=name)]
+    exposure = {"experiment": key, "group": "control"}
+    exposures = [exposure | {f: e[f] for f in ("user_id", "time", "attributes")} for e in events]
+    answer(server.service.post("/v1/exposures", json={"exposures": exposures}))
+    send(server.service, events[:50])
+    assert f'<option value="{name}">' in editor.get("/new-metric").text
+    answer(
+        server.admin.post("/v1/metrics", json={"key": name, "kind": "conversion", "event": name}),
+        201,
+    )
+    eventually(
+        lambda: f"It has <code>{name}</code> events from" in editor.get(f"/metrics/{name}").text, 60
+    )
+
+    page = editor.submit(f"/experiments/{key}/edit", {"metric": f"metric:{name}", "do": "plan"})
+    assert fields(page)["planned_units"] == f"{sum(units_needed(Baseline(0.25), 0.1, [1, 1])):,}"
+    assert f"From the 200 units in control of {key}." in page.text
+    query = {"metric": f"metric:{name}", "unit": name}
+    assert "From the 200" not in staff("reviewer").get("/calculator", params=query).text

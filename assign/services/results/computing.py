@@ -195,8 +195,22 @@ def _notes(setting: Setting, metrics: list[MetricResults], rows: list[Row]) -> I
         start = min(row.day for row in rows if not row.segment) * DAY
         for event in sorted(setting.subject.events):
             yield from wording.event_note(event, setting.names.get(event), start, unit)
+        yield from sorted(_events_that_stopped(setting, rows))
     for metric in metrics:
         yield from wording.metric_notes(metric, unit, setting.is_over)
+
+
+def _events_that_stopped(setting: Setting, rows: list[Row]) -> set[str]:
+    """As a file's do. The clock has closed the last windows, which the file may not have seen."""
+    notes = set()
+    for metric in setting.question.metrics:
+        own = [row.day for row in rows if row.metric == metric.key and row.units]
+        for part in metric.parts:
+            name = setting.names.get(part.event)
+            last = name.last_kept if name and part.window and own else None
+            if last and last + DAY < max(own) * DAY + part.wait:
+                notes.add(wording.stopped_events_note(part.event, last))
+    return notes
 
 
 def _progress(setting: Setting, days: list[Row]) -> Progress:

@@ -129,6 +129,13 @@ def event_note(event: str, seen: Name | None, first_day_start: int, unit: str) -
         )
 
 
+def stopped_events_note(event: str, last_kept: int) -> str:
+    return (
+        f"No “{event}” event is later than {_day(last_kept)}, though windows that count ran on "
+        "past then. If data is missing, their units' numbers are too low."
+    )
+
+
 def outdated_note(name: str) -> str:
     return f"The loaded sums do not have {name} as it is defined now. Load new ones."
 

@@ -109,6 +109,18 @@ def test_windows_close_with_no_new_data_and_an_end_cuts_the_rest_short(sqlite_st
         assert note in found.notes
 
 
+def test_it_says_when_a_files_events_stop_before_the_windows_do(sqlite_store, clock):
+    start(sqlite_store, metric={"window_seconds": 7 * DAY})
+    expose(sqlite_store, range(4), clock.at(0))
+    clock.seconds = 30 * DAY
+    for day, notes in ((2, 1), (6, 0)):
+        pay(sqlite_store, range(4), clock.at(day * DAY), id=f"{day}-")
+        found = sqlite_store.results().notes
+        assert (
+            sum("event is later than 8 May 2024" in note for note in found) == notes == len(found)
+        )
+
+
 def test_an_id_counts_once_in_any_order(store):
     start(store)
     store.create("other", metrics=GOAL, assigned_elsewhere=True)
