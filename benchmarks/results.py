@@ -185,7 +185,7 @@ def calm(store, folder, users):
         server.change(key, status="running")
         return statistics.quantiles(decisions, n=100)[-1], max(pauses)
 
-    compute(store.database, ADDRESS)
+    store.results()
     with Server(folder) as server, ThreadPoolExecutor() as pool:
         key, service, reader = server.create()["key"], server.service, server.client("editor")
         deadline = time.time() + 3
@@ -230,7 +230,7 @@ def idle(folder, experiments=1_000, seconds=10):
     )
 
 
-CASES = {"query": query, "ingest": ingest, "calm": calm}
+CASES = {"query": query, "calm": calm, "ingest": ingest}
 
 
 def main():

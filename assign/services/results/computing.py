@@ -104,7 +104,10 @@ def compute(database: Database, address: Address, wanted_at: datetime | None = N
     with database.read() as connection:
         subject = find_subject(connection, address)
         stored = figures.bases(connection, subject.key).get(subject.key)
-    if stored and wanted_at and stored.computed_at > wanted_at and stored.config == subject.config:
+        is_new = (
+            stored and wanted_at and wanted_at < stored.computed_at <= records.clock(connection)
+        )
+    if stored and is_new and stored.config == subject.config:
         return
     keep_held_events(database, subject.events)
     with database.read() as connection:

@@ -120,6 +120,8 @@ class ResultsKeeper:
             basis, wanted_at = bases.get(subject.key), None
             if basis is None:
                 wanted_at = now if counts.has_units(counters.get(subject.key)) else None
+            elif basis.computed_at > now:  # By a command whose clock was fast.
+                wanted_at = now
             elif subject.has_changed(basis, changed):
                 self._settled = min(self._settled, basis.version)
                 wanted_at = basis.computed_at + MIN_AGE if basis.config == subject.config else now

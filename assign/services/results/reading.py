@@ -99,7 +99,7 @@ def _has_data(connection: Connection, subject: Subject) -> bool:
 def _is_stale(
     connection: Connection, subject: Subject, basis: Basis, until: datetime | None, now: datetime
 ) -> bool:
-    has_expired = until is not None and until <= now
+    has_expired = basis.computed_at > now or (until is not None and until <= now)
     is_missing_some = bool(missed_names(connection, subject.events))
     return has_expired or is_missing_some or subject.has_changed_in(connection, basis)
 

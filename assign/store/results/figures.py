@@ -15,12 +15,14 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    bindparam,
     func,
     literal,
     or_,
     select,
 )
 
+from assign.store.config.records import clock
 from assign.store.schema import Insert, UtcTime, metadata, upsert
 
 Key = tuple[str, int]
@@ -104,18 +106,18 @@ def document(connection: Connection, key: Key, column: str) -> str:
 @upsert
 def _put(insert: Insert) -> Any:
     statement = insert(results)
-    new = statement.excluded
+    new, begun = statement.excluded, results.c.computed_at
     return statement.on_conflict_do_update(
         index_elements=list(results.primary_key),
         set_={column.name: new[column.name] for column in results.c if not column.primary_key},
-        where=new.computed_at >= results.c.computed_at,
+        where=or_(begun <= new.computed_at, begun > bindparam("now", type_=UtcTime)),
     )
 
 
 def put(connection: Connection, key: Key, basis: Basis, **documents: str) -> None:
-    """Unless figures that were begun later are there already."""
+    """Unless figures that were begun later are there already, and not by a fast clock."""
     row = {"name": key[0], "phase": key[1]} | basis._asdict() | documents
-    connection.execute(_put(connection), row)
+    connection.execute(_put(connection), row | {"now": clock(connection)})
 
 
 def renew(connection: Connection, key: Key, basis: Basis) -> None:

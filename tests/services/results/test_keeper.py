@@ -78,6 +78,16 @@ def test_only_what_has_changed_is_computed(store, clock, computed):
     assert computed() == []
 
 
+def test_figures_that_a_fast_clock_dated_do_not_block_later_ones(store, clock, computed):
+    store.create_metric("paid")
+    add(store, clock, "a")
+    clock.seconds = DAY
+    store.results("a")
+    clock.seconds = 1
+    assert computed() == ["a"]
+    assert store.results("a", fresh=False).as_of.isoformat() == clock.at(1)
+
+
 def test_one_worker_computes_until_its_lease_runs_out(store, clock, computed):
     store.create_metric("paid")
     add(store, clock, "a")
