@@ -72,7 +72,8 @@ def test_a_stale_decision_keeps_the_colleagues_winner(sqlite_server, staff):
 
 def test_a_holdout_is_previewed_and_a_stale_form_keeps_the_other_change(sqlite_server, staff):
     key, editor = unique(), staff("editor")
-    editor.submit("/new-holdout", key=key, traffic="5")
+    editor.submit("/new-holdout", key=key, traffic="5", unit="user_id")
+    assert stored(sqlite_server, key, "holdouts")["unit"] == "user_id"
     member, url = sqlite_server.create(holdout=key)["key"], f"/holdouts/{key}/edit"
     stale = fields(editor.get(url)) | {"description": "Mine", "do": "save"}
     preview = editor.submit(url, traffic="12", do="save")
@@ -91,7 +92,10 @@ def test_a_holdout_is_previewed_and_a_stale_form_keeps_the_other_change(sqlite_s
 
 def test_a_layer_is_edited_refuses_more_than_it_has_and_is_deleted(sqlite_server, staff):
     key, editor = unique(), staff("editor")
+    editor.submit("/new-layer", key=f"{key}-b2b", unit=" account_id ")
     editor.submit("/new-layer", key=key)
+    units = [stored(sqlite_server, each, "layers")["unit"] for each in (f"{key}-b2b", key)]
+    assert units == ["account_id", None]
     stale = fields(editor.get(f"/layers/{key}/edit"))
     editor.submit(f"/layers/{key}/edit", description="First")
     refused = editor.post(f"/layers/{key}/edit", data=stale)

@@ -7,7 +7,7 @@ from assign.services.config import holdouts
 from assign.services.config.attachments import delete_unused, shared_unit
 from assign.services.config.records import Holdout
 from assign_admin.forms import pending_changes
-from assign_admin.forms.field_codecs import NUMBER, PROSE
+from assign_admin.forms.field_codecs import NUMBER, PROSE, UNIT, optional
 from assign_admin.forms.form import Form, RevisionForm, digest
 from assign_admin.web import cookies, current
 from assign_admin.web.paging import Paged
@@ -42,7 +42,8 @@ def create() -> Answer:
     if request.method == "POST":
         with form.checking():
             traffic, key = form.get("traffic", NUMBER), form["key"].strip()
-            new = holdouts.NewHoldout(key=key, traffic=traffic, description=form["description"])
+            unit, about = form.get("unit", optional(UNIT)), form["description"]
+            new = holdouts.NewHoldout(key=key, traffic=traffic, unit=unit, description=about)
             holdouts.create_holdout(current.database(), current.actor(), new)
             return cookies.done("The holdout is created.", url_for("holdouts.show", key=key))
     return form.render("holdouts/new.html")

@@ -10,7 +10,7 @@ from assign.services.config.attachments import delete_unused, layer_ranges, shar
 from assign.services.config.catalog import Unreadable
 from assign.services.config.records import Experiment, Layer
 from assign_admin.forms import pending_changes
-from assign_admin.forms.field_codecs import PROSE
+from assign_admin.forms.field_codecs import PROSE, UNIT, optional
 from assign_admin.forms.form import Form, RevisionForm
 from assign_admin.presenters import buckets, charts
 from assign_admin.web import cookies, current
@@ -44,7 +44,8 @@ def create() -> Answer:
     form = Form.submitted()
     if request.method == "POST":
         with form.checking():
-            new = layers.NewLayer(key=form["key"].strip(), description=form["description"])
+            key, unit = form["key"].strip(), form.get("unit", optional(UNIT))
+            new = layers.NewLayer(key=key, unit=unit, description=form["description"])
             layers.create_layer(current.database(), current.actor(), new)
             return cookies.done("The layer is created.", url_for("layers.show", key=new.key))
     return form.render("layers/edit.html", layer=None, missed=[])
