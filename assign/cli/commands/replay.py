@@ -95,8 +95,10 @@ def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) ->
     yield f"read {replay.records:,} records"
     for field, count in replay.rejected.items():
         yield f"skipped {count:,} that the service rejects, such as {replay.first_rejected[field]}"
-    if late := replay.after_freeze + replay.redraw.skipped["later"]:
-        yield f"skipped {late:,} that had not arrived at the freeze"
+    if replay.after_freeze:
+        yield f"skipped {replay.after_freeze:,} that had not arrived at the freeze"
+    if later := replay.redraw.skipped["later"]:
+        yield f"skipped {later:,} dated after the newest that the experiment had at the freeze"
     if refused := replay.redraw.skipped["refused"]:
         yield f"skipped {refused:,} that the manifest lists as refused when they were sent"
     if manifest.erased_users:

@@ -10,7 +10,7 @@ from assign.engine.user_ids import user_id_text
 from assign.errors import Invalid
 from assign.files.cells import as_texts
 from assign.files.read.batch import Batch
-from assign.files.read.columns import matching_columns
+from assign.files.read.columns import matching_columns, missing_column
 from assign.files.replay.events import cells_of, json_in, time_in
 
 _READERS: dict[str, Callable[[str], object]] = {
@@ -28,7 +28,7 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 def read_exposures(batch: Batch, experiment: str, unit: str) -> Iterator[LoggedExposure]:
     """Those of one experiment. A row that is no exposure is refused, as it could hide one."""
-    rows = _json_rows(batch) if batch.source.format == "jsonl" else _table_rows(batch)
+    rows = _json_rows(batch) if batch.source.format == "jsonl" else _table_rows(batch, unit)
     for row, fields in rows:
         try:
             if not isinstance(fields, dict) or "id" in fields:
@@ -67,13 +67,20 @@ def _json_rows(batch: Batch) -> Iterator[tuple[int, object]]:
         yield from ((row, each) for each in (inner if isinstance(inner, list) else [record]))
 
 
-def _table_rows(batch: Batch) -> Iterator[tuple[int, object]]:
+def _table_rows(batch: Batch, unit: str) -> Iterator[tuple[int, object]]:
+    """The unit may have a column of its own name, as `assign load` reads it."""
+
     def has(name: str) -> bool:
         return bool(matching_columns(name, batch.source.columns or ()))
 
     columns = {name: cells_of(batch, name, read) for name, read in _READERS.items() if has(name)}
-    for name in filter(has, ("user_id", "unit_id")):
-        ids = as_texts(batch.column(name)).to_pylist()
+    unit_column = next(filter(has, ("unit_id", unit)), None)
+    if not (unit_column or has("attributes")):
+        raise missing_column(unit, batch.source.columns or (), batch.source.name)
+    for name, column in (("user_id", "user_id"), ("unit_id", unit_column)):
+        if column is None:
+            continue
+        ids = as_texts(batch.column(column)).to_pylist()
         columns[name] = ids if batch.source.format == "parquet" else list(map(_unescaped, ids))
     for row, cells in enumerate(zip(*columns.values(), strict=True)):
         yield row, dict(zip(columns, cells, strict=True))

@@ -67,6 +67,21 @@ def test_a_pause_leaves_a_phase_open_and_a_stop_or_an_end_time_does_not(shop, cl
     assert shop.filed() == {"paused": group, "running": group}
 
 
+def test_a_time_that_was_cut_to_the_second_of_a_restart_or_a_stop_loses_no_event(shop, clock):
+    shop.store.create()
+    first = shop.see("user", 1)
+    clock.seconds = 10.5
+    restart_experiment(shop.store.database, "test", "checkout", Restart(revision=1))
+    clock.seconds = 20.5
+    second = shop.see("user", 10.6)
+    shop.store.change(status="stopped")
+    clock.seconds = 60
+    for at in (10, 10.4, 10.7, 11, 20, 20.7, 21):
+        shop.track(str(at), "user", at)
+    assert shop.filed(phase=1) == dict.fromkeys(["10", "10.4"], first)
+    assert shop.filed(phase=2) == dict.fromkeys(["10", "10.7", "11", "20"], second)
+
+
 def test_one_fast_clock_moves_no_other_event_across_a_launch_or_a_restart(shop, clock):
     shop.store.create(status="draft")
     users = [f"user-{n}" for n in range(12)]
@@ -163,11 +178,16 @@ def test_an_exposure_after_the_hold_counts_from_a_time_that_the_export_shows(sho
 
 def test_replay_takes_exposures_as_they_were_sent_and_says_when_it_needs_them(shop, tmp_path):
     shop.store.create(unit="account_id")
-    shop.see("user", 1, account_id=7)
+    group = shop.see("user", 1, account_id=7)
     shop.track("order", "user", 2)
     manifest = shop.store.draw()
     sent = put(tmp_path / "sent.jsonl", json.dumps({"exposures": shop.exposures}))
     replay(shop.store, manifest, shop.log, exposures=sent)
+    table = f"user_id,group,time,Account ID\nuser,{group},{shop.clock.at(1)},7\n"
+    replay(shop.store, manifest, shop.log, exposures=put(tmp_path / "loaded.csv", table))
+    no_unit = put(tmp_path / "no-unit.csv", table.replace("Account ID", "company"))
+    refused = replay(shop.store, manifest, shop.log, exposures=no_unit, fails=True)
+    assert "no column is named 'account_id'" in refused.stderr
     saved, log = tmp_path / "manifest.json", tmp_path / "log.jsonl"
     assert "--exposures" in run("replay", saved, log, fails=True).stderr
     assert "not an exposure" in run("replay", saved, log, "--exposures", log, fails=True).stderr
