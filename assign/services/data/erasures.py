@@ -324,7 +324,7 @@ def _erase_records(
     database: Database, unit: str, user_id: str, erasure: dict[str, Any], experiments: list[str]
 ) -> Removed:
     if unit != USER_ID:
-        return _erase_unit_records(database, unit, user_id, experiments)
+        return _erase_unit_records(database, unit, user_id, erasure["pseudonym"], experiments)
     with database.write() as connection:
         writer_lock.take(connection)
         own = erased_units.names_counting(connection, USER_ID, user_id)
@@ -350,10 +350,13 @@ def _erase_records(
     )
 
 
-def _erase_unit_records(database: Database, unit: str, id: str, experiments: list[str]) -> Removed:
+def _erase_unit_records(
+    database: Database, unit: str, id: str, name: str, experiments: list[str]
+) -> Removed:
     changed_draws = erased_units.erase_from_manifests(database, unit, id)
     with database.write() as connection:
         exposures = erased_units.remove_unit(connection, unit, id)
+        exposures += user_data.remove_fingerprint(connection, name)
         receipts.remove_answers(connection)
         user_data.redact_other_prose(connection, id)
         names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}

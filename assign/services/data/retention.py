@@ -12,6 +12,7 @@ from assign.audit.events.manifest import day_date
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.transaction import config_transaction
+from assign.services.ingest.linking import units_of
 from assign.services.periodic import PeriodicTask
 from assign.settings import Settings
 from assign.store.data import retention
@@ -168,7 +169,8 @@ def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_o
             is_over = is_over or counters.is_final
             rows, after = retention.take_exposures(connection, key, phase, after, before_time)
             if rows and not is_over:
-                retention.keep_fingerprints(connection, key, phase, rows)
+                unit = units_of(connection, [key])[key]
+                retention.keep_fingerprints(connection, key, phase, unit, rows)
             pruned = counters.pruned_exposures + len(rows)
             counts.update(connection, key, phase, pruned_exposures=pruned, is_final=is_over)
             changes.note_phases(connection, [(key, phase)] if rows else [])

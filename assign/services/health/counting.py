@@ -9,6 +9,7 @@ from mmh3 import hash64
 from msgspec import structs
 
 from assign.audit.events.event import Event
+from assign.engine.units import USER_ID
 from assign.engine.user_ids import user_id_text
 from assign.errors import AssignError, Invalid
 from assign.services.access.tokens import Token
@@ -123,7 +124,7 @@ def _not_removed(connection: Connection, phase: Any, mismatches: list[Mismatch])
     users = [mismatch.event.user_id for mismatch in mismatches]
     erased, pruned = erasures.among(connection, users), {}
     if phase.pruned_exposures and not phase.is_final:
-        pruned = retention.pruned_among(connection, phase.experiment, phase.phase, users)
+        pruned = retention.pruned_among(connection, phase.experiment, phase.phase, USER_ID, users)
     return [
         Mismatch(event, expected)
         for event, expected in mismatches

@@ -53,7 +53,7 @@ def place(
         for each, event, unit_id in found
         if unit_id is not None and goes_by_exposure(event, timelines)
     ]
-    seen = _exposures(connection, timelines, {unit_id for _, unit_id in by_exposure})
+    seen = _exposures(connection, timelines, unit, {unit_id for _, unit_id in by_exposure})
     return Placed(attribute(timelines, found, seen), by_exposure)
 
 
@@ -95,11 +95,11 @@ def unfiled_cells(
 
 
 def _exposures(
-    connection: Connection, keys: Collection[str], unit_ids: Collection[str]
+    connection: Connection, keys: Collection[str], unit: str, unit_ids: Collection[str]
 ) -> dict[str, list[Exposure]]:
     if not unit_ids or not keys:
         return {}
     found = exposures.for_events(connection, unit_ids)
-    for unit_id, exposure in retention.pruned_exposures(connection, keys, unit_ids):
+    for unit_id, exposure in retention.pruned_exposures(connection, keys, unit, unit_ids):
         found.setdefault(unit_id, []).append(exposure)
     return found

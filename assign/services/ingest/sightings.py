@@ -133,7 +133,8 @@ def _count(
     before = counts.lock(connection, *key)
     known = exposures.known(connection, *key, units)
     if before.pruned_exposures and not before.is_final:
-        for group, pruned in retention.pruned_among(connection, *key, units).items():
+        own_unit = linking.units_of(connection, [experiment])[experiment]
+        for group, pruned in retention.pruned_among(connection, *key, own_unit, units).items():
             known.setdefault(group, {}).update(dict.fromkeys(pruned, -1))
     rows, replaced = _better_rows(connection, experiment, phase, seen, known)
     new_units: Counter[str] = Counter()
@@ -157,7 +158,7 @@ def _count(
         users = dict(Counter(before.users) + new_units)
         changed |= {"users": users, "users_in_several_groups": several}
     if changed:
-        counts.update(connection, *key, **changed)
+        counts.update(connection, experiment, phase, **changed)
     return rows
 
 

@@ -10,7 +10,8 @@ from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, sel
 
 from assign.audit.events.attribution import Exposure
 from assign.audit.events.event import DAY_SECONDS
-from assign.audit.events.redaction import digester
+from assign.audit.events.redaction import digester, qualified
+from assign.engine.units import USER_ID
 from assign.store.config import records
 from assign.store.health import counts
 from assign.store.health.refusals import examples as refusal_examples
@@ -56,29 +57,29 @@ def set_first_day(connection: Connection, subject: Subject, day: int) -> None:
     connection.execute(horizons.insert().values(subject=subject, first_day=day))
 
 
-def fingerprints(connection: Connection, user_ids: Iterable[str]) -> dict[int, str]:
-    """Each user, by 64 bits of the keyed hash of their id."""
+def fingerprints(connection: Connection, unit: str, ids: Iterable[str]) -> dict[int, str]:
+    """Each id, by the first 64 bits of the pseudonym that erasing it would give."""
     digest = digester(records.state(connection).store_id)
-    return {int.from_bytes(digest(user)[:8], signed=True): user for user in user_ids}
+    return {int.from_bytes(digest(qualified(unit, id))[:8], signed=True): id for id in ids}
 
 
 def pruned_among(
-    connection: Connection, experiment: str, phase: int, user_ids: Iterable[str]
+    connection: Connection, experiment: str, phase: int, unit: str, ids: Iterable[str]
 ) -> dict[str, set[str]]:
-    """For each group, those of the users who had an exposure there."""
-    return _pruned(connection, experiment, phase, fingerprints(connection, user_ids))
+    """For each group, those of the units that had an exposure there."""
+    return _pruned(connection, experiment, phase, fingerprints(connection, unit, ids))
 
 
 def pruned_exposures(
-    connection: Connection, experiments: Collection[str], unit_ids: Iterable[str]
+    connection: Connection, experiments: Collection[str], unit: str, ids: Iterable[str]
 ) -> Iterator[tuple[str, Exposure]]:
     """A unit whose exposure was pruned is still in its group, for the events of the kept days."""
     if day := first_day(connection, "exposures"):
-        units = fingerprints(connection, unit_ids)
+        units = fingerprints(connection, unit, ids)
         for (key, phase), counters in counts.counters(connection, list(experiments)).items():
             if counters.pruned_exposures and not counters.is_final:
                 for group, own in _pruned(connection, key, phase, units).items():
-                    yield from ((unit, (key, phase, group, day * DAY_SECONDS)) for unit in own)
+                    yield from ((id, (key, phase, group, day * DAY_SECONDS)) for id in own)
 
 
 def _pruned(
@@ -120,18 +121,21 @@ def _add_fingerprints(insert: Insert) -> Any:
     return insert(pruned_users).on_conflict_do_nothing()
 
 
-def keep_fingerprints(connection: Connection, experiment: str, phase: int, rows: list[Any]) -> None:
-    """They also stand in for these users' records of a mismatch."""
+def keep_fingerprints(
+    connection: Connection, experiment: str, phase: int, unit: str, rows: list[Any]
+) -> None:
+    """A user's also stands in for their record of a mismatch."""
     where = {"experiment": experiment, "phase": phase}
-    users = {row.unit_id for row in rows}
-    marks = {user: mark for mark, user in fingerprints(connection, users).items()}
+    ids = {row.unit_id for row in rows}
+    marks = {id: mark for mark, id in fingerprints(connection, unit, ids).items()}
     connection.execute(
         _add_fingerprints(connection),
-        [where | {"fingerprint": marks[user], "group_key": group} for user, group, _ in rows],
+        [where | {"fingerprint": marks[id], "group_key": group} for id, group, _ in rows],
     )
-    mismatched = counts.mismatched_users
-    own = mismatched.delete().filter_by(**where)
-    connection.execute(own.where(mismatched.c.user_id.in_(users)))
+    if unit == USER_ID:
+        mismatched = counts.mismatched_users
+        own = mismatched.delete().filter_by(**where)
+        connection.execute(own.where(mismatched.c.user_id.in_(ids)))
 
 
 def forget_users(connection: Connection, experiment: str, phase: int) -> int:

@@ -45,10 +45,10 @@ _PROSE = (
 
 def possible_ids(connection: Connection) -> Iterator[str]:
     """Every text that a pseudonym may have been made from, with repeats."""
-    units = links.units(connection)
+    units = {*links.units(connection), *(each.get("unit") for each in _documents(connection))}
     for text in _stored_texts(connection):
         yield text
-        yield from (qualified(unit, text) for unit in units)
+        yield from (qualified(unit, text) for unit in units if isinstance(unit, str))
 
 
 def _stored_texts(connection: Connection) -> Iterator[str]:

@@ -39,12 +39,12 @@ def test_the_documented_postgresql_commands_bring_everything_back(new_store, pos
     manifest = store.fill()
     before = contents(store.database)
     shell(documented("(umask 077; pg_dump"), ASSIGN_DATABASE_URL=url)
-    store.change(traffic=5)
+    lost = store.change(traffic=5)
     shell(documented("pg_restore"), NEW_URL=(new_url := postgres.create_database()))
     restored = new_store(new_url)
     assert contents(restored.database) == before
     restored.review(manifest.id)
-    assert restored.change(traffic=7).revision == 2
+    assert restored.change(traffic=7).revision == lost.revision
 
 
 def test_a_backup_taken_under_writes_holds_whole_batches(new_store, tmp_path):

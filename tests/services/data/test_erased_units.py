@@ -5,7 +5,9 @@ import time
 import pytest
 
 from assign.errors import Invalid
+from assign.services.data import backups
 from assign.services.data.erasures import NewErasure, erase_user
+from assign.services.data.retention import Pruner
 from assign.services.samples.draws import get_manifest
 from tests.support.events import moment
 from tests.support.replays import replay
@@ -61,18 +63,44 @@ def test_an_account_goes_with_its_users_and_every_draw_still_replays(store):
         replay(store, manifest, events)
 
 
-def test_user_42_and_account_42_are_not_each_other(new_store):
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_user_42_and_account_42_are_not_each_other(new_store, tmp_path, is_restored):
     store = new_store()
     store.create(unit="account_id")
     events = see(store, [("1", "42"), ("42", "7"), ("7", "8"), ("2", "7")])
+    backups.back_up(store.settings, tmp_path / "backup.db")
     assert erase(store, "42").kept_units == ["account_id"]
-    events += see(store, [("3", "42")])
     assert erase(store, "7", unit="account_id").unit_users == 1
-    events += see(store, [("4", "8")])
+    if is_restored:
+        backups.restore(store.settings, tmp_path / "backup.db", "test", replace=True)
+    events += see(store, [("3", "42"), ("4", "8")])
     assert store.exposed() == {"42", "8"}
     manifest = store.draw()
     assert drawn(manifest) == {"by 1", "by 3", "by 4", "by 7"}
     replay(store, manifest, events)
+
+
+def test_retention_keeps_user_42_and_account_42_apart(new_store):
+    store = new_store()
+    store.create(unit="account_id")
+    for account in ("42", "7"):
+        store.answer("someone", 1e9, account_id=account)
+    store.worker.exposures.flush()
+    Pruner(store.database, store.settings.model_copy(update={"keep_exposures_days": 1})).prune("t")
+    assert (erase(store, "42").exposures, erase(store, "7", unit="account_id").exposures) == (0, 1)
+    assert len(contents(store.database)["pruned_users"]) == 1
+    see(store, [("1", "42")])
+    assert (sum(store.health().users.values()), store.exposed()) == (2, set())
+    assert drawn(store.draw()) == {"by 1"}
+
+
+def test_a_restore_erases_an_account_that_only_the_config_names(new_store, tmp_path):
+    store = new_store()
+    store.create(unit="account_id", overrides={"acme-corp": "treatment"})
+    backups.back_up(store.settings, tmp_path / "backup.db")
+    erase(store, "acme-corp", unit="account_id")
+    backups.restore(store.settings, tmp_path / "backup.db", "test", replace=True)
+    assert "acme-corp" not in str(contents(store.database))
 
 
 def test_one_persons_unit_needs_no_naming(new_store):
