@@ -34,6 +34,8 @@ MIN_AGE = timedelta(seconds=10)
 REST_FACTOR = 3
 # It then looks again at what is due, as a stop or an edit should not wait for a long queue.
 BATCH_SECONDS = 10
+# In a long queue, for an experiment that a harmed guardrail would halt or pause.
+HEAD_START = timedelta(minutes=5)
 LEASE = timedelta(seconds=30)
 RETRY_AFTER = timedelta(minutes=5)
 LOOK_ANYWAY_AFTER = timedelta(minutes=10)
@@ -185,4 +187,7 @@ def _urgency(subject: Subject, basis: Basis | None) -> float:
     if basis is None:
         return 0
     has_ended = basis.ends_at and basis.ends_at <= basis.computed_at
-    return 1 if basis.config != subject.config and not has_ended else basis.computed_at.timestamp()
+    if basis.config != subject.config and not has_ended:
+        return 1
+    is_guarded = any(each.step_due_at or each.pause_on_harm for each in subject.experiments)
+    return (basis.computed_at - HEAD_START * (is_guarded and not has_ended)).timestamp()
