@@ -22,6 +22,10 @@ values = ["uniform", "weighted"]
 [[operations]]
 include-name = "PATCH /v1/experiments/{key}"
 phases.coverage.enabled = false
+# The server would send alerts to whatever host was generated.
+[[operations]]
+include-name = "POST /v1/webhooks"
+enabled = false
 """
 
 
@@ -50,10 +54,8 @@ def test_no_generated_request_gives_a_500_or_an_undocumented_answer(database_url
         (tmp_path / "schemathesis.toml").write_text(CONFIG)
         # The coverage phase walks every boundary of every field; one backend is enough for that.
         phases = "fuzzing" if database_url else "coverage,fuzzing"
-        # The server would send a webhook's alerts to whatever host was generated.
-        left_out = "--exclude-operation-id", "create_webhook"
         # Revoking comes last, because the fuzzer finds its own token and revokes it.
-        fuzz(server, "--phases", phases, *left_out, "--exclude-operation-id", "revoke_token")
+        fuzz(server, "--phases", phases, "--exclude-operation-id", "revoke_token")
         assert answer(server.admin.get("/v1/webhooks")) == {"webhooks": []}
         fuzz(server, "--phases", phases, "--include-operation-id", "revoke_token")
         assert server.log("request_failed") == []
