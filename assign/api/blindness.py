@@ -19,6 +19,8 @@ _PATHS = {
         "/v1/history",
         "/v1/holdouts",
         "/v1/holdouts/{key}",
+        "/v1/holdouts/{key}/exposures",
+        "/v1/holdouts/{key}/results",
         "/v1/housekeeping",
         "/v1/layers",
         "/v1/layers/{key}",
@@ -27,21 +29,26 @@ _PATHS = {
         "/v1/settings",
         f"{_DRAW}/review",
     ),
+    Tells.RATES: (f"{_DRAW}/report", f"{_DRAW}/report/export"),
     Tells.DRAW: (
         f"{_DRAW}/claim",
         f"{_DRAW}/items/{{item_id}}",
         f"{_DRAW}/items/{{item_id}}/verdict",
-        f"{_DRAW}/report",
-        f"{_DRAW}/report/export",
         f"{_DRAW}/verdicts",
         f"{_DRAW}/verdicts/export",
     ),
-    Tells.SETTINGS: (_EXPERIMENT, f"{_EXPERIMENT}/history", f"{_EXPERIMENT}/preview"),
+    Tells.SETTINGS: (
+        _EXPERIMENT,
+        f"{_EXPERIMENT}/history",
+        f"{_EXPERIMENT}/preview",
+        f"{_EXPERIMENT}/results/sql",
+    ),
     Tells.USERS: (
         "/v1/exposures",
         f"{_EXPERIMENT}/explain",
         f"{_EXPERIMENT}/exposures",
         f"{_EXPERIMENT}/health",
+        f"{_EXPERIMENT}/results",
     ),
 }
 TELLS = {path: tells for tells, paths in _PATHS.items() for path in paths}

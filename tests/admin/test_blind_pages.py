@@ -10,16 +10,16 @@ def test_the_preview_follows_the_choices_and_is_what_reviewers_get(sqlite_server
     key, page = quiz(sqlite_server), open_page(sqlite_server, staff("editor"))
     page.goto(f"experiments/{key}/draws/new")
     preview = page.get_by_role("region", name="Preview")
-    expect(page.get_by_role("checkbox", name="payload.url")).to_be_checked()
+    for path in ("payload.url", "attributes.model"):
+        expect(page.get_by_role("checkbox", name=path)).to_be_checked()
     expect(preview).to_contain_text("Reviewers could tell the group")
     expect(preview).not_to_contain_text("variant=")
     check_accessible(page)
-    for path, shown in (("attributes.model", "model"), ("payload.debug.trace", "trace")):
-        box = page.get_by_role("checkbox", name=path)
-        box.focus()
-        page.keyboard.press("Space")
-        expect(preview).not_to_contain_text(shown)
-        expect(box).to_be_focused()
+    box = page.get_by_role("checkbox", name="payload.debug.trace")
+    box.focus()
+    page.keyboard.press("Space")
+    expect(preview).not_to_contain_text("trace")
+    expect(box).to_be_focused()
     expect(preview).not_to_contain_text("Reviewers could tell the group")
     page.set_viewport_size(PHONE)
     check_accessible(page)
@@ -28,7 +28,8 @@ def test_the_preview_follows_the_choices_and_is_what_reviewers_get(sqlite_server
 
     draw = page.url.rpartition("/")[2]
     page.get_by_role("link", name="Settings").click()
-    expect(page.get_by_role("checkbox", name="attributes.model")).to_be_checked()
+    expect(box).to_be_checked()
+    check_accessible(page)
     page.get_by_role("button", name="Save settings").click()
     expect(page.get_by_text("The settings are saved")).to_be_visible()
     [event] = sqlite_server.admin.post(f"/v1/draws/{draw}/claim").json()["item"]["events"]

@@ -1,7 +1,11 @@
 """The reviewer's pages over plain HTTP: what they hold back, refuse and keep."""
 
+import html
+import re
+
 import pytest
 
+from assign.stats.review_rates import MEASURES
 from tests.support.admin import fields
 from tests.support.reviews import GROUPS, Draw, experiment_with_events
 from tests.support.servers import answer
@@ -12,6 +16,11 @@ DOWNLOADS = ("manifest.json", "events.csv", "report.csv", "verdicts.csv")
 def next_item(visitor, draw, **more):
     location = visitor.act(f"/draws/{draw.id}/claim", **more).headers["location"]
     return location.removeprefix("/admin")
+
+
+def download(visitor, page, label):
+    [link] = re.findall(rf'href="/admin([^"]+)">(?:(?!</a>).)*>{label}</a>', visitor.get(page).text)
+    return visitor.get(html.unescape(link)).raise_for_status().text
 
 
 @pytest.mark.parametrize("sampler", ["uniform", "weighted", "recent", "users"])
@@ -36,6 +45,13 @@ def test_no_page_of_an_open_draw_tells_a_group_or_a_colleagues_verdict(
     assert "a colleague said so" in visitor.get(item).text
     assert all(group in visitor.get(tabs[1]).text for group in GROUPS)
     assert {visitor.get(f"/draws/{draw.id}/{name}").status_code for name in DOWNLOADS} == {200}
+    for page, label, header, rows in [
+        (f"/experiments/{key}/samples?sampler={sampler}", "CSV", "user_id", 4),
+        (tabs[0], "Events CSV", "user_id", 4),
+        (tabs[1], "Rates CSV", "verdict,measure,group", 6 * len(MEASURES[sampler])),
+    ]:
+        lines = download(visitor, page, label).splitlines()
+        assert (header in lines[0], len(lines) - 1) == (True, rows), label
 
 
 def test_a_form_sent_twice_counts_once_and_leads_to_the_same_event(sqlite_server, staff):

@@ -31,7 +31,8 @@ class _Fields(HTMLParser):
     def handle_starttag(self, tag, pairs):
         given = dict(pairs)
         name = given.get("name")
-        if tag == "input" and name and (given.get("type") != "radio" or "checked" in given):
+        is_unticked = given.get("type") in ("radio", "checkbox") and "checked" not in given
+        if tag == "input" and name and not is_unticked:
             self.values[name] = given.get("value") or ""
         elif tag == "textarea":
             self._textarea = name

@@ -23,15 +23,16 @@ _PAGES = {
         "lookup.index",
         "metrics.index",
         "metrics.show",
+        "results.of_holdout",
+        "results.refresh_holdout",
         "reviews.index",
         "reviews.overview",
         "sign_in.account",
         "sign_in.sign_out",
         "standing.show",
     ),
+    Tells.RATES: ("reports.rates_csv", "reports.report"),
     Tells.DRAW: (
-        "reports.rates_csv",
-        "reports.report",
         "reports.spreadsheet",
         "reports.verdicts",
         "reports.verdicts_csv",
@@ -39,7 +40,12 @@ _PAGES = {
         "workbench.item",
     ),
     Tells.SETTINGS: ("experiment.code", "experiment.overview", "history.of_experiment"),
-    Tells.USERS: ("health.index", "qa.index"),
+    Tells.USERS: (
+        "health.index",
+        "qa.index",
+        "results.of_experiment",
+        "results.refresh_experiment",
+    ),
 }
 TELLS = {endpoint: tells for tells, endpoints in _PAGES.items() for endpoint in endpoints}
 

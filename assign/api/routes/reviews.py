@@ -8,6 +8,7 @@ from assign.services.access.roles import Permission
 from assign.services.fields import Model
 from assign.services.reviews import previews, queue, reports, reviews, rulings, verdicts
 from assign.services.reviews.reviews import ReviewChange, ReviewSettings
+from assign.services.reviews.seals import Request, Tells, guarding
 from assign.services.reviews.spreadsheets import report_workbook
 from assign.services.samples.draws import NewDraw
 
@@ -149,7 +150,10 @@ def get_report(call: Call, draw_id: str) -> reports.Report:
 def export_report(call: Call, draw_id: str, query: ReportFormatQuery) -> Response:
     """The report's rates as CSV or JSON Lines, or all of the report as a spreadsheet."""
     if query.format == "xlsx":
-        book = report_workbook(call.database, call.actor, draw_id)
+        # Unlike the rates, it has each verdict's user and group.
+        asked = Request(call.actor, call.role, f"GET {call.path}", Tells.DRAW, draw_id=draw_id)
+        with guarding(call.database, asked):
+            book = report_workbook(call.database, call.actor, draw_id)
         return download(f"draw-{draw_id}-report", query.format, iter([book]))
     lines = reports.rate_lines(call.database, draw_id, query.format)
     return download(f"draw-{draw_id}-report", query.format, lines)

@@ -8,7 +8,14 @@ from typing import Any, Self, TypeVar
 from assign.audit.reservoirs.base import Json
 from assign.services.fields import Model, Time
 from assign.services.reviews.reviews import Review, ReviewSettings
-from assign.services.reviews.tells import EVENTS_EXAMINED, HIDEABLE, Survey, Unit, unpacked
+from assign.services.reviews.tells import (
+    EVENTS_EXAMINED,
+    HIDEABLE,
+    Survey,
+    Unit,
+    path_in_list,
+    unpacked,
+)
 from assign.store.database import Connection
 from assign.store.reviews import seals
 from assign.store.samples import draws
@@ -50,9 +57,10 @@ def blinded(
     paths = set(settings.hidden_fields or ())
     # Every group's key is hidden in every event, or the hiding would itself tell.
     names = set(groups if settings.hide_group_names else ())
-    ids = {event["id"] for event in events}
+    # An event that names an experiment is in no other's draws, whatever ids those have.
+    own = {(event["id"], event.get("experiment")) for event in events}
     for other in seals.hiding(connection, events[0]["user_id"]):
-        if other.event_id in ids:
+        if own & {(other.event_id, other.experiment), (other.event_id, None)}:
             paths.update(other.hidden_fields or ())
             names.update(other.groups if other.hide_group_names else ())
     names = {name.casefold() for name in names}
@@ -102,6 +110,7 @@ def _masked(value: Any, path: str, paths: Collection[str], names: Collection[str
         pairs = ((key, _masked(each, f"{path}.{key}", paths, names)) for key, each in value.items())
         return {key: each for key, each in pairs if each is not _GONE} or _GONE
     if isinstance(value, list) and value:
-        members = (_masked(each, path, paths, names) for each in value)
+        shown = (each for each in value if path_in_list(path, each) not in paths)
+        members = (_masked(each, path, paths, names) for each in shown)
         return [each for each in members if each is not _GONE] or _GONE
     return HIDDEN if isinstance(value, str) and value.casefold() in names else value

@@ -51,7 +51,8 @@ class ReviewSettings(Model):
     """Shows event and user ids in a blind review. With the salt, a user's id gives their group."""
     hidden_fields: Annotated[list[FieldPath], Field(max_length=MAX_HIDDEN_FIELDS)] | None = None
     """Left out of a blind review, such as `payload.url`. A path reaches into every item of a list.
-    If null when reviewing begins, it becomes the fields that name their event's group."""
+    If null when reviewing begins, it becomes the fields that name their event's group, and
+    the attributes, model names and system prompts that differ by group."""
     hide_group_names: Flag | None = None
     """Text that is a group's key reads `[group]` in a blind review. If null when reviewing begins,
     it becomes true unless that would hide something else, such as an answer `A`."""

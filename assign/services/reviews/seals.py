@@ -29,6 +29,8 @@ class Tells(Enum):
 
     NOTHING = auto()
     """Or it leaves out the `withheld_experiments` itself."""
+    RATES = auto()
+    """One draw's report, which names no event or user."""
     DRAW = auto()
     """One draw's items, through the services of this package."""
     SETTINGS = auto()
@@ -118,7 +120,8 @@ def _at_stake(database: Database, request: Request) -> Seals:
     """The draws whose groups the request could tell."""
     tells, experiment, draw_id = request.tells, request.experiment, request.draw_id
     found = {} if tells is Tells.NOTHING else _sealed(database)
-    if not found or (tells is Tells.DRAW and draw_id in found):
+    is_of_one_draw = tells in (Tells.RATES, Tells.DRAW)
+    if not found or (is_of_one_draw and draw_id in found):
         return {}
     if draw_id is not None:
         with database.read() as connection:
@@ -128,15 +131,17 @@ def _at_stake(database: Database, request: Request) -> Seals:
         experiment = draw["experiment"]
     if experiment is None:
         return found
-    shows_events = tells in (Tells.EVENTS, Tells.DRAW)
+    shows_events = is_of_one_draw or tells is Tells.EVENTS
     found = {
         sealed: own
         for sealed, own in found.items()
         if own == experiment or (shows_events and _has_shared_events(database, sealed))
     }
-    if found and draw_id and tells is Tells.DRAW:
+    if found and draw_id and is_of_one_draw:
+        # With their own verdicts, a reviewer could work back from rates to the events behind them.
+        by_user = tells is Tells.DRAW
         with database.read() as connection:
-            sharing = seals.sharing_users(connection, draw_id, list(found))
+            sharing = seals.sharing(connection, draw_id, list(found), by_user=by_user)
         return {sealed: found[sealed] for sealed in sharing}
     return found
 

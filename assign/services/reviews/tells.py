@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from pydantic.alias_generators import to_snake
 
 from assign.audit.events.event import check_details
 from assign.audit.reservoirs.base import Json
@@ -22,6 +23,13 @@ EVENTS_EXAMINED = 500
 _REPEATS = 3
 _MARKED_SHARE = 0.8
 _PRESENT = object()
+# Paths that say how an event was made, and not what came of it.
+_SETUP = re.compile(
+    r"""^attributes\.
+    | [._](model|engine|provider|deployment|version|variant|fingerprint|temperature)(_name|_id)?$
+    | \.(system|system_prompt|system_instruction(\.parts\.text)?|instructions)$""",
+    re.VERBOSE,
+)
 
 Tell = Literal["names_group", "follows_group", "user_id"]
 
@@ -95,14 +103,19 @@ class Survey:
         return usage.names_group and not usage.names_in_part and groups == self._sizes.keys()
 
     def suggested(self, *, hide_group_names: bool) -> list[str]:
-        """Never prose, or what merely follows the group: that may be what is to be judged."""
         return [
             path
-            for path, usage in self.fields.items()
-            if usage.names_group
-            and not usage.names_in_prose
+            for path in self.fields
+            if self._is_hidden_by_default(path)
             and not (hide_group_names and self.is_covered_by_names(path))
         ]
+
+    def _is_hidden_by_default(self, path: str) -> bool:
+        """Other fields that tell, such as prose or a status, may be what is to be judged."""
+        usage = self.fields[path]
+        if _SETUP.search(to_snake(path)):
+            return usage.names_group or self._follows_group(usage)
+        return usage.names_group and not usage.names_in_prose
 
     def _note(self, path: str, value: Any, unit: Unit, user_id: str) -> None:
         usage = self.fields[path]
@@ -139,8 +152,14 @@ def unpacked(value: Any) -> Any:
     return value
 
 
+def path_in_list(path: str, member: Any) -> str:
+    """A list adds nothing to a path, except that a system message can be hidden by itself."""
+    is_system = isinstance(member, dict) and member.get("role") in ("system", "developer")
+    return f"{path}.system" if is_system else path
+
+
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A list adds nothing to a path. A key that could not be typed counts as its parent's text."""
+    """A key that could not be typed counts as its parent's text."""
     value = unpacked(value)
     if isinstance(value, dict):
         for key, member in value.items():
@@ -149,6 +168,10 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _leaves(deeper, member) if is_usable else [(path, repr({key: member}))]
     elif isinstance(value, list):
         for member in value:
-            yield from _leaves(path, member)
+            if (own := path_in_list(path, member)) == path:
+                yield from _leaves(path, member)
+            else:
+                yield own, member.get("content")
+                yield from _leaves(path, member | {"role": None, "content": None})
     elif value is not None:
         yield path, value

@@ -31,18 +31,22 @@ def sealed(connection: Connection) -> dict[str, str]:
     return {row.id: row.experiment for row in rows}
 
 
-def sharing_users(connection: Connection, draw_id: str, others: Collection[str]) -> list[str]:
-    users = select(_events.user_id).filter_by(draw_id=draw_id).correlate(None)
-    query = select(_events.draw_id).where(_events.user_id.in_(users), _events.draw_id.in_(others))
+def sharing(
+    connection: Connection, draw_id: str, others: Collection[str], *, by_user: bool
+) -> list[str]:
+    """Those of `others` that have a user, or else an event, of this draw."""
+    column = _events.user_id if by_user else _events.event_id
+    own = select(column).filter_by(draw_id=draw_id).correlate(None)
+    query = select(_events.draw_id).where(column.in_(own), _events.draw_id.in_(others))
     return list(connection.scalars(query.distinct()))
 
 
 def hiding(connection: Connection, user_id: str) -> list[Any]:
     """What open, blind reviews hide of each of the user's events."""
     settings = reviews.c["hidden_fields", "hide_group_names", "groups"]
-    query = select(_events.event_id, *settings).where(_events.user_id == user_id, _is_sealed)
-    joined = draw_events.join(reviews, reviews.c.draw_id == _events.draw_id)
-    return list(connection.execute(query.select_from(joined)))
+    joined = draws.join(reviews).join(draw_events, _events.draw_id == draws.c.id)
+    query = select(draws.c.experiment, _events.event_id, *settings).select_from(joined)
+    return list(connection.execute(query.where(_events.user_id == user_id, _is_sealed)))
 
 
 def revealed(connection: Connection, experiment: str, before: datetime) -> list[Any]:

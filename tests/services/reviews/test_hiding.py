@@ -20,13 +20,46 @@ def seen(server, draw):
 def test_by_default_what_names_the_group_is_hidden_and_an_answer_is_not(sqlite_server):
     key = quiz(sqlite_server)
     shown = answer(preview(sqlite_server, key))
-    assert shown["hidden_fields"] == ["payload.calls.arguments.arm", "payload.url"]
+    assert shown["hidden_fields"] == [
+        "attributes.model",
+        "payload.calls.arguments.arm",
+        "payload.url",
+    ]
     leaks = {field["path"] for field in shown["fields"] if field["leaks"]}
-    assert leaks == {"attributes.model", "payload.debug.trace"}
+    assert leaks == {"payload.debug.trace"}
     events = seen(sqlite_server, Draw(sqlite_server, key))
     assert {event["payload"]["chosen"] for event in events} == {"A", "B"}
     assert "variant" not in json.dumps(events)
     assert all(example in events for [example] in shown["examples"])
+
+
+def test_by_default_a_groups_model_and_prompt_are_hidden_and_their_outcome_is_not(sqlite_server):
+    key, question = sqlite_server.create()["key"], {"role": "user", "content": "Where is it?"}
+    events = [
+        {"id": f"{group}{n}", "user_id": f"{group}{n}", "time": "2025-03-01T10:00:00Z"}
+        | {"experiment": key, "group": group, "attributes": {"plan": "pro"}}
+        | {
+            "payload": {"modelVersion": f"Large {g}", "temperature": 1, "conversion": bool(g)}
+            | {"messages": [{"role": "system", "content": f"Use {g} emoji"}, question]}
+        }
+        for g, group in enumerate(("control", "treatment"))
+        for n in range(3)
+    ]
+    answer(sqlite_server.admin.post("/v1/events", json={"events": events}))
+    fields = answer(preview(sqlite_server, key))["fields"]
+    assert [field["path"] for field in fields if field["leaks"]] == ["payload.conversion"]
+    for event in seen(sqlite_server, Draw(sqlite_server, key)):
+        assert event["payload"].pop("conversion") in (True, False)
+        assert event["payload"] == {"temperature": 1, "messages": [question]}
+        assert event["attributes"] == {"plan": "pro"}
+
+
+def test_a_field_is_hidden_in_other_draws_of_its_event_but_not_of_its_id(server):
+    key, other = (experiment_with_events(server, 1) for _ in range(2))
+    Draw(server, key, hidden_fields=["payload.g"])
+    for experiment, shown in ((key, ["n"]), (other, ["g", "n"])):
+        [event] = Draw(server, experiment).claim(server.admin)["events"]
+        assert list(event["payload"]) == shown
 
 
 def test_the_owner_chooses_and_a_hidden_field_leaves_no_trace(server):

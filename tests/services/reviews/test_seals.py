@@ -17,6 +17,7 @@ from assign.api.mounting import mount_api
 from assign.services.access import invitations
 from assign.services.access.roles import Permission
 from assign.services.access.tokens import NewToken, create_token
+from assign.services.config.holdouts import NewHoldout, create_holdout
 from assign.services.reviews import queue, reports, reviews
 from assign.services.reviews.seals import Tells
 from assign.services.samples.draws import NewDraw, draw_samples
@@ -35,6 +36,12 @@ GROUP_LISTS = re.compile(r'"groups":\["\w+","\w+"\]|<title>\w+: 50%</title>')
 WHERE = json.dumps([{"attribute": "payload.n", "op": "eq", "value": 3}])
 
 
+def sign_in(store, app, role):
+    invitation = invitations.Invitation(email=f"{role}@example.com", role=role)
+    link = invitations.invite(store.database, "test", invitation).url(HOST.url)
+    return Visitor(HOST, transport=httpx.WSGITransport(app)).join(link)
+
+
 class Scene:
     """A blind draw of `judged`, whose events are also in other draws and in `sibling`."""
 
@@ -42,8 +49,12 @@ class Scene:
         self.store, database = store, store.database
         groups = [{"key": key, "weight": 1} for key in GROUPS]
         overrides = dict(zip(USERS, itertools.cycle(GROUPS)))
-        judged = store.create("judged", groups=groups, samplers=SAMPLERS, overrides=overrides)
-        store.create("sibling", samplers=SAMPLERS)
+        store.create_metric("paid", "sum")
+        # Named so that the walk's keys reach it. It keeps nobody out.
+        create_holdout(database, "test", NewHoldout(key="judged", traffic=0))
+        shared = {"samplers": SAMPLERS, "metrics": [{"key": "paid"}], "holdout": "judged"}
+        judged = store.create("judged", groups=groups, overrides=overrides, **shared)
+        store.create("sibling", **shared)
         now = datetime.now(UTC).isoformat()
         served = [
             {"experiment": key, "user_id": user, "group": store.decide(user, key).group}
@@ -100,7 +111,7 @@ class Scene:
             transport=httpx.WSGITransport(self.app),
         )
         values = {"user_id": USERS[0], "where": WHERE, "sampler": "uniform", "verdict": "OK"}
-        values |= {"revision": 1, "allow_behind": True}
+        values |= {"revision": 1, "allow_behind": True, "after": 0, "dialect": "postgres"}
         for endpoint in self._walked(self.endpoints, role, lambda each: each.method):
             body, query = (
                 {name: values[name] for name in model.model_fields if name in values}
@@ -113,9 +124,7 @@ class Scene:
                 yield f"{endpoint.method} {endpoint.path}", response
 
     def _open_pages(self, role):
-        invitation = invitations.Invitation(email=f"{role}@example.com", role=role)
-        link = invitations.invite(self.store.database, "test", invitation).url(HOST.url)
-        visitor = Visitor(HOST, transport=httpx.WSGITransport(self.app)).join(link)
+        visitor = sign_in(self.store, self.app, role)
         values = {"user_id": USERS[0], "user": USERS[0], "sampler": "uniform"}
         form = values | {"csrf": fields(visitor.get("/account"))["csrf"]}
         rules = create_admin(self.store.worker).url_map.iter_rules()
@@ -126,7 +135,7 @@ class Scene:
             if rule.endpoint != "sign_in.sign_out"
         ]
         for method, rule in self._walked(pages, role, lambda each: each[0]):
-            for path in self._paths(rule, invitation.email):
+            for path in self._paths(rule, f"{role}@example.com"):
                 sent = {"params": values} if method == "GET" else {"data": form}
                 yield f"{method} /admin{rule}", visitor.request(method, path, **sent)
 
@@ -165,6 +174,12 @@ def test_no_route_tells_a_reviewer_a_group_or_ends_the_review(tmp_path, database
             "POST /v1/draws/{draw_id}/claim",
             "GET /v1/experiments",
             "GET /v1/experiments/{key}/health",
+            "GET /v1/experiments/{key}/results",
+            "GET /v1/experiments/{key}/results/sql",
+            "GET /v1/holdouts/{key}/exposures",
+            "GET /v1/holdouts/{key}/results",
+            "GET /admin/experiments/<key>/results",
+            "GET /admin/holdouts/<key>/results",
             "GET /admin/lookup",
             "GET /admin/draws/<draw_id>/items/<item_id>",
         } <= scene.served
@@ -187,10 +202,12 @@ def test_an_editor_is_told_and_is_named_for_it(store):
         ("token:editor", f"GET /v1/draws/{scene.blind}/events"),
         ("token:editor", "GET /v1/experiments/sibling/samples/{sampler}"),
         ("token:editor", "GET /v1/exposures"),
+        ("token:editor", "GET /v1/experiments/judged/results"),
         ("editor@example.com", "/admin/lookup"),
         ("editor@example.com", "/admin/experiments/judged/health"),
     } <= looks
     harmless = ("/v1/experiments/judged", "/sibling/health", "/disputes", f"{scene.blind}/report")
+    harmless += ("/sibling/results", "/results/sql", "/holdouts/{key}/results")
     assert not [opened for _, opened in looks if opened.endswith(harmless)]
 
 
@@ -236,27 +253,36 @@ def test_a_reviewer_keeps_what_tells_nothing_and_gets_the_rest_back(server, revi
     ]
 
 
-def test_other_experiments_and_draws_of_other_users_stay_open(store):
+@pytest.mark.parametrize("returns", [False, True])
+def test_other_experiments_and_earlier_reports_stay_open(store, returns):
+    users = {1: "first", 2: "first" if returns else "second"}
     for key in ("judged", "apart"):
         store.create(key, samplers=SAMPLERS)
     store.send(
         [
-            {"id": f"{key}-{day}", "user_id": f"user-{day}", "time": f"2025-03-0{day}T10:00:00Z"}
+            {"id": f"{key}-{day}", "user_id": users[day], "time": f"2025-03-0{day}T10:00:00Z"}
             | {"experiment": key, "group": "control"}
             for key in ("judged", "apart")
             for day in (1, 2)
         ]
     )
     earlier = store.draw(key="judged", last="2025-03-01").id
+    store.review(earlier, note="Seen")
     reviews.close_review(store.database, "owner", earlier)
     store.draw(key="judged", first="2025-03-02")
-    app = Flask("assign")
+    app = Flask("assign", static_folder=None)
     mount_api(app, store.worker, every_endpoint())
+    mount_admin(app, store.worker)
     token = create_token(store.database, "test", NewToken(name="reader", role="reviewer")).token
     for path, status in [
         ("experiments/apart/samples/uniform", 200),
         (f"draws/{earlier}/report", 200),
+        (f"draws/{earlier}/report/export", 200),
+        (f"draws/{earlier}/report/export?format=xlsx", 403 if returns else 200),
+        (f"draws/{earlier}/verdicts", 403 if returns else 200),
         (f"draws/{earlier}", 403),  # A manifest holds the salt.
     ]:
         response = app.test_client().get(f"/v1/{path}", headers={"X-API-Key": token})
         assert response.status_code == status, path
+    page = sign_in(store, app, "reviewer").get(f"/draws/{earlier}/report").text
+    assert ("Seen" in page, "judged-1" in page) == (True, False)
