@@ -34,15 +34,18 @@ class Soak:
         """Every fault strikes at least once, however short the time."""
         outage = min(max(seconds / 20, MIN_OUTAGE_SECONDS), MAX_OUTAGE_SECONDS)
         self.ledger = prepare(self.replicas[0], items_to_review=min(200 + 3 * int(seconds), 10_000))
-        with flowing(self.replicas, self.ledger):
+        # The shortest run is a test, in which heavy traffic would only slow each restart.
+        calm, volume = (outage / 5, 1) if seconds else (outage / 10, 0.25)
+        with flowing(self.replicas, self.ledger, volume):
             end = time.monotonic() + seconds
             while len(self.spells) < len(FAULTS) or time.monotonic() < end:
-                time.sleep(outage / 5)
+                time.sleep(calm)
                 self.spells.append(self._strike(FAULTS[len(self.spells) % len(FAULTS)], outage))
                 announce(self.spells[-1])
         # The spools must empty by themselves, before a read of health would drain them.
         for replica in self.replicas:
             eventually(lambda folder=replica.data_dir: not list(folder.glob("spool/*/*")))
+        self.replicas[1].stop()  # Or each of the checks' reads would wait a second for its word.
 
     def problems(self):
         found = [problem for check in CHECKS for problem in check(self.replicas[0], self.ledger)]

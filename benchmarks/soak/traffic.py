@@ -78,7 +78,7 @@ def _samplers_of(name, size):
 
 
 @contextmanager
-def flowing(replicas, ledger):
+def flowing(replicas, ledger, volume):
     """On leaving, every request that is under way has been acknowledged."""
     stopping, tokens = threading.Event(), {}
     for role in ("service", "reviewer", "editor"):
@@ -86,9 +86,9 @@ def flowing(replicas, ledger):
     for replica in replicas:
         replica.settle()
     senders = [
-        *[(_decide, "service", 0.02)] * 3,
-        *[(_send_events, "service", 0.25)] * 2,
-        (_report_exposures, "service", 0.25),
+        *[(_decide, "service", 0.02 / volume)] * 3,
+        *[(_send_events, "service", 0.25 / volume)] * 2,
+        (_report_exposures, "service", 0.25 / volume),
         (_review, "reviewer", 0.4),
         (_edit, "editor", 1),
         (visits.visit, "service", 0.125),
