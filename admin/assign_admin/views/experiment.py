@@ -9,6 +9,7 @@ from assign.services.health.checks import summarise_health
 from assign.services.health.housekeeping import read_upkeep
 from assign_admin.presenters.differences import describe_sampler
 from assign_admin.presenters.snippets import example_user, page_snippets, snippets
+from assign_admin.views.results import summaries
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages
 
@@ -22,6 +23,7 @@ def overview(key: str) -> Answer:
         "experiments/overview.html",
         experiment=experiment,
         health=summarise_health(current.worker(), [experiment])[key],
+        result=summaries([experiment]).get(key),
         upkeep=read_upkeep(current.database(), [experiment])[key],
         now=datetime.now(UTC),
         samplers={sampler.key: describe_sampler(dict(sampler)) for sampler in experiment.samplers},
