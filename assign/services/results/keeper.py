@@ -39,7 +39,6 @@ HEAD_START = timedelta(minutes=5)
 LEASE = timedelta(seconds=30)
 RETRY_AFTER = timedelta(minutes=5)
 LOOK_ANYWAY_AFTER = timedelta(minutes=10)
-NICENESS = 5
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
@@ -52,10 +51,12 @@ class ResultsKeeper:
         self._database = database
         self._live = live
         self._id = secrets.token_hex(8)
-        self._background = JobProcess(settings, NICENESS)
+        self._background = JobProcess(settings)
         self._for_requests = JobProcess(settings)
         self._task = PeriodicTask("results", ROUND_SECONDS, self.refresh)
         self._is_started = False
+        # The arguments of the jobs that requests are waiting for.
+        self._asked: list[tuple[object, ...]] = []
         self._lease_ends = 0.0
         self._subjects: tuple[LoadedConfig, list[Subject]] | None = None
         # The config and the version of the data that were last looked at, and when to look again.
@@ -81,7 +82,11 @@ class ResultsKeeper:
         """For a request. A command has no decisions to protect, and does the job itself."""
         if not self._is_started:
             return job(self._database, *arguments)
-        answer: T = self._for_requests.run(job, *arguments)
+        self._asked.append(arguments)
+        try:
+            answer: T = self._for_requests.run(job, *arguments)
+        finally:
+            self._asked.remove(arguments)
         return answer
 
     def refresh(self) -> None:
@@ -106,7 +111,8 @@ class ResultsKeeper:
         for subject in due:
             if time.monotonic() > deadline or not self._hold_lease():
                 return
-            self._compute(subject, now)
+            if not any(subject.address in arguments for arguments in self._asked.copy()):
+                self._compute(subject, now)
 
     def _due(
         self, connection: Connection, config: LoadedConfig, version: int, now: datetime

@@ -7,6 +7,7 @@ that is kept is the earliest, and then the fullest. It may name several experime
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 
 import msgspec
 from mmh3 import hash64
@@ -17,13 +18,14 @@ from assign.store.data import retention
 from assign.store.database import Connection, Database
 from assign.store.ingest import events, writer_lock
 from assign.store.results import kept_events
-from assign.store.results.kept_events import Kept, Key, Name
+from assign.store.results.kept_events import Kept, Name
 from assign.store.results.question import VALUE_LIMIT
 
 # Some senders put an id into each name.
 MAX_UNREAD_NAMES = 1_000
 HELD_PER_WRITE = 2_000
 
+_user, _key = itemgetter(0), itemgetter(0, 1, 2)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -124,17 +126,17 @@ def _row(name: str, event: Event) -> Kept:
 
 
 def _keep(connection: Connection, rows: list[Kept]) -> None:
-    copies: dict[Key, list[Kept]] = defaultdict(list)
-    for row in rows:
-        copies[row[:3]].append(row)
-    stored = kept_events.copies(connection, copies)
-    for row in stored:
-        copies[row[:3]].append(row)
-    best = [row for own in copies.values() for row in (own if len(own) == 1 else _best(own))]
-    if stored:
-        kept_events.replace(connection, list({*stored} - {*best}), list({*best} - {*stored}))
-    else:
-        kept_events.replace(connection, [], best)
+    rows.sort(key=_user)  # As the table is, so that pages are read in their order.
+    keys = dict.fromkeys(map(_key, rows))
+    stored = kept_events.copies(connection, keys)
+    if not stored and len(keys) == len(rows):
+        kept_events.replace(connection, [], rows)
+        return
+    copies = defaultdict(list)
+    for row in rows + stored:
+        copies[_key(row)].append(row)
+    best = {row for own in copies.values() for row in _best(own)}
+    kept_events.replace(connection, list(set(stored) - best), list(best - set(stored)))
 
 
 def _best(copies: list[Kept]) -> list[Kept]:

@@ -25,6 +25,8 @@ from assign.store.database import Database
 
 IDLE_SECONDS = 60
 POLL_SECONDS = 1
+# Decisions go first. Much more, and a busy host would keep it waiting with SQLite's lock held.
+NICENESS = 5
 
 log = structlog.get_logger()
 
@@ -32,9 +34,8 @@ log = structlog.get_logger()
 class JobProcess:
     """Runs one job at a time. A job is a function whose first argument is the database."""
 
-    def __init__(self, settings: Settings, niceness: int = 0) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._niceness = niceness
         self._turn = threading.Lock()
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._used_at = 0.0
@@ -75,7 +76,7 @@ class JobProcess:
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-Pm", __name__, str(theirs.fileno()), str(self._niceness)]
+            command = [sys.executable, "-Pm", __name__, str(theirs.fileno())]
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         pipe = Connection(ours.detach())
         pipe.send(self._settings)
@@ -89,9 +90,9 @@ class JobProcess:
             child.wait()
 
 
-def _serve(descriptor: int, niceness: int) -> None:
+def _serve(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to the server too.
-    os.nice(niceness)
+    os.nice(NICENESS)
     configure_logging()
     with Connection(descriptor) as pipe, suppress(EOFError, ConnectionError):
         database = connect(pipe.recv())
@@ -112,4 +113,4 @@ def _outcome(database: Database, job: Callable[..., object], arguments: tuple[ob
 
 
 if __name__ == "__main__":
-    _serve(*map(int, sys.argv[1:]))
+    _serve(int(sys.argv[1]))
