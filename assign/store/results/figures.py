@@ -22,7 +22,7 @@ from sqlalchemy import (
     select,
 )
 
-from assign.store.config.records import clock
+from assign.store.config import records
 from assign.store.schema import Insert, UtcTime, metadata, upsert
 
 Key = tuple[str, int]
@@ -117,7 +117,7 @@ def _put(insert: Insert) -> Any:
 def put(connection: Connection, key: Key, basis: Basis, **documents: str) -> None:
     """Unless figures that were begun later are there already, and not by a fast clock."""
     row = {"name": key[0], "phase": key[1]} | basis._asdict() | documents
-    connection.execute(_put(connection), row | {"now": clock(connection)})
+    connection.execute(_put(connection), row | {"now": records.clock(connection)})
 
 
 def renew(connection: Connection, key: Key, basis: Basis) -> None:
