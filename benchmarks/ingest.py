@@ -6,7 +6,7 @@ that are in no sample.
 fan-out  events that name no experiment, with 100 running and each user in about 10
 named    events that name their experiment
 pause    how long a pause takes while two workers file each event in 200 experiments
-growth   the time and memory of ten times the events
+growth   the time and memory of ten times the events, all of them held at once
 """
 
 import argparse
@@ -157,17 +157,19 @@ def pause(new_bench, events):
 
 
 def growth(new_bench, events):
-    found = []
-    for count in (events, 10 * events):
-        with new_bench() as bench:
+    """The two take turns, one batch against ten."""
+    with new_bench() as small, new_bench() as large:
+        seconds = {small: 0, large: 0}
+        for bench in seconds:
             bench.prepare(experiments=1, users=10_000)
-            seconds = sum(bench.send(bench.body()) for _ in range(count // BATCH))
-            found.append((bench.memory(), seconds + bench.deferred()))
-    (memory, seconds), (more_memory, more_seconds) = found
+        for _ in range(events // BATCH):
+            for bench in (small, *[large] * 10):
+                seconds[bench] += bench.send(bench.body())
+        memory, more_memory = (bench.memory() for bench in seconds)
+        short, long = (sent + bench.deferred() for bench, sent in seconds.items())
     print(
-        f"growth: {10 * events:,} events take {more_seconds / seconds:.1f}× the time of {events:,} "
-        f"({more_seconds:.1f} against {seconds:.1f} s), "
-        f"in {more_memory:.0f} against {memory:.0f} MB"
+        f"growth: {10 * events:,} events take {long / short:.1f}× the time of {events:,} "
+        f"({long:.1f} against {short:.1f} s), in {more_memory:.0f} against {memory:.0f} MB"
     )
 
 
@@ -179,9 +181,12 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", choices=CASES, action="append")
-    parser.add_argument("--events", type=int, default=100_000)
+    size = "in whole batches of 1,000; `pause` pauses or resumes once for every 5,000"
+    parser.add_argument("--events", type=int, default=100_000, help=size)
     parser.add_argument("--postgresql", action="store_true")
     arguments = parser.parse_args()
+    if arguments.events < BATCH or arguments.events % BATCH:
+        parser.error(f"--events must be a multiple of {BATCH:,}")
     random.seed(1)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -199,7 +204,9 @@ def main():
                     yield bench
 
         for name in arguments.only or CASES:
+            start = time.perf_counter()
             CASES[name](new_bench, arguments.events)
+            print(f"  (the case took {time.perf_counter() - start:.0f} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 LOCK_WAIT_SECONDS = 15
 # Any longer, and a steady flow of other writes could starve ingest.
 GIVE_WAY_SECONDS = 1
+READERS_LOCK = "readers.lock"
 
 # The database is read-only; the role lacks a privilege; it has no schema to create tables in.
 _STATES_THAT_MAY_PASS = {"25006", "42501", "3F000"}
@@ -43,6 +44,12 @@ def before_commits(step: _CommitStep) -> Iterator[None]:
         yield
     finally:
         _commit_step.reset(token)
+
+
+def let_writers_in(connection: Connection) -> None:
+    """The rest of a long read may see rows that are added meanwhile, and must pass them by."""
+    if connection.dialect.name == "sqlite":  # Elsewhere, a reader holds up nobody.
+        connection.rollback()
 
 
 class Database:
@@ -74,13 +81,23 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, incidental: bool = False, gives_way: bool = False) -> Iterator[Connection]:
+    def long_read(self) -> Iterator[Connection]:
+        """A `read` that may call `let_writers_in`. No write that `removes` commits during it."""
+        turn = self._turns.keeping_rows(fcntl.LOCK_SH) if self._turns else nullcontext()
+        with turn, self.read() as connection:
+            yield connection
+
+    @contextmanager
+    def write(
+        self, *, incidental: bool = False, gives_way: bool = False, removes: bool = False
+    ) -> Iterator[Connection]:
         """Commits on leaving, or rolls back on an exception. Do not nest transactions.
 
         An `incidental` write is not what a request asked for, and `before_commits` passes it by.
         One that `gives_way` is bulk work, which lets SQLite's other writers go first.
+        One that `removes` events, exposures or links waits for SQLite's long reads to end.
         """
-        turn = self._turns.take(gives_way) if self._turns else nullcontext()
+        turn = self._turns.take(gives_way, removes) if self._turns else nullcontext()
         with turn, self._connect() as connection:
             if self._server:
                 self._server.begin(connection)
@@ -156,14 +173,19 @@ class _SqliteTurns:
         self._queues = {gives_way: threading.Lock() for gives_way in (False, True)}
 
     @contextmanager
-    def take(self, gives_way: bool) -> Iterator[None]:
-        if not self._queues[gives_way].acquire(timeout=LOCK_WAIT_SECONDS):
-            raise Unavailable("the database is busy")
-        try:
-            with nullcontext() if gives_way else self._folder_lock(fcntl.LOCK_SH):
-                yield
-        finally:
-            self._queues[gives_way].release()
+    def take(self, gives_way: bool, removes: bool) -> Iterator[None]:
+        with self.keeping_rows(fcntl.LOCK_EX) if removes else nullcontext():
+            if not self._queues[gives_way].acquire(timeout=LOCK_WAIT_SECONDS):
+                raise Unavailable("the database is busy")
+            try:
+                with nullcontext() if gives_way else _locked(self._folder, fcntl.LOCK_SH):
+                    yield
+            finally:
+                self._queues[gives_way].release()
+
+    def keeping_rows(self, kind: int) -> AbstractContextManager[None]:
+        """Long reads share this lock, and a write that removes rows has it alone."""
+        return _locked(self._folder / READERS_LOCK, kind, os.O_CREAT)
 
     def begin(self, connection: Connection, gives_way: bool) -> None:
         deadline = time.monotonic() + GIVE_WAY_SECONDS
@@ -176,22 +198,24 @@ class _SqliteTurns:
 
     def _is_wanted(self) -> bool:
         try:
-            with self._folder_lock(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with _locked(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 return False
         except BlockingIOError:
             return True
 
-    @contextmanager
-    def _folder_lock(self, kind: int) -> Iterator[None]:
-        try:
-            descriptor = os.open(self._folder, os.O_RDONLY)
-        except OSError as error:
-            raise Unavailable(f"the database is unavailable: {error}") from error
-        try:
-            fcntl.flock(descriptor, kind)
-            yield
-        finally:
-            os.close(descriptor)
+
+@contextmanager
+def _locked(path: Path, kind: int, flags: int = 0) -> Iterator[None]:
+    try:
+        # A command that root runs may be the first, and must not shut the server out.
+        descriptor = os.open(path, os.O_RDONLY | flags, 0o644)
+    except OSError as error:
+        raise Unavailable(f"the database is unavailable: {error}") from error
+    try:
+        fcntl.flock(descriptor, kind)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _parse(url: str) -> URL:

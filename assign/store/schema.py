@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import cache
 from itertools import chain
 from typing import Any
+from weakref import WeakSet
 
 import msgspec
 from sqlalchemy import (
@@ -45,6 +46,7 @@ RowId = BigInteger().with_variant(Integer(), "sqlite")
 INDEX_SCANS = "; ".join(
     f"SET LOCAL {name} = off" for name in ("enable_seqscan", "enable_bitmapscan", "jit")
 )
+_using_indexes = WeakSet[Any]()
 
 # Either dialect's `insert`; both have the ON CONFLICT clauses.
 Insert = Callable[[Table], Any]
@@ -69,8 +71,9 @@ def is_sqlite(connection: Connection) -> bool:
 
 def use_indexes(connection: Connection) -> None:
     """For the rest of the transaction."""
-    if not is_sqlite(connection):
+    if not is_sqlite(connection) and connection.get_transaction() not in _using_indexes:
         connection.exec_driver_sql(INDEX_SCANS)
+        _using_indexes.add(connection.get_transaction())
 
 
 def upsert(build: Callable[[Insert], Executable]) -> Callable[[Connection], Executable]:
@@ -80,21 +83,27 @@ def upsert(build: Callable[[Insert], Executable]) -> Callable[[Connection], Exec
 
 
 def look_up(
-    connection: Connection, column: Column[Any], wanted: Iterable[object], query: str, **key: object
+    connection: Connection,
+    column: Column[Any],
+    wanted: Iterable[object],
+    query: str,
+    where: str = "TRUE",
+    **key: object,
 ) -> CursorResult[*tuple[Any, ...]]:
     """Runs `query` on `found`: the rows with `key` whose `column` is one of the `wanted` ids.
 
-    It costs one index probe for each id, if `key` and then `column` begin the primary key.
+    It costs one index probe for each id, if `key` or `where` fixes what an index has before
+    `column`.
     """
     use_indexes(connection)
-    statement = _look_up(is_sqlite(connection), column, query, *key)
+    statement = _look_up(is_sqlite(connection), column, query, where, *key)
     ids = msgspec.json.encode(list(wanted)).decode()
     return connection.execute(statement, key | {"wanted": ids})
 
 
 @cache
-def _look_up(lite: bool, column: Column[Any], query: str, *key: str) -> TextClause:
-    conditions = [*(f"{name} = :{name}" for name in key), column.name]
+def _look_up(lite: bool, column: Column[Any], query: str, where: str, *key: str) -> TextClause:
+    conditions = [where, *(f"{name} = :{name}" for name in key), column.name]
     rows = f"SELECT * FROM {column.table.name} WHERE {' AND '.join(conditions)}"
     if lite:
         found = f"{rows} IN (SELECT value FROM json_each(:wanted))"

@@ -56,14 +56,9 @@ def _create_holds() -> None:
         _key("id", sa.Integer),
         *_required(sa.BigInteger, "last", "let_go", "swept"),
     )
-    op.create_table(
-        "held_units",
-        _key("number"),
-        _key("key"),
-        *_required(sa.BigInteger, "second"),
-        sa.Index("ix_held_units_key_number", "key", "number"),
-        sqlite_with_rowid=False,
-    )
+    for name, more in ("held_ids", []), ("held_units", _required(sa.BigInteger, "second")):
+        place = _key("part", sa.SmallInteger), _key("key"), _key("number")
+        op.create_table(name, *place, *more, sqlite_with_rowid=False)
     op.create_table(
         "waiting_events",
         _key("number"),
@@ -89,6 +84,7 @@ def _create_holds() -> None:
         _key("time"),
         _key("unit_id", sa.Text),
         sa.Column("counts_from", sa.BigInteger),
+        *_required(sa.Boolean, "is_from_event"),
         sa.Column("arrived", sa.BigInteger),
         _partial_index("unit_links", "arrived", "arrived IS NOT NULL"),
         sqlite_with_rowid=False,
@@ -103,12 +99,12 @@ def _move_streams() -> None:
         _key("experiment", sa.Text),
         _key("config_version"),
         *_required(sa.Double, "newest"),
-        *_required(sa.BigInteger, "unfiled"),
+        *_required(sa.BigInteger, "unfiled", "linked"),
         sa.Column("legacy_newest", sa.Double),
     )
     op.execute("""
         INSERT INTO event_progress
-        SELECT experiment, config_version, newest, unfiled, newest FROM streams
+        SELECT experiment, config_version, newest, unfiled, 0, newest FROM streams
     """)
     # 0.1.0 held no event, so no exposure or link can reach back over those that it took in.
     query = sa.text("SELECT experiment, max(newest) FROM streams GROUP BY experiment")
@@ -123,7 +119,6 @@ def _create_samples() -> tuple[sa.Table, sa.Table]:
     events = op.create_table(
         "events",
         _key("number", _ROW_ID),
-        *_required(sa.BigInteger, "identity", index=True),
         *_required(sa.Integer, "day"),
         *_required(sa.BigInteger, "held_from"),
         *_required(sa.Boolean, "is_counted"),
@@ -194,5 +189,5 @@ def _event(row: Any, number: int, day: int) -> dict[str, object]:
     if row.event:
         content = json.loads(row.event)
         body = json.dumps(content | {"time": datetime.fromisoformat(content["time"]).timestamp()})
-    fixed = {"identity": 0, "held_from": 0, "is_counted": True}
+    fixed = {"held_from": 0, "is_counted": True}
     return fixed | {"number": number, "day": day, "user_id": row.user_id, "body": body}

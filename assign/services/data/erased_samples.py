@@ -5,6 +5,7 @@ not possible, as the next event in line was never stored.
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from assign.audit.events.event import Event
@@ -41,28 +42,40 @@ def screened_refusals(connection: Connection, rows: list[Row]) -> list[Row]:
     return [row | blanks.get(row["user_id"], {}) for row in rows]
 
 
-def erase_events(database: Database, user_id: str, name: str) -> set[str]:
-    """The held and the sampled ones, and the user's links. Gives the events' ids."""
-    with database.write() as connection:
-        writer_lock.take(connection)  # Waits for writers that asked before the erasure's record.
-        links.remove_user(connection, user_id)
-        last = events.numbers(connection).last
-    erased: set[str] = set()
+def erase_events(database: Database, names: Mapping[str, str]) -> dict[str, set[str]]:
+    """The held and the sampled ones, and the links, of these users, each given with a pseudonym.
+
+    Gives each user's event ids.
+    """
+    for user_id in names:
+        with database.write(removes=True) as connection:
+            writer_lock.take(connection)  # Waits for writers that asked before the record.
+            links.remove_user(connection, user_id)
+    with database.read() as connection:
+        last = events.numbers(connection).last if names else 0
+    erased: dict[str, set[str]] = {user_id: set() for user_id in names}
     after = 0
     while after < last:
         with database.read() as connection:
-            own, after = events.of_user(connection, user_id, after, EVENTS_PER_READ)
-        if own:
-            with database.write() as connection:
+            found, after = events.of_users(connection, names.keys(), after, EVENTS_PER_READ)
+        if found:
+            with database.write(removes=True) as connection:
                 writer_lock.take(connection)
-                erased.update(each.event.id for each in events.load(connection, own).values())
-                events.blank(connection, own, name)
-                if max(own) > events.numbers(connection).let_go:  # It may not be filed in full.
-                    erasures.note_dropped_events(connection, [name])
-    with database.write() as connection:
-        writer_lock.take(connection)
-        holds.forget(connection, [holds.unit_key(USER_ID, user_id)])
+                for user_id, own in found.items():
+                    erased[user_id] |= _blank(connection, own, names[user_id])
+    for user_id in names:
+        with database.write(removes=True) as connection:
+            writer_lock.take(connection)
+            holds.forget(connection, [holds.unit_key(USER_ID, user_id), holds.thinned_key(user_id)])
     return erased
+
+
+def _blank(connection: Connection, numbers: list[int], name: str) -> set[str]:
+    ids = {each.event.id for each in events.load(connection, numbers).values()}
+    events.blank(connection, numbers, name)
+    if max(numbers) > events.numbers(connection).let_go:  # It may not be filed in full.
+        erasures.note_dropped_events(connection, [name])
+    return ids
 
 
 def erase_from_draw(connection: Connection, draw_id: str, user_id: str) -> Manifest | None:

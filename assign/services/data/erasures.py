@@ -137,10 +137,11 @@ def erase_user(worker: Worker, actor: str, new: NewErasure) -> Erased:
     begun = {each: _begin(database, actor, reason, *each) for each in plan.subjects}
     # Users go first: if this is cut short, those who remain can be found through their unit.
     in_order = sorted(begun, key=lambda subject: subject[0] != USER_ID)
-    parts = []
+    users = {id: begun[unit, id][0]["pseudonym"] for unit, id in in_order if unit == USER_ID}
+    parts, sampled = [], erase_events(database, users)
     for unit, id in in_order:
         record, experiments, _ = begun[unit, id]
-        parts.append(_erase_records(database, unit, id, record, experiments))
+        parts.append(_erase_records(database, unit, id, record, experiments, sampled))
     _empty_spool(worker, [id for _, id in begun])
     if database.is_sqlite:
         sqlite_files.compact(database)
@@ -221,7 +222,8 @@ def repeat_erasures(
                 _erase_from_config(transaction, user_id, name, unit)
             transaction.record("repeated", "erasure", record["id"], None, None)
         if user_id:
-            _erase_records(database, unit, user_id, record, [])
+            sampled = erase_events(database, {user_id: name} if unit == USER_ID else {})
+            _erase_records(database, unit, user_id, record, [], sampled)
         with database.write() as connection:
             user_data.remove_fingerprint(connection, name)
             erasures.complete(connection, name, datetime.now(UTC))
@@ -321,11 +323,17 @@ def _mentions(document: Document | None, name: str) -> list[object]:
 
 
 def _erase_records(
-    database: Database, unit: str, user_id: str, erasure: dict[str, Any], experiments: list[str]
+    database: Database,
+    unit: str,
+    user_id: str,
+    erasure: dict[str, Any],
+    experiments: list[str],
+    sampled: dict[str, set[str]],
 ) -> Removed:
+    """`sampled` is what `erase_events` gave."""
     if unit != USER_ID:
         return _erase_unit_records(database, unit, user_id, erasure["pseudonym"], experiments)
-    with database.write() as connection:
+    with database.write(removes=True) as connection:
         writer_lock.take(connection)
         own = erased_units.names_counting(connection, USER_ID, user_id)
         exposures = user_data.remove_exposures(connection, user_id, own)
@@ -333,7 +341,6 @@ def _erase_records(
         for_metrics = kept_events.remove_user(connection, user_id)
     with database.write() as connection:
         refused = user_data.blank_refusals(connection, user_id, erasure["pseudonym"])
-    sampled = erase_events(database, user_id, erasure["pseudonym"])
     drawn, changed_draws = _erase_from_draws(database, user_id, erasure["id"])
     with database.write() as connection:
         receipts.remove_answers(connection)  # They are encrypted, and may list overrides.
@@ -341,7 +348,7 @@ def _erase_records(
         names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}
     return Removed(
         exposures=exposures,
-        sampled_events=len(sampled | drawn),
+        sampled_events=len(sampled[user_id] | drawn),
         metric_events=for_metrics,
         refused_events=refused,
         draws=list(names),
@@ -354,7 +361,7 @@ def _erase_unit_records(
     database: Database, unit: str, id: str, name: str, experiments: list[str]
 ) -> Removed:
     changed_draws = erased_units.erase_from_manifests(database, unit, id)
-    with database.write() as connection:
+    with database.write(removes=True) as connection:
         exposures = erased_units.remove_unit(connection, unit, id)
         exposures += user_data.remove_fingerprint(connection, name)
         receipts.remove_answers(connection)

@@ -121,7 +121,7 @@ def _sample_steps(database: Database, first_day: int) -> Steps:
 
 
 def _remove(database: Database, page: Callable[[Connection, int], int], before: int) -> int:
-    with database.write() as connection:
+    with database.write(removes=True) as connection:
         writer_lock.take(connection)
         return page(connection, before)
 
@@ -163,7 +163,7 @@ def _phase_steps(database: Database, key: str, phase: int, start: datetime, is_o
     before_time = int(start.timestamp()) * MICROSECONDS
     after: int | None = 0
     while after is not None:
-        with database.write() as connection:
+        with database.write(removes=True) as connection:
             writer_lock.take(connection)
             counters = counts.lock(connection, key, phase)
             is_over = is_over or counters.is_final

@@ -106,8 +106,8 @@ def _store(filer: Filer, accepted: list[Event], earlier: "_Earlier") -> list[Sto
     """Leaves out what is held already. An id with other content is stored, and not counted."""
     identities = list(map(events.identity_of, accepted))
     numbers, now = events.numbers(filer.connection), math.ceil(filer.now)
-    held = events.held_bodies(filer.connection, identities, numbers.let_go)
-    stored, rows, number = [], [], numbers.last
+    held = events.held_bodies(filer.connection, identities)
+    stored, rows, new_identities, number = [], [], [], numbers.last
     for event, identity in zip(accepted, identities, strict=True):
         body, bodies = events.body_of(event), held.setdefault(identity, set())
         if body not in bodies:
@@ -116,8 +116,9 @@ def _store(filer: Filer, accepted: list[Event], earlier: "_Earlier") -> list[Sto
             bodies.add(body)
             stored.append(StoredEvent(number, event, is_counted))
             day, held_from = second // DAY_SECONDS, now if second < now else second + 1
-            rows.append((number, identity, day, held_from, is_counted, event.user_id, body))
-    events.add(filer.connection, rows)
+            rows.append((number, day, held_from, is_counted, event.user_id, body))
+            new_identities.append(identity)
+    events.add(filer.connection, rows, new_identities)
     return stored
 
 

@@ -53,6 +53,7 @@ class Filer:
             self._timelines[each.timeline.unit][key] = each.timeline
         self._cells: dict[Cell, list[StoredEvent]] = defaultdict(list)
         self._unfiled: Counter[str] = Counter()
+        self._linked: Counter[str] = Counter()
         self._work = 0
         self._deadline = time.monotonic() + SECONDS_PER_WRITE
 
@@ -103,11 +104,11 @@ class Filer:
         first_day = self.config.first_sample_day
         cells = {cell: own for cell, own in self._cells.items() if cell[3] >= first_day}
         sampling.sample(self.connection, self.audited, cells)
-        newest = dict.fromkeys(+self._unfiled, progress.NOTHING_FILED)
+        newest = dict.fromkeys(self._unfiled + self._linked, progress.NOTHING_FILED)
         for (key, *_), own in cells.items():
             newest[key] = max(newest.get(key, 0), *[each.event.time for each in own])
         rows = [
-            (key, self.audited[key].config_version, time, self._unfiled[key])
+            (key, self.audited[key].config_version, time, self._unfiled[key], self._linked[key])
             for key, time in newest.items()
         ]
         progress.advance(self.connection, rows)
@@ -123,16 +124,19 @@ class Filer:
     def _file_or_queue(self, unit: str, stored: Sequence[StoredEvent]) -> None:
         if unit != USER_ID:
             seen = links_in([each.event for each in stored], unit)
-            save_links(self.connection, unit, self.units[unit], seen)
+            save_links(self.connection, unit, self.units[unit], seen, are_from_events=True)
         timelines, ready = self._timelines[unit], []
         waiting: list[tuple[int, str, float | None]] = []
         for each in stored:
             event = each.event
             if event.experiment is not None and event.experiment not in timelines:
                 continue
+            needs_link = unit != USER_ID and placing.needs_link(each, unit)
+            if needs_link and event.experiment is not None:
+                self._linked[event.experiment] += 1
             if event.time > self.now:
                 waiting.append((each.number, unit, event.time))
-            elif unit != USER_ID and placing.needs_link(each, unit):
+            elif needs_link:
                 waiting.append((each.number, unit, None))
             else:
                 ready.append(each)
@@ -142,7 +146,7 @@ class Filer:
 
     def _file(self, unit: str, stored: Sequence[StoredEvent]) -> None:
         cells, by_exposure = placing.place(self.connection, self._timelines[unit], unit, stored)
-        rows = [(e.number, holds.unit_key(unit, id), int(e.event.time)) for e, id in by_exposure]
+        rows = [(holds.unit_key(unit, id), e.number, int(e.event.time)) for e, id in by_exposure]
         holds.add_filed(self.connection, rows)
         self._add(cells, len(stored))
         if named := [e for e in stored if e.event.experiment is not None and e.is_counted]:

@@ -6,6 +6,7 @@ Every worker does it. Each step is a short transaction that any of them can take
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 from assign.services.config.snapshots import LiveConfig
 from assign.services.ingest.filing import Filer, Filing
@@ -13,13 +14,14 @@ from assign.services.ingest.linking import thin_out_links, units_in
 from assign.services.periodic import PeriodicTask
 from assign.store.config import records
 from assign.store.database import Connection, Database
-from assign.store.ingest import events, holds, links, writer_lock
+from assign.store.ingest import events, held_keys, holds, links, writer_lock
 from assign.store.samples import reservoirs
 
 FILE_SECONDS = 1
 SWEEP_SECONDS = 60
 EVENTS_PER_WRITE = 10_000
 RESERVOIRS_PER_READ = 50
+KEYS_PER_WRITE = 20_000
 
 
 class Holder:
@@ -53,13 +55,11 @@ class Holder:
         """Deletes the events that were let go and are in no reservoir, and the surplus links."""
         with self._database.read() as connection:
             numbers = events.numbers(connection)
-            days = events.days(connection, numbers.swept, numbers.let_go)
             held_until = records.clock(connection).timestamp() - self.seconds
             has_links = bool(links.arrived_by(connection, held_until, 1))
-        # Only the held events of a day can have pushed others out of that day's reservoirs.
-        if not all(self._sweep_day(day, numbers.let_go) for day in days):
-            return
         if numbers.swept < numbers.let_go:
+            if not (self._sweep_keys(numbers.let_go) and self._sweep_events(numbers)):
+                return
             self._write(lambda connection: events.advance(connection, swept=numbers.let_go))
         while has_links and not self._sweeper.stopping.is_set():
             has_links = self._write(lambda each: thin_out_links(each, held_until))
@@ -88,6 +88,29 @@ class Holder:
                 or events.last_due(connection, numbers.let_go, now - hold_seconds, 1)
             )
 
+    def _sweep_keys(self, let_go: int) -> bool:
+        """Is it done?"""
+        for table in (held_keys.ids, held_keys.units):
+            after = held_keys.START
+            while after != held_keys.END:
+                if self._sweeper.stopping.is_set():
+                    return False
+                with self._database.read() as connection:
+                    end = held_keys.page_end(connection, table, after, KEYS_PER_WRITE)
+                self._write(partial(holds.sweep, table=table, after=after, end=end, let_go=let_go))
+                after = end
+        return True
+
+    def _sweep_events(self, numbers: events.Numbers) -> bool:
+        """Only the held events of a day can have pushed others out of that day's reservoirs."""
+        days: set[int] = set()
+        for after in range(numbers.swept, numbers.let_go, EVENTS_PER_WRITE):
+            with self._database.read() as connection:
+                days |= events.days(
+                    connection, after, min(after + EVENTS_PER_WRITE, numbers.let_go)
+                )
+        return all(self._sweep_day(day, numbers.let_go) for day in days)
+
     def _sweep_day(self, day: int, let_go: int) -> bool:
         """It needs no lock to look: an event that was let go can gain no reference. Is it done?"""
         with self._database.read() as connection:
@@ -102,15 +125,13 @@ class Holder:
             with self._database.read() as connection:
                 page = events.of_day(connection, day, page[-1], let_go, EVENTS_PER_WRITE)
             if surplus := [number for number in page if number not in kept]:
-                with self._database.write(gives_way=True) as connection:
-                    writer_lock.take(connection)
-                    events.remove(connection, surplus)
+                self._write(partial(events.remove, wanted=surplus))
             if len(page) < EVENTS_PER_WRITE:
                 return True
         return False
 
     def _write(self, work: Callable[[Connection], object]) -> bool:
-        with self._database.write(gives_way=True) as connection:
+        with self._database.write(gives_way=True, removes=True) as connection:
             writer_lock.take(connection)
             return bool(work(connection))
 
@@ -130,5 +151,4 @@ def _let_go(filer: Filer, hold_seconds: float) -> None:
     for event in sorted(events.with_attributes(connection, after, last), key=lambda e: e.time):
         newest |= dict.fromkeys(event.attributes or (), int(event.time))
     holds.mark_gone(connection, {holds.attribute_key(name): at for name, at in newest.items()})
-    holds.let_go(connection, last)
     events.advance(connection, let_go=last)

@@ -39,21 +39,29 @@ def know_units(connection: Connection, wanted: Iterable[str]) -> dict[str, int]:
 
 
 def save_links(
-    connection: Connection, unit: str, since: int, seen: Collection[tuple[str, Link]]
+    connection: Connection,
+    unit: str,
+    since: int,
+    seen: Collection[tuple[str, Link]],
+    *,
+    are_from_events: bool = False,
 ) -> None:
     """Each is a user's."""
     if erased := erasures.among(connection, (link.unit_id for _, link in seen), unit):
         seen = [(user_id, link) for user_id, link in seen if link.unit_id not in erased]
     if not seen:
         return
-    keys = {user_id: holds.unit_key(USER_ID, user_id) for user_id, _ in seen}
-    gone = holds.newest_gone(connection, keys.values())
-    now = int(records.clock(connection).timestamp())
-    rows = [
-        (user, unit, at, unit_id, _counts_from(at, since, gone.get(keys[user], -1)), now)
-        for user, (at, unit_id, _) in seen
-    ]
-    links.add(connection, rows)
+    users = {user_id for user_id, _ in seen}
+    keys = {user: (holds.unit_key(USER_ID, user), holds.thinned_key(user)) for user in users}
+    marks = holds.newest_gone(connection, [key for pair in keys.values() for key in pair])
+    rows = []
+    for user, (at, unit_id, _) in seen:
+        gone, thinned = (marks.get(key, -1) for key in keys[user])
+        counts_from = _counts_from(at, since, gone)
+        if counts_from is None and at // MICROSECONDS <= thinned:
+            counts_from = at  # It loses no event. But a log has more links around it than we do.
+        rows.append((user, unit, at, unit_id, counts_from, are_from_events))
+    links.add(connection, rows, records.clock(connection).timestamp())
 
 
 def thin_out_links(connection: Connection, arrived_by: float) -> bool:
@@ -69,6 +77,8 @@ def thin_out_links(connection: Connection, arrived_by: float) -> bool:
                 (user_id, link) for link, is_old in history if is_old and link not in needed
             ]
         links.thin_out(connection, unit, users, arrived_by, surplus)
+        newest = {holds.thinned_key(user): link.time // MICROSECONDS for user, link in surplus}
+        holds.mark_gone(connection, newest)
     return bool(by_unit)
 
 
@@ -87,7 +97,7 @@ def meet_events(
     connection: Connection, rows: Sequence[NewRow], units: Mapping[str, str], since: dict[str, int]
 ) -> None:
     """Before the rows are stored: sets `counts_from`, and has them catch up on held events."""
-    last = events.numbers(connection).last
+    last, let_go, _ = events.numbers(connection)
     if not (last or any(since.values())):
         return
     own = [row for row in rows if not row.experiment.startswith(HOLDOUT_PREFIX)]
@@ -105,7 +115,8 @@ def meet_events(
         )
         first = (row.counts_from or row.time) // MICROSECONDS
         if key in held and first < until:
-            catch_ups.append((key, row.experiment, row.phase, row.group_key, first, until, 0, last))
+            where = row.experiment, row.phase, row.group_key
+            catch_ups.append((key, *where, first, until, let_go, last))
     holds.add_catch_ups(connection, catch_ups)
 
 

@@ -1,7 +1,7 @@
 """Puts attributed events into their reservoirs, and counts them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -38,8 +38,9 @@ def sample(connection: Connection, audited: Mapping[str, Audited], cells: Cells)
     room = REFERENCES_MERGED_PER_WRITE
     for key in sorted(offers, key=lambda key: -stored[key].unmerged):
         reservoir, sampler = stored[key], offers[key][0]
-        if room > 0 and reservoir.unmerged > max(reservoir.merged, sampler.size + 1):
-            room -= reservoir.merged + reservoir.unmerged
+        count = reservoir.merged + reservoir.unmerged
+        if room > 0 and count > 2 * max(reservoir.merged, sampler.size + 1):
+            room -= count
             every = reservoirs.references(connection, [reservoir.id]) + gains[key]
             gains[key], reservoir.threshold = merge(connection, sampler, every)
             reservoir.merged, reservoir.unmerged = len(gains[key]), 0
@@ -65,7 +66,7 @@ def offer(reservoir: Reservoir, sampler: Sampler, filed: list[StoredEvent]) -> l
         with suppress(OverflowError):
             reservoir.total = total = math.fsum(values)
             reservoir.total_rest = math.fsum([*values, -total])
-    found = list(_contenders(sampler, filed, reservoir.threshold))
+    found = _contenders(sampler, filed, reservoir.threshold)
     reservoir.unmerged += len(found)
     return found
 
@@ -78,13 +79,18 @@ def merge(
 
 def _contenders(
     sampler: Sampler, filed: list[StoredEvent], threshold: float | None
-) -> Iterator[Reference]:
+) -> list[Reference]:
     by_user = sampler.kind == "users"
-    for index, rank in ranked_within(sampler, [each.event for each in filed], threshold):
-        each = filed[index]
-        id = each.event.id
-        history_rank = sampler.history_rank(id) if by_user else None
-        yield Reference(rank, hash64(id)[0], each.number, int(each.is_counted), history_rank)
+    return [
+        Reference(
+            rank,
+            hash64(id := (each := filed[index]).event.id)[0],
+            each.number,
+            1 if each.is_counted else 0,
+            sampler.history_rank(id) if by_user else None,
+        )
+        for index, rank in ranked_within(sampler, [each.event for each in filed], threshold)
+    ]
 
 
 def _tie_breaks(connection: Connection, numbers: Collection[int]) -> dict[int, str]:

@@ -11,7 +11,7 @@ import structlog
 from pydantic import Field
 
 from assign.audit import Sample, Sampled
-from assign.audit.events.attribution import Cell, Link, without_repeats
+from assign.audit.events.attribution import Cell
 from assign.audit.events.event import content_digest, read_event, time_text
 from assign.audit.events.legacy import is_in_phase
 from assign.audit.events.manifest import (
@@ -32,11 +32,12 @@ from assign.services.config.records import Experiment
 from assign.services.data.erased_samples import erase_from_draw
 from assign.services.fields import Key, Model, Time
 from assign.services.ingest import placing, sampling
+from assign.services.samples.listed_links import listed_links
 from assign.services.samples.live_samples import DayRange, Samples, Stored, read_stored
 from assign.store.config import records
 from assign.store.data import erasures
 from assign.store.database import Connection, Database
-from assign.store.ingest import batches, exposures, links
+from assign.store.ingest import batches, links
 from assign.store.ingest.events import StoredEvent
 from assign.store.samples import draws
 
@@ -66,17 +67,19 @@ def create_draw(
     save_along: Callable[[Connection, str], None] | None = None,
 ) -> Manifest:
     """`save_along` gets the draw's id, and writes in the same transaction."""
-    with database.read() as connection:
+    with database.long_read() as connection:
         store_id = records.state(connection).store_id
         now = datetime.now(UTC)
+        refusals = batches.refusals_for(connection, key)
         stored = read_stored(connection, key, new.sampler, new, new.size)
         timeline, newest = stored.audited.timeline, stored.newest_event
-        refusals = batches.refusals_for(connection, key)
         refused = [StoredEvent(n, read_event(raw), False) for n, (_, raw) in enumerate(refusals)]
         in_time = [each for each in refused if each.event.time <= newest]
-        refused_cells = placing.place(connection, {key: timeline}, timeline.unit, in_time).cells
-        links_from, listed_links = _links(connection, stored)
-        exposures_cursor = exposures.last_sequence(connection)
+        placed = placing.place(connection, {key: timeline}, timeline.unit, in_time, stored.cursors)
+        links_from = listed = None
+        if timeline.unit != USER_ID:
+            links_from = time_text(links.units(connection).get(timeline.unit, 0))
+            listed = listed_links(connection, stored, day_numbers(new.first, new.last))
         erased = batches.erased_refusals_for(connection, key)
         erased |= erasures.dropped_events_of(connection) | _erased_users(stored)
     if kept_from := stored.pruned_before:
@@ -100,13 +103,13 @@ def create_draw(
         phases=stored.phases,
         frozen_at=format_time(now),
         newest_event=_time_or_none(newest),
-        exposures_cursor=exposures_cursor,
+        exposures_cursor=stored.cursors.exposures,
         legacy_until=_time_or_none(timeline.legacy_until),
-        links=listed_links,
+        links=listed,
         links_from=links_from,
         config=stored.audited.periods,
         groups={group: DrawnGroup.of(sample) for group, sample in samples.groups.items()},
-        refused=_refused(stored, merged, refused_cells, [code for code, _ in refusals], new),
+        refused=_refused(stored, merged, placed.cells, [code for code, _ in refusals], new),
         erased_users=sorted(erased),
     ).sealed()
     rows = [
@@ -189,26 +192,6 @@ def _erased_users(stored: Stored) -> set[str]:
     """Those who hold a place, and those whose events an override or condition once steered."""
     placed = {user for group in stored.groups.values() for user in group.erased_users}
     return placed.union(PSEUDONYM.findall(json.dumps(stored.audited.periods)))
-
-
-def _links(
-    connection: Connection, stored: Stored
-) -> tuple[str | None, dict[str, list[Link]] | None]:
-    """The export has only the first user of each unit, and a log cannot tell which link was late.
-
-    For a user outside the sample who has one unit, all that replay can miss is an event that was
-    not sampled. So the manifest lists the others.
-    """
-    unit = stored.audited.timeline.unit
-    if unit == USER_ID:
-        return None, None
-    users = links.unusual_users(connection, unit)
-    users.update(event.user_id for group in stored.groups.values() for event in group.events)
-    refused = batches.refused_users(connection)
-    users |= refused - erasures.among(connection, refused)
-    found = links.of_users(connection, unit, users)
-    since = links.units(connection).get(unit, 0)
-    return time_text(since), {user: without_repeats(found.get(user, [])) for user in sorted(users)}
 
 
 def _time_or_none(seconds: float) -> str | None:

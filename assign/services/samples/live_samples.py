@@ -2,11 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cache
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -31,7 +28,7 @@ from assign.services.ingest import placing, sampling
 from assign.services.ingest.timelines import Audited, load_audited
 from assign.services.samples.repeats import Repeats, counted_in, without_repeats, witness
 from assign.store.data import retention
-from assign.store.database import Connection, Database
+from assign.store.database import Connection, Database, let_writers_in
 from assign.store.ingest import events, progress
 from assign.store.ingest.events import StoredEvent
 from assign.store.samples import reservoirs
@@ -185,6 +182,7 @@ class Stored:
     phases: list[int]
     newest_event: float
     """Negative if the experiment has none."""
+    cursors: placing.Cursors
 
     def reservoirs(self) -> dict[str, EventReservoir]:
         merged = {}
@@ -200,7 +198,7 @@ class Stored:
 
 
 def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> Samples:
-    with database.read() as connection:
+    with database.long_read() as connection:
         stored = read_stored(connection, key, sampler, days)
     return stored.samples(stored.reservoirs())
 
@@ -208,7 +206,10 @@ def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> 
 def read_stored(
     connection: Connection, key: str, sampler: str, days: DayRange, size: int | None = None
 ) -> Stored:
-    """It includes the events that are not filed yet, where they belong as things stand."""
+    """It includes the events that are not filed yet, where they belong as things stand.
+
+    That can take long, so it lets writers into the `long_read` that it is given.
+    """
     experiment = catalog.get(connection, Experiment, key)
     audited = load_audited(connection, [key])[key]
     if sampler not in audited.samplers:
@@ -231,73 +232,69 @@ def read_stored(
     by_count = witness(audited.samplers, sampler, "uniform")
     judges = by_count, witness(audited.samplers, by_count, "weighted")
     phases: set[int] = set()
+    formulas = {name: audited.samplers[name][1] for name in (sampler, *judges)}
     filed: dict[tuple[str, str], list[Reservoir]] = defaultdict(list)
-    for each in reservoirs.in_days(connection, key, {sampler, *judges}, wanted):
+    for each in reservoirs.in_days(connection, key, formulas, wanted):
         if is_wanted(each.key.phase, each.key.day):
             filed[each.key.group, each.key.sampler].append(each)
             phases.update(phases_of(audited.timeline, each.key.phase, each.key.day))
-    newest = progress.newest(connection, key)
-    unfiled: dict[tuple[str, str], _Unfiled] = defaultdict(_Unfiled)
-    for (_, phase, group, day), own in placing.unfiled_cells(connection, audited.timeline):
+    merged: dict[tuple[str, str], _Merged] = defaultdict(_Merged)
+    for (group, name), days_of_group in filed.items():
+        merged[group, name].add_filed(connection, formulas[name], days_of_group)
+    newest, cursors = progress.newest(connection, key), placing.cursors(connection)
+    unfiled = placing.unfiled_cells(connection, audited.timeline, cursors)
+    let_writers_in(connection)
+    for (_, phase, group, day), own in unfiled:
         newest = max(newest, *[each.event.time for each in own])
         if is_wanted(phase, day) and (covered := sampling.covered_by(scope, own)):
-            for name in {sampler, *judges}:
-                unfiled[group, name].add(connection, audited.samplers[name][1], covered)
+            for name, own_formula in formulas.items():
+                merged[group, name].add_unfiled(connection, own_formula, covered)
             phases.update(phases_of(audited.timeline, phase, day))
 
-    @cache
-    def merged(group: str, name: str, size: int) -> _Merged:
-        own = replace(audited.samplers[name][1], size=size)
-        return _merge(connection, own, filed[group, name], unfiled[group, name])
-
     def read_group(group: str, size: int) -> StoredGroup:
-        shown = [merged(group, name, audited.samplers[name][0].size) for name in judges]
+        shown = [(formulas[name], merged[group, name]) for name in judges]
         for_counts, for_total = (
-            counted_in(connection, e.sampler, e.kept, e.threshold) for e in shown
+            counted_in(connection, judge, each.kept, each.threshold) for judge, each in shown
         )
-        own = merged(group, sampler, size)
+        own = merged[group, sampler]
+        own.merge(connection, replace(formula, size=size), [])
         in_own = any(each.times_counted > 1 for each in own.kept)
         return _read_group(connection, own, Repeats(for_counts, for_total, in_own))
 
     is_past = days.phase is not None and days.phase < experiment.phase
     planned = experiment.phases[(days.phase or 0) - 1].allocation if is_past else experiment.weights
-    names = dict.fromkeys([*planned, *sorted({group for group, _ in (*filed, *unfiled)})])
+    names = dict.fromkeys([*planned, *sorted({group for group, _ in merged})])
     groups = {group: read_group(group, size) for group in names}
     about = audited, scope, formula.seed, size
-    return Stored(*about, groups, pruned_before, days.phase, sorted(phases), newest)
+    return Stored(*about, groups, pruned_before, days.phase, sorted(phases), newest, cursors)
 
 
-class _Unfiled:
-    """A reservoir in memory, for the events that still wait."""
+class _Merged:
+    """One group's reservoirs in one sampler, and the events that have yet to reach them."""
 
     def __init__(self) -> None:
-        self.counters = Reservoir(0, Key("", 0, "", 0, ""))
+        self._unfiled = Reservoir(0, Key("", 0, "", 0, ""))
+        self.counters = [self._unfiled]
         self.kept: list[Reference] = []
+        self.threshold: float | None = None
 
-    def add(self, connection: Connection, sampler: Sampler, waiting: list[StoredEvent]) -> None:
-        found = self.kept + sampling.offer(self.counters, sampler, waiting)
-        self.kept, self.counters.threshold = sampling.merge(connection, sampler, found)
+    def add_filed(self, connection: Connection, sampler: Sampler, filed: list[Reservoir]) -> None:
+        self.counters += filed
+        for start in range(0, len(filed), RESERVOIRS_PER_MERGE):
+            ids = [each.id for each in filed[start : start + RESERVOIRS_PER_MERGE]]
+            self.merge(connection, sampler, reservoirs.references(connection, ids))
 
+    def add_unfiled(self, connection: Connection, sampler: Sampler, own: list[StoredEvent]) -> None:
+        self._unfiled.threshold = self.threshold
+        if found := sampling.offer(self._unfiled, sampler, own):
+            self.merge(connection, sampler, found)
 
-class _Merged(NamedTuple):
-    sampler: Sampler
-    counters: list[Reservoir]
-    kept: list[Reference]
-    threshold: float | None
-
-
-def _merge(
-    connection: Connection, sampler: Sampler, filed: list[Reservoir], unfiled: _Unfiled
-) -> _Merged:
-    # Merging alters the references, which may be merged again at another size.
-    kept, threshold = sampling.merge(connection, sampler, list(map(copy, unfiled.kept)))
-    for more in _references(connection, filed):
-        kept, threshold = sampling.merge(connection, sampler, kept + more)
-    return _Merged(sampler, [*filed, unfiled.counters], kept, threshold)
+    def merge(self, connection: Connection, sampler: Sampler, more: list[Reference]) -> None:
+        self.kept, self.threshold = sampling.merge(connection, sampler, self.kept + more)
 
 
 def _read_group(connection: Connection, merged: _Merged, repeats: Repeats) -> StoredGroup:
-    _, counters, kept, threshold = merged
+    counters, kept, threshold = merged.counters, merged.kept, merged.threshold
     found = events.load(connection, [each.number for each in kept])
     erased = [each for each in kept if each.number not in found]
     return StoredGroup(
@@ -311,12 +308,6 @@ def _read_group(connection: Connection, merged: _Merged, repeats: Repeats) -> St
         erased_ranks={each.rank for each in erased},
         erased_users=events.owners(connection, [each.number for each in erased]),
     )
-
-
-def _references(connection: Connection, filed: list[Reservoir]) -> Iterator[list[Reference]]:
-    ids = [each.id for each in filed]
-    for start in range(0, len(ids), RESERVOIRS_PER_MERGE):
-        yield reservoirs.references(connection, ids[start : start + RESERVOIRS_PER_MERGE])
 
 
 def _count(parts: list[int | None]) -> int | None:

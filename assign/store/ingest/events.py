@@ -5,7 +5,7 @@ An erased event has no body, and holds its place in reservoirs. Write under the 
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from mmh3 import hash64
@@ -24,14 +24,13 @@ from sqlalchemy import (
 )
 
 from assign.audit.events.event import Event
+from assign.store.ingest import held_keys
 from assign.store.schema import RowId, insert_rows, look_up, metadata, remove_rows, use_indexes
 
 events = Table(
     "events",
     metadata,
     Column("number", RowId, primary_key=True, autoincrement=False),
-    # A hash of the id with the experiment and group that the event names.
-    Column("identity", BigInteger, nullable=False, index=True),
     Column("day", Integer, nullable=False),
     # The second from which it is held: that of its arrival, or its own if that is later.
     Column("held_from", BigInteger, nullable=False),
@@ -51,6 +50,8 @@ _numbers = Table(
     Column("swept", BigInteger, nullable=False),
 )
 _NUMBERS = select(*_numbers.c["last", "let_go", "swept"])
+# More would take longer to send than the page takes to fetch.
+_LISTED_USERS = 5_000
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Event).decode
@@ -75,6 +76,7 @@ def body_of(event: Event) -> str:
 
 
 def identity_of(event: Event) -> int:
+    """A hash of its id, with the experiment and group that it names."""
     return hash64(f"{event.id}\0{event.experiment or ''}\0{event.group or ''}")[0]
 
 
@@ -87,31 +89,36 @@ def advance(connection: Connection, **reached: int) -> None:
         connection.execute(_numbers.insert(), Numbers(**reached)._asdict() | {"id": 1})
 
 
-def add(connection: Connection, rows: Sequence[tuple[int, int, int, int, bool, str, str]]) -> None:
+def add(
+    connection: Connection,
+    rows: Sequence[tuple[int, int, int, bool, str, str]],
+    identities: Iterable[int],
+) -> None:
     if rows:
         insert_rows(connection, events, rows)
+        keys = [(held_keys.NEW, key, row[0]) for key, row in zip(identities, rows, strict=True)]
+        insert_rows(connection, held_keys.ids, keys)
+        held_keys.settle(connection, rows[0][0] - 1, rows[-1][0])
         advance(connection, last=rows[-1][0])
 
 
-def held_bodies(
-    connection: Connection, identities: Iterable[int], let_go: int
-) -> dict[int, set[str]]:
-    query = "SELECT identity, number, body FROM found"
+def held_bodies(connection: Connection, identities: Iterable[int]) -> dict[int, set[str]]:
     found: dict[int, set[str]] = {}
-    for identity, number, body in look_up(connection, events.c.identity, identities, query):
-        if number > let_go:
-            found.setdefault(identity, set()).add(body)
+    for identity, body in _held(connection, identities, "TRUE"):
+        found.setdefault(identity, set()).add(body)
     return found
 
 
 def counted(connection: Connection, identities: Iterable[int]) -> dict[int, Event]:
     """Of each, the held copy that was counted."""
-    query = "SELECT identity, number, body FROM found WHERE is_counted AND body != ''"
-    rows, let_go = (
-        look_up(connection, events.c.identity, identities, query).all(),
-        numbers(connection).let_go,
-    )
-    return {identity: _decode(body) for identity, number, body in rows if number > let_go}
+    return {key: _decode(body) for key, body in _held(connection, identities, "is_counted")}
+
+
+def _held(connection: Connection, identities: Iterable[int], where: str) -> list[tuple[int, str]]:
+    body = f"SELECT body FROM events WHERE events.number = found.number AND {where}"
+    query = f"SELECT key, ({body}) FROM found"
+    rows = look_up(connection, held_keys.ids.c.key, identities, query, held_keys.IS_HELD)
+    return [(identity, body) for identity, body in rows if body]
 
 
 def load(connection: Connection, wanted: Collection[int]) -> dict[int, StoredEvent]:
@@ -156,19 +163,27 @@ def of_day(connection: Connection, day: int, after: int, last: int, limit: int) 
     return list(connection.scalars(query.order_by(number).limit(limit)).all())
 
 
-def of_user(connection: Connection, user_id: str, after: int, limit: int) -> tuple[list[Any], int]:
+def of_users(
+    connection: Connection, user_ids: Collection[str], after: int, limit: int
+) -> tuple[dict[str, list[int]], int]:
     """Reads a page of all events, as an index by user would slow every batch. Gives its end."""
     use_indexes(connection)
     number = events.c.number
     page = select(number).where(number > after).order_by(number)
     last = connection.scalar(page.offset(limit - 1).limit(1)) or numbers(connection).last
-    query = select(number).where(number.between(after + 1, last), events.c.user_id == user_id)
-    return list(connection.scalars(query)), last
+    query = select(events.c.user_id, number).where(number.between(after + 1, last))
+    if len(user_ids) <= _LISTED_USERS:
+        query = query.where(events.c.user_id.in_(user_ids))
+    found: dict[str, list[int]] = {}
+    for user_id, own in connection.execute(query):
+        if user_id in user_ids:
+            found.setdefault(user_id, []).append(own)
+    return found, last
 
 
 def blank(connection: Connection, wanted: Collection[int], pseudonym: str) -> None:
     own = events.update().where(events.c.number.in_(wanted))
-    connection.execute(own.values(identity=0, user_id=pseudonym, body=""))
+    connection.execute(own.values(user_id=pseudonym, body=""))
 
 
 def remove(connection: Connection, wanted: Collection[int]) -> None:

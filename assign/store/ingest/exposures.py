@@ -127,13 +127,13 @@ _SHARED = attrgetter("experiment", "phase", "group_key", "config_version")
 _SQLITE_FOUND = """
     SELECT * FROM first_exposures INDEXED BY ix_first_exposures_by_unit
     WHERE unit_id IN (SELECT value FROM json_each(:units))
-        AND experiment = :experiment AND phase = :phase
+        AND experiment = :experiment AND phase BETWEEN :first AND :last
 """
 # Given `experiment =`, the planner takes a new experiment for an empty one, and reads all of its
 # rows for each unit. Only the index by unit can serve a range of this pair.
 _POSTGRESQL_FOUND = """
     SELECT probed.* FROM json_array_elements_text(CAST(:units AS JSON)) AS wanted (id), LATERAL (
-        SELECT * FROM first_exposures WHERE unit_id = id AND phase = :phase
+        SELECT * FROM first_exposures WHERE unit_id = id AND phase BETWEEN :first AND :last
             AND (unit_id, experiment) BETWEEN (id, :experiment) AND (id, :experiment) OFFSET 0
     ) AS probed
 """
@@ -174,12 +174,28 @@ def of_units(
     return list(_find(connection, "SELECT * FROM found", experiment, phase, units))
 
 
+def as_of(connection: Connection, experiment: str, units: Collection[str], until: int) -> list[Any]:
+    """These units' rows in every phase, as they stood at a cursor, each with its first `second`."""
+    query, found = f"SELECT *, {_FIRST_SECOND} AS second FROM found", []
+    rows = list(_find(connection, query, experiment, None, units))
+    while True:
+        found += [row for row in rows if row.sequence <= until]
+        if not (earlier := [r.replaces for r in rows if r.sequence > until and r.replaces]):
+            return found
+        rows = list(look_up(connection, replaced.c.sequence, earlier, query))
+
+
 def _find(
-    connection: Connection, query: str, experiment: str, phase: int, units: Collection[str]
+    connection: Connection, query: str, experiment: str, phase: int | None, units: Collection[str]
 ) -> Iterable[Any]:
     found = _SQLITE_FOUND if is_sqlite(connection) else _POSTGRESQL_FOUND
     ids = msgspec.json.encode(list(units)).decode()
-    given = {"experiment": experiment, "phase": phase, "units": ids}
+    given = {
+        "experiment": experiment,
+        "first": phase or 0,
+        "last": phase or 2**31 - 1,
+        "units": ids,
+    }
     return connection.execute(text(f"WITH found AS ({found}) {query}"), given)
 
 

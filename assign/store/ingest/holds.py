@@ -3,9 +3,11 @@
 A `key` stands for a unit's name and id. Times are whole seconds. Write under the writer lock.
 """
 
+from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from mmh3 import hash64
 from sqlalchemy import (
     BigInteger,
@@ -17,24 +19,25 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
+    cast,
     func,
     literal,
     select,
     text,
+    union_all,
 )
 
+from assign.store.ingest import held_keys
 from assign.store.ingest.events import events
-from assign.store.schema import RowId, insert_rows, look_up, metadata, use_indexes
-
-# Events that were filed by exposure, for the exposures that have yet to arrive.
-filed = Table(
-    "held_units",
+from assign.store.ingest.held_keys import IS_HELD, NEW, PARTS, WAS_LET_GO, Place
+from assign.store.ingest.held_keys import units as filed
+from assign.store.schema import (
+    RowId,
+    insert_rows,
+    is_sqlite,
+    look_up,
     metadata,
-    Column("number", BigInteger, primary_key=True),
-    Column("key", BigInteger, primary_key=True),
-    Column("second", BigInteger, nullable=False),
-    Index(None, "key", "number"),
-    sqlite_with_rowid=False,
+    use_indexes,
 )
 
 # Events that are not filed yet in the experiments of a unit, as the answer may still change.
@@ -65,7 +68,7 @@ catch_ups = Table(
     Column("last", BigInteger, nullable=False),
 )
 
-# The newest event that was let go, of each unit and with each name of an attribute.
+# The newest event that was let go, with each name of an attribute and, once swept, of each unit.
 gone = Table(
     "let_go_marks",
     metadata,
@@ -79,11 +82,7 @@ _KEEP_NEWEST = """
     ON CONFLICT (key) DO UPDATE SET second = excluded.second
     WHERE excluded.second > let_go_marks.second
 """
-# With one bound alone, SQLite would read the whole index by key to save itself the sorting.
-_MARK_FILED = text(f"""
-    INSERT INTO let_go_marks SELECT key, max(second) FROM held_units
-    WHERE number BETWEEN 0 AND :last GROUP BY key {_KEEP_NEWEST}
-""")
+_NUMBERS_PER_READ = 100_000
 _HAS_TIME = text("due >= 0")  # Spelt as in the index, or SQLite would not use it.
 
 
@@ -95,12 +94,19 @@ def attribute_key(name: str) -> int:
     return unit_key("", name)
 
 
-def add_filed(connection: Connection, rows: Sequence[tuple[int, int, int]]) -> None:
-    insert_rows(connection, filed, rows)
+def thinned_key(user_id: str) -> int:
+    """Its mark is that of the user's newest link that was thinned out."""
+    return unit_key("thinned links", user_id)
+
+
+def add_filed(connection: Connection, rows: Iterable[tuple[int, int, int]]) -> None:
+    """Each a key, an event's number, and its second."""
+    insert_rows(connection, filed, [(NEW, *row) for row in rows])
 
 
 def having_filed(connection: Connection, keys: Iterable[int]) -> set[int]:
-    return set(look_up(connection, filed.c.key, keys, "SELECT DISTINCT key FROM found").scalars())
+    query = "SELECT DISTINCT key FROM found"
+    return set(look_up(connection, filed.c.key, keys, query, IS_HELD).scalars())
 
 
 def add_waiting(connection: Connection, rows: Sequence[tuple[int, str, float | None]]) -> None:
@@ -123,9 +129,18 @@ def waiting_up_to(connection: Connection, last: int, limit: int) -> list[Any]:
     return list(connection.execute(query.order_by(waiting.c.number).limit(limit)))
 
 
-def waiting_for(connection: Connection, unit: str, after: int, limit: int) -> list[int]:
-    query = select(waiting.c.number).filter_by(unit=unit).where(waiting.c.number > after)
-    return list(connection.scalars(query.order_by(waiting.c.number).limit(limit)).all())
+def waiting_for(connection: Connection, unit: str) -> Sequence[int]:
+    """In order. There may be millions, so they take no row or object each."""
+    use_indexes(connection)
+    as_list = func.json_group_array if is_sqlite(connection) else func.json_agg
+    found = array("q")
+    while True:
+        rest = select(waiting.c.number).where(waiting.c.number > (found[-1] if found else 0))
+        page = rest.filter_by(unit=unit).order_by(waiting.c.number).limit(_NUMBERS_PER_READ)
+        listed = connection.scalar(select(cast(as_list(page.subquery().c.number), Text)))
+        found.extend(numbers := sorted(msgspec.json.decode(listed or "[]")))
+        if len(numbers) < _NUMBERS_PER_READ:
+            return found
 
 
 def remove_waiting(connection: Connection, unit: str, numbers: Collection[int]) -> None:
@@ -148,10 +163,15 @@ def catch_ups_for(connection: Connection, experiment: str) -> list[Any]:
 
 
 _AWAITED = (
-    select(*filed.c["number", "second"])
-    .where(filed.c.key == bindparam("key"))
-    .where(filed.c.number > bindparam("after"), filed.c.number <= bindparam("last"))
-    .order_by(filed.c.key, filed.c.number)
+    union_all(
+        *(
+            select(*filed.c["number", "second"])
+            .where(filed.c.part == part, filed.c.key == bindparam("key"))
+            .where(filed.c.number > bindparam("after"), filed.c.number <= bindparam("last"))
+            for part in PARTS
+        )
+    )
+    .order_by("number")
     .limit(bindparam("limit"))
 )
 
@@ -171,20 +191,28 @@ def advance_catch_ups(connection: Connection, catch_up: Any, after: int) -> None
     connection.execute(catch_ups.delete().where(id < catch_up.id + (after == catch_up.last)))
 
 
-def let_go(connection: Connection, last: int) -> None:
-    connection.execute(_MARK_FILED, {"last": last})
-    connection.execute(filed.delete().where(filed.c.number <= last))
+def sweep(connection: Connection, table: Table, after: Place, end: Place, let_go: int) -> None:
+    """Deletes, from a page of held keys, those of the events that were let go."""
+    is_old = held_keys.on_page(table, after, end) & (table.c.number <= let_go)
+    if table is filed:
+        newest = select(filed.c.key, func.max(filed.c.second)).where(is_old).group_by(filed.c.key)
+        mark_gone(connection, dict(connection.execute(newest).all()))
+    connection.execute(table.delete().where(is_old))
 
 
 def mark_gone(connection: Connection, newest: Mapping[int, int]) -> None:
     insert_rows(connection, gone, list(newest.items()), _KEEP_NEWEST)
 
 
-def newest_gone(connection: Connection, keys: Iterable[int]) -> dict[int, int]:
-    return dict(look_up(connection, gone.c.key, keys, "SELECT key, second FROM found").all())
+def newest_gone(connection: Connection, keys: Collection[int]) -> dict[int, int]:
+    found = dict(look_up(connection, gone.c.key, keys, "SELECT key, second FROM found").all())
+    unswept = "SELECT key, max(second) FROM found GROUP BY key"
+    for key, second in look_up(connection, filed.c.key, keys, unswept, WAS_LET_GO):
+        found[key] = max(second, found.get(key, second))
+    return found
 
 
 def forget(connection: Connection, keys: Collection[int]) -> None:
     use_indexes(connection)
-    for table in (filed, gone):
-        connection.execute(table.delete().where(table.c.key.in_(keys)))
+    connection.execute(filed.delete().where(filed.c.part.in_(PARTS), filed.c.key.in_(keys)))
+    connection.execute(gone.delete().where(gone.c.key.in_(keys)))

@@ -19,6 +19,8 @@ progress = Table(
     Column("config_version", BigInteger, primary_key=True),
     Column("newest", Double, nullable=False),
     Column("unfiled", BigInteger, nullable=False),
+    # Events that named the experiment alone and lacked their unit. Some are counted twice.
+    Column("linked", BigInteger, nullable=False),
     # What `newest` was when 0.1.0 last wrote to the store.
     Column("legacy_newest", Double),
 )
@@ -26,12 +28,13 @@ progress = Table(
 _ADVANCE = """
     ON CONFLICT (experiment, config_version) DO UPDATE SET
     unfiled = event_progress.unfiled + excluded.unfiled,
+    linked = event_progress.linked + excluded.linked,
     newest = CASE WHEN excluded.newest > event_progress.newest
         THEN excluded.newest ELSE event_progress.newest END
 """
 
 
-def advance(connection: Connection, rows: Sequence[tuple[str, int, float, int]]) -> None:
+def advance(connection: Connection, rows: Sequence[tuple[str, int, float, int, int]]) -> None:
     insert_rows(connection, progress, [(*row, None) for row in rows], _ADVANCE)
 
 
@@ -48,6 +51,12 @@ def newest(connection: Connection, experiment: str) -> float:
     query = select(func.max(progress.c.newest)).filter_by(experiment=experiment)
     found: float | None = connection.scalar(query)
     return NOTHING_FILED if found is None else found
+
+
+def has_linked(connection: Connection, experiment: str) -> bool:
+    return bool(
+        connection.scalar(select(func.max(progress.c.linked)).filter_by(experiment=experiment))
+    )
 
 
 def unfiled(connection: Connection, experiment: str) -> int:

@@ -10,6 +10,7 @@ from assign.services.config.experiments import restart_experiment
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.data.retention import Pruner
 from assign.services.samples.draws import draw_samples
+from assign.store.ingest import events, links
 from tests.support.events import live, samplers
 from tests.support.replays import exported, replay
 from tests.support.stores import contents
@@ -142,6 +143,50 @@ def test_a_colleague_who_is_in_no_export_replays(shop, clock):
     erase_user(shop.store.worker, "test", NewErasure(user_id="colleague"))
     assert "colleague" not in str(contents(shop.store.database))
     assert shop.filed() == {}
+
+
+def test_a_manifest_lists_only_the_outsiders_whom_replay_could_misplace(shop, clock, monkeypatch):
+    monkeypatch.setattr(links, "LINKS_PER_READ", 3)
+    shop.store.create(unit="device_id", samplers=[samplers(9)[0] | {"event_names": ["order"]}])
+    shop.store.create("other", unit="device_id")
+    clock.seconds = 60
+    for user in ("in the log", "in the export", "in neither"):
+        shop.see(user, 1, device_id=f"phone of {user}")
+        shop.track(f"order of {user}", user, 9, name="order" if user == "in neither" else "view")
+    shop.track("sign-in", "in the log", 5, attributes={"device_id": "kiosk"})
+    shop.see("in the export", 5, device_id="laptop")
+    shop.see("in neither", 5, "other", device_id="kiosk")
+    for at in (1, 5):
+        shop.see("stranger", at, "other", device_id=f"device-{at}")
+    assert shop.filed() == {}
+    assert list(shop.store.draw().links) == ["in neither"]
+    # Once events go by the config, a unit has a group without any exposure.
+    shop.track("named", "stranger", 9, experiment="checkout")
+    assert list(shop.store.draw().links) == ["in neither", "stranger"]
+
+
+def test_a_link_that_arrives_among_thinned_ones_replays(shop, clock):
+    shop.store.create(unit="device_id", samplers=[samplers(9)[0] | {"event_names": ["order"]}])
+    clock.seconds = 60
+    shop.see("user", 1, device_id="phone")
+    for at in (10, 30):
+        shop.track(f"view at {at}", "user", at, attributes={"device_id": "phone"})
+    clock.let_go(shop.store.worker)
+    shop.track("delayed", "user", 5, attributes={"device_id": "kiosk"})
+    shop.track("order", "user", 20, name="order")
+    shop.filed()
+
+
+def test_erasing_an_account_reads_the_events_once(shop, clock, monkeypatch):
+    shop.store.create(unit="account_id")
+    clock.seconds, of_users, reads = 60, events.of_users, []
+    for user in ("member-1", "member-2", "member-3"):
+        shop.see(user, 1, account_id="acme")
+        shop.track(f"order of {user}", user, 2)
+    monkeypatch.setattr(events, "of_users", lambda *given: reads.append(1) or of_users(*given))
+    erased = erase_user(shop.store.worker, "test", NewErasure(user_id="acme", unit="account_id"))
+    assert (erased.sampled_events, len(reads)) == (3, 1)
+    assert "member-" not in str(contents(shop.store.database))
 
 
 def test_held_events_reach_an_experiment_with_a_new_unit(shop, clock):
