@@ -48,6 +48,7 @@ class Stream:
         self.path = os.path.realpath(name) if self.size else None
         self.offset = 0
         self._wait = None if file.seekable() else options.wait
+        self._put_back = io.BytesIO()
         self._look_ahead(file)
         if (unpacked := xopen(self.content, "rb", threads=0)) is not self.content:
             damaged = Malformed(f"{self.name}: the compressed data is damaged or cut short")
@@ -97,7 +98,8 @@ class Stream:
         read, data, deadline = cast(io.BufferedReader, content).read1, bytearray(), math.inf
         while len(data) < size and (more := read(size - len(data))):
             data += more
-            if b"\n" in more:
+            # What was put back is ready to be read, though the pipe itself may be idle.
+            if b"\n" in more and self._put_back.tell() == len(self._put_back.getvalue()):
                 deadline = min(deadline, time.monotonic() + self._wait)
                 left = deadline - time.monotonic()
                 if left <= 0 or not select.select([self._file], [], [], left)[0]:
@@ -132,8 +134,9 @@ class Stream:
     def _look_ahead(self, content: BinaryIO) -> None:
         """Puts the bytes that it looks at back in front, as a pipe cannot seek."""
         self.head = self._read(content, _HEAD_BYTES)
+        self._put_back = io.BytesIO(self.head)
         # One system call at a time, so that a signal is handled even if the pipe then falls idle.
-        seen, rest = io.BytesIO(self.head).readinto, cast(io.BufferedReader, content).readinto1
+        seen, rest = self._put_back.readinto, cast(io.BufferedReader, content).readinto1
         self.content: BinaryIO = io.BufferedReader(_Raw(lambda into: seen(into) or rest(into)))
 
 
