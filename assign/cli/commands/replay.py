@@ -66,9 +66,10 @@ def command(
     differences = replay.redraw.differences(manifest)
     for note in _notes(manifest, replay, differences):
         click.echo(note, err=True)
-    if replay.redraw.unaddressed and not exposure_files:
+    if replay.redraw.unaddressed and not replay.exposures:
         click.echo(
-            f"{replay.redraw.unaddressed:,} events name no experiment, and were left out: give "
+            f"{replay.redraw.unaddressed:,} events name no experiment, and were left out, as no "
+            f"exposure to {manifest.experiment!r} was read: give "
             f"--exposures the export of {_export(manifest)}",
             err=True,
         )
@@ -93,6 +94,8 @@ def _notes(manifest: Manifest, replay: Replay, differences: list[Difference]) ->
     yield f"seed: {manifest.seed}"
     yield from replay.notes
     yield f"read {replay.records:,} records"
+    if strange := sorted(replay.exposures.keys() - manifest.timeline().groups):
+        yield f"some exposures have a group that the manifest lacks, such as {strange[0]!r}"
     for field, count in replay.rejected.items():
         yield f"skipped {count:,} that the service rejects, such as {replay.first_rejected[field]}"
     if replay.after_freeze:

@@ -49,14 +49,20 @@ def _exposure(fields: dict[str, Any], unit: str) -> Iterator[LoggedExposure]:
         unit_id = unit_of(unit, user_id, attributes)
     if not isinstance(group, str):
         raise Invalid("is required", field="group")
-    numbers = [fields.get(name) for name in ("phase", "config_version", "cursor")]
-    if not all(number is None or type(number) is int for number in numbers):
-        raise Invalid("`phase`, `config_version` and `cursor` must be whole numbers")
     time, late = read_time(fields.get("time")), fields.get("counts_from")
-    phase, version, cursor = numbers
+    phase, version, cursor = (_whole(fields, n) for n in ("phase", "config_version", "cursor"))
     if unit_id is not None:  # Otherwise the service refused it.
         counts_from = None if late is None else read_time(late)
         yield LoggedExposure(unit_id, user_id, group, time, phase, version, counts_from, cursor)
+
+
+def _whole(fields: dict[str, Any], name: str) -> int | None:
+    """A data frame saves a column that has gaps as `17.0`."""
+    if (given := fields.get(name)) is None:
+        return None
+    if type(given) not in (int, float) or given % 1 != 0:
+        raise Invalid(f"{str(given)[:60]!r} is not a whole number", field=name)
+    return int(given)
 
 
 def _json_rows(batch: Batch) -> Iterator[tuple[int, object]]:

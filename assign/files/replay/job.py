@@ -19,7 +19,7 @@ from assign.audit.events.event import (
     read_time,
 )
 from assign.audit.events.manifest import Manifest
-from assign.audit.events.replay import Evidence, Redraw
+from assign.audit.events.replay import Evidence, LoggedExposure, Redraw
 from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.files.executors import THIS_PROCESS, Workers
@@ -46,6 +46,8 @@ class Replay:
     redraw: Redraw = field(default_factory=Redraw)
     records: int = 0
     after_freeze: int = 0
+    exposures: Counter[str] = field(default_factory=Counter)
+    """The experiment's that were read, by group."""
     exposures_after_freeze: int = 0
     rejected: Counter[str | None] = field(default_factory=Counter)
     """Records that the service would reject, by the field at fault."""
@@ -114,8 +116,11 @@ def replay_files(
 ) -> Replay:
     """`.redraw.differences(manifest)` of the result is empty if the draw is reproduced."""
     options = replace(options, max_line_bytes=max(options.max_line_bytes, _LINE_BYTES))
-    evidence, unit = _read_exposures(manifest, exposures), manifest.timeline().unit
-    whole = Replay(exposures_after_freeze=evidence.after_freeze)
+    evidence, unit, whole = Evidence(manifest), manifest.timeline().unit, Replay()
+    for logged in _read_exposures(exposures, manifest.experiment, unit):
+        evidence.add_exposures(logged)
+        whole.exposures.update(each.group for each in logged)
+    whole.exposures_after_freeze = evidence.after_freeze
 
     def one_pass(task: Callable[[Partition], T], take: Callable[[T], None]) -> None:
         with (
@@ -137,17 +142,17 @@ def replay_files(
     return whole
 
 
-def _read_exposures(manifest: Manifest, paths: Sequence[PathName]) -> Evidence:
+def _read_exposures(
+    paths: Sequence[PathName], experiment: str, unit: str
+) -> Iterator[list[LoggedExposure]]:
     """Each file in its own format, whatever options the log needs."""
-    evidence, unit = Evidence(manifest), manifest.timeline().unit
     options = replace(DEFAULT_OPTIONS, max_line_bytes=_LINE_BYTES)
     for path in paths:
         if total_size(files_in(path)) != 0:  # An export of nothing, as JSON Lines.
             with closing(Inputs([path], options, _EXPOSURE_COLUMNS)) as inputs:
                 for partition in inputs.partitions():
                     for batch in _batches(partition):
-                        evidence.add_exposures(read_exposures(batch, manifest.experiment, unit))
-    return evidence
+                        yield list(read_exposures(batch, experiment, unit))
 
 
 def _batches(partition: Partition) -> Iterator[Batch]:

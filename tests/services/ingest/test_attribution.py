@@ -228,11 +228,16 @@ def test_replay_takes_exposures_as_they_were_sent_and_says_when_it_needs_them(sh
     manifest = shop.store.draw()
     sent = put(tmp_path / "sent.jsonl", json.dumps({"exposures": shop.exposures}))
     replay(shop.store, manifest, shop.log, exposures=sent)
-    table = f"user_id,group,time,Account ID\nuser,{group},{shop.clock.at(1)},7\n"
+    table = f"user_id,group,time,Account ID,phase\nuser,{group},{shop.clock.at(1)},7,1.0\n"
     replay(shop.store, manifest, shop.log, exposures=put(tmp_path / "loaded.csv", table))
-    no_unit = put(tmp_path / "no-unit.csv", table.replace("Account ID", "company"))
-    refused = replay(shop.store, manifest, shop.log, exposures=no_unit, fails=True)
-    assert "no column is named 'account_id'" in refused.stderr
+    for right, wrong, cause in [
+        ("Account ID", "company", "no column is named 'account_id'"),
+        (group, group.upper(), f"lacks, such as {group.upper()!r}"),
+        (",1.0", ",1.5", "line 2: phase: '1.5' is not a whole number"),
+        (",7,", ",,", "no exposure to 'checkout' was read"),
+    ]:
+        spoilt = put(tmp_path / "spoilt.csv", table.replace(right, wrong))
+        assert cause in replay(shop.store, manifest, shop.log, exposures=spoilt, fails=True).stderr
     saved, log = tmp_path / "manifest.json", tmp_path / "log.jsonl"
     assert "--exposures" in run("replay", saved, log, fails=True).stderr
     assert "not an exposure" in run("replay", saved, log, "--exposures", log, fails=True).stderr
