@@ -1,60 +1,100 @@
+"""From staging to a halted ramp plan, as a team would get there."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from standardwebhooks import Webhook
+
+from tests.support.admin import fields
 from tests.support.events import moment, send
+from tests.support.openid import SignOn
 from tests.support.receivers import LOOPBACK, Receiver
-from tests.support.servers import HALVES, Server, answer
+from tests.support.servers import Server, answer, unique
 from tests.support.waiting import eventually
 
-ENV = {"ASSIGN_WEBHOOK_NETWORKS": LOOPBACK}
-PATH = "/v1/experiments/checkout"
 
-
-def test_harm_halts_an_approved_plan_with_one_alert_though_a_replica_is_killed(postgres, tmp_path):
+@pytest.fixture
+def production(postgres, tmp_path):
+    """Two replicas behind an HTTPS proxy, with single sign-on."""
     url = postgres.create_database()
-    with (
-        Receiver() as receiver,
-        Server(tmp_path / "first", url, env=ENV) as first,
-        Server(tmp_path / "second", url, env=ENV) as second,
-    ):
-        admin, author, approver = first.admin, first.client("editor"), second.client("editor", "b")
-        metric = {"key": "crash", "kind": "conversion", "event": "crash", "better": "lower"}
-        answer(admin.post("/v1/metrics", json=metric), 201)
-        answer(admin.patch("/v1/settings", json={"require_approval": True}))
-        experiment = {
-            "key": "checkout",
-            "status": "running",
-            "groups": HALVES,
-            "metrics": [{"key": "crash", "role": "guardrail"}],
-            "ramp_plan": "0% for 1 second, 50% for a day, then 100%",
-        }
-        proposal = answer(author.post("/v1/experiments", json=experiment), 202)["proposal"]
-        answer(approver.post(f"/v1/proposals/{proposal['id']}/approve", json={}))
-        eventually(lambda: answer(approver.get(PATH))["traffic"] == 50)
-        webhook = answer(admin.post("/v1/webhooks", json={"url": receiver.url}), 201)
-        receiver.answer = 503
+    with SignOn(tmp_path) as site:
+        env = site.env | {"ASSIGN_WEBHOOK_NETWORKS": LOOPBACK}
+        site.replicas = [Server(tmp_path / name, url, env=env) for name in ("first", "second")]
+        site.proxy.upstreams += [replica.port for replica in site.replicas]
+        try:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(Server.start, site.replicas))
+            yield site
+        finally:
+            for replica in site.replicas:
+                replica.close()
 
-        users = [f"user-{n}" for n in range(1_000)]
-        groups, now = dict(zip(users, first.groups("checkout", users), strict=True)), moment()
-        exposures = [
-            {"experiment": "checkout", "user_id": user, "group": group, "time": now}
-            for user, group in groups.items()
-            if group
-        ]
-        answer(first.service.post("/v1/exposures", json={"exposures": exposures}))
-        crashed = [u for n, u in enumerate(users) if groups[u] == "treatment" or n % 8 == 0]
-        send(
-            first.service, [{"id": u, "user_id": u, "name": "crash", "time": now} for u in crashed]
-        )
+
+def staged(staging):
+    """An experiment with a ramp plan and a guardrail. Gives its key, which is its event's too."""
+    key = unique()
+    metric = {"key": key, "kind": "conversion", "event": key, "better": "lower"}
+    answer(staging.admin.post("/v1/metrics", json=metric), 201)
+    plan = "0% for 1 second, 50% for a day, then 100%"
+    staging.create(key=key, metrics=[{"key": key, "role": "guardrail"}], ramp_plan=plan)
+    return key
+
+
+def send_harmful_traffic(replica, key):
+    users = [f"user-{n}" for n in range(1_000)]
+    groups, now = dict(zip(users, replica.groups(key, users), strict=True)), moment()
+    exposures = [
+        {"experiment": key, "user_id": user, "group": group, "time": now}
+        for user, group in groups.items()
+        if group
+    ]
+    answer(replica.service.post("/v1/exposures", json={"exposures": exposures}))
+    crashed = [u for n, u in enumerate(users) if groups[u] == "treatment" or n % 8 == 0]
+    send(replica.service, [{"id": u, "user_id": u, "name": key, "time": now} for u in crashed])
+
+
+def test_a_promoted_plan_is_approved_and_halts_with_one_alert_though_a_replica_is_killed(
+    sqlite_server, production
+):
+    first, second = production.replicas
+    admin, key = second.admin, staged(sqlite_server)
+    path = f"/v1/experiments/{key}"
+    answer(admin.patch("/v1/settings", json={"name": "Production", "require_approval": True}))
+    author, approver = production.person("editor"), production.person("editor")
+
+    exported = sqlite_server.admin.get("/v1/export", params={"experiment": key})
+    previewed = author.submit("/apply", text=exported.text, do="preview")
+    sent = author.post("/apply", data=fields(previewed) | {"do": "save"})
+    proposal = sent.headers["location"].removeprefix("/admin")
+    assert author.submit(proposal, do="approve").status_code == 403
+    answer(admin.get(path), 404)
+    assert "50% for 1 day, then 100%" in approver.get(proposal).text
+    assert approver.submit(proposal, do="approve").status_code == 303
+    eventually(lambda: answer(admin.get(path))["traffic"] == 50)
+    first.settle()
+
+    with Receiver(answer=503) as receiver:
+        webhook = answer(admin.post("/v1/webhooks", json={"url": receiver.url}), 201)
+        send_harmful_traffic(first, key)
 
         def deliveries():
-            path = f"/v1/webhooks/{webhook['id']}/deliveries"
-            return [each["state"] for each in answer(second.admin.get(path))["deliveries"]]
+            listed = answer(admin.get(f"/v1/webhooks/{webhook['id']}/deliveries"))
+            return [each["state"] for each in listed["deliveries"]]
 
         eventually(lambda: receiver.received and deliveries() == ["waiting"], 60)
         first.kill()
         receiver.answer = 200
         eventually(lambda: deliveries() == ["delivered"], 60)
 
-        [alert] = receiver.alerts()
-        assert (alert["type"], alert["data"]["ramp_halted"]) == ("guardrail_harmed", True)
-        assert len(receiver.received) > 1
-        changes = answer(approver.get(f"{PATH}/history"))["changes"]
-        assert [each["act"] for each in changes] == ["halted the ramp plan of", "ramped", "created"]
+    [alert] = receiver.alerts()
+    assert (alert["type"], alert["data"]["ramp_halted"]) == ("guardrail_harmed", True)
+    refused, *_, taken = receiver.received
+    assert refused.id == taken.id
+    assert Webhook(webhook["secret"]).verify(taken.body, taken.headers) == alert
+    assert f"{key} has a harmed guardrail" in author.get("/experiments").text
+    changes = answer(admin.get(f"{path}/history"))["changes"]
+    assert [(each["act"], each["actor"], each["approved_by"]) for each in changes] == [
+        ("halted the ramp plan of", "ramp plan", None),
+        ("ramped", "ramp plan", None),
+        ("created", author.email, approver.email),
+    ]
