@@ -104,7 +104,9 @@ def _health_alerts(experiment: Experiment, counters: Any) -> Iterator[Alert]:
 
 def _result_alerts(experiment: Experiment, state: State, is_blind: bool) -> Iterator[Alert]:
     key, roles = experiment.key, {metric.key: metric.role for metric in experiment.metrics}
-    for verdict, findings in (("worse", state.harms), ("better", state.wins)):
+    harms = state.harms + (state.suspected_harms if experiment.pause_on_harm else [])
+    caveat = " Health has an alarm, whose cause may be why." if state.alarm else ""
+    for verdict, findings in (("worse", harms), ("better", state.wins)):
         for finding in findings:
             metric = finding.metric
             group, lift = (None, None) if is_blind else (finding.group, finding.lift)
@@ -116,7 +118,7 @@ def _result_alerts(experiment: Experiment, state: State, is_blind: bool) -> Iter
             yield _alert(
                 "guardrail_harmed" if is_guardrail else "goal_decided",
                 experiment,
-                f"{key} {what}: {metric} is {verdict} in {group or 'one group'}{size}.",
+                f"{key} {what}: {metric} is {verdict} in {group or 'one group'}{size}.{caveat}",
                 "/results",
                 {"metric": metric, "group": group, "verdict": verdict, "lift": lift},
                 f"{metric}/{verdict}/{finding.group}",

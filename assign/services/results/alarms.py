@@ -37,6 +37,9 @@ def withheld(state: StateT, alarm: Alarm | None) -> StateT:
         return state
     update: dict[str, Any] = {"outcome": "alarm", "alarm": alarm, "sentence": wording.ALARMS[alarm]}
     update |= {"group": None, "days": None, "wins": [], "harms": [], "doubts": []}
+    # A group that crashes also loses exposures, so an alarm must not switch `pause_on_harm` off.
+    if guardrails := [each for each in state.harms if each.role == "guardrail"]:
+        update["suspected_harms"] = guardrails
     if isinstance(state, Figures):
         update["metrics"] = _without_verdicts(state.metrics)
     if isinstance(state, Results):

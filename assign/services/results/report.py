@@ -135,6 +135,8 @@ class State(Model):
     """The goals and guardrails that are worse."""
     doubts: list[Finding] = Field(default_factory=list)
     """Those that look worse, with too few units on one side for an interval. They hold a win up."""
+    suspected_harms: list[Finding] = Field(default_factory=list)
+    """During an alarm: the guardrails that look worse. The alarm's cause may be why."""
 
 
 class LeftOut(Model):

@@ -129,6 +129,23 @@ def test_harm_halts_and_pauses_with_one_alert_and_an_owner_has_the_last_word(sce
 
 
 @ONE_DATABASE
+def test_an_alarm_does_not_keep_harm_from_pausing(scene, receiver):
+    guardrail = scene.metric("crash", "guardrail", "lower")
+    scene.create(metrics=[guardrail])
+    scene.hook(receiver, events=["guardrail_harmed"])
+    groups = scene.enrol(1_000)
+    scene.expose(["of-an-old-client"], moment(), wrongly=True)
+    scene.track("crash", groups["treatment"][:180] + groups["control"][:15])
+    scene.deliver()
+    assert (scene.results().outcome, scene.results().harms, receiver.alerts()) == ("alarm", [], [])
+    scene.change(pause_on_harm=True)
+    scene.deliver()
+    [alert] = receiver.alerts()
+    assert (scene.get().status, alert["data"]["paused"]) == ("paused", True)
+    assert "Health has an alarm" in alert["data"]["text"]
+
+
+@ONE_DATABASE
 @pytest.mark.parametrize(("controls", "reason"), [(15, "is harmed"), (2, "looks worse")])
 def test_a_step_is_judged_on_fresh_figures(scene, controls, reason, monkeypatch):
     scene.create(ramp_plan=PLAN, metrics=[scene.metric("crash", "guardrail", "lower")])
