@@ -35,7 +35,7 @@ def get_metric(call: Call, key: str) -> MetricUse:
     return metrics.get_metric(call.database, key)
 
 
-@route("PATCH /v1/metrics/{key}", Permission.EDIT)
+@route("PATCH /v1/metrics/{key}", Permission.EDIT, may_wait=True)
 def change_metric(call: Call, key: str, body: MetricChange) -> MetricUse:
     """Change a metric, for every experiment that uses it."""
     return metrics.change_metric(call.database, call.actor, key, body)

@@ -4,6 +4,7 @@ The rule lists what is harmless, so a setting that is added later waits unless i
 """
 
 import json
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
@@ -12,12 +13,15 @@ from pydantic_core import to_jsonable_python
 from assign.services.config import catalog
 from assign.services.config.records import Experiment, Holdout, Layer, Metric, Record
 from assign.services.json_input import same_json
+from assign.store.database import Connection
 
 # These change no decision.
 REACH_NO_USER = frozenset(
     {"name", "hypothesis", "owner", "tags", "conclusion", "description"}
     | {"metrics", "control", "planned_units", "segments", "samplers", "retired_samplers"}
 )
+# Beside its guardrails, these decide whether an experiment's results show harm.
+_JUDGE_HARM = frozenset({"control", "planned_units"})
 _BOOKKEEPING = frozenset({"revision", "created_at", "updated_at"})
 # These change along with the status.
 _LIFE = frozenset({"status", "winner", "winner_for", "layer_share"})
@@ -47,6 +51,7 @@ class Edit(NamedTuple):
 
     @property
     def needs_approval(self) -> bool:
+        """By itself. `need_approval` also knows what a metric guards."""
         before, after = self.before, self.after
         if not isinstance(after, Experiment):
             # A new layer or holdout has no experiments, and no decision reads a metric.
@@ -63,6 +68,18 @@ class Edit(NamedTuple):
         return before.status != "draft" and not changed <= _LIFE
 
 
+def need_approval(connection: Connection, edits: Collection[Edit]) -> bool:
+    """Once they are written."""
+    if any(edit.needs_approval for edit in edits):
+        return True
+    redefined = {
+        after.key
+        for _, before, after in edits
+        if isinstance(before, Metric) and _changed(before, after)
+    }
+    return bool(redefined and redefined & _guarding_metrics(connection))
+
+
 def redated(stored: list[dict[str, Any]], old: datetime, new: datetime) -> list[dict[str, Any]]:
     """Stored edits as if made at another time: a new phase, say, begins when it is approved."""
     old_text, new_text = (json.dumps(to_jsonable_python(time)) for time in (old, new))
@@ -77,14 +94,30 @@ def _serves(experiment: Experiment) -> bool:
     return is_live and not experiment.assigned_elsewhere
 
 
+def _is_guarded(experiment: Experiment) -> bool:
+    """Whether harm would halt or pause it. It was approved on that condition."""
+    return bool(experiment.guardrails and (experiment.next_step or experiment.pause_on_harm))
+
+
+def _guarding_metrics(connection: Connection) -> set[str]:
+    """With the parts of ratios."""
+    keys = {
+        key
+        for experiment in catalog.every(connection, Experiment)
+        if experiment.status in ("running", "paused") and _is_guarded(experiment)
+        for key in experiment.guardrails
+    }
+    return keys.union(*(m.parts for m in catalog.every(connection, Metric) if m.key in keys))
+
+
 def _changed(before: Record, after: Record) -> set[str]:
     """The fields that differ and can reach a user."""
     old, new = before.document(), after.document()
     for group in (*old.get("groups", ()), *new.get("groups", ())):
         del group["name"]
     fields = (old.keys() | new.keys()) - REACH_NO_USER - _BOOKKEEPING
-    if isinstance(before, Experiment) and isinstance(after, Experiment):
-        is_guarded = before.next_step or before.pause_on_harm
-        if is_guarded and before.guardrails - after.guardrails:  # It was approved with them.
+    if isinstance(before, Experiment) and isinstance(after, Experiment) and _is_guarded(before):
+        fields |= _JUDGE_HARM
+        if before.guardrails - after.guardrails:
             fields.add("metrics")
     return {field for field in fields if not same_json(old.get(field), new.get(field))}

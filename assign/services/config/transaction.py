@@ -16,7 +16,7 @@ from assign.engine.hashing import fingerprint
 from assign.errors import Conflict
 from assign.services.config import catalog
 from assign.services.config.catalog import RecordT
-from assign.services.config.edits import Edit, redated
+from assign.services.config.edits import Edit, need_approval, redated
 from assign.services.config.records import Experiment, Record
 from assign.services.data.erased_config import refuse_erased
 from assign.services.json_input import same_json
@@ -72,7 +72,7 @@ class Transaction:
     @property
     def needs_approval(self) -> bool:
         """For what it has done so far."""
-        return self.requires_approval and any(edit.needs_approval for edit in self.edits.values())
+        return self.requires_approval and need_approval(self.connection, self.edits.values())
 
     def stamps(self) -> dict[str, Any]:
         """The fields that a new record starts with."""

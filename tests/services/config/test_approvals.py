@@ -106,6 +106,33 @@ def test_words_drafts_metrics_and_pauses_never_wait(lite):
     assert proposals.waiting_proposals(lite.database) == []
 
 
+def test_what_would_blunt_a_plans_guardrail_waits(lite):
+    def edit(key, **settings):
+        revision = metrics.get_metric(lite.database, key).revision
+        change = metrics.MetricChange(revision=revision, **settings)
+        return metrics.change_metric(lite.database, "test", key, change)
+
+    for key in ("errors", "calls", "bought"):
+        lite.create_metric(key, "count")
+    lite.create_metric("rate", "ratio", numerator="errors", denominator="calls", better="lower")
+    named = [{"key": "rate", "role": "guardrail"}, {"key": "bought"}]
+    lite.create("planned", status="draft", ramp_plan="5% for a day, then 50%", metrics=named)
+    lite.change(metrics=named)
+    edit("errors", event="error")  # It guards only a draft, and one that harm would not stop.
+    lite.approve(lite.proposed(lite.change, "planned", status="running"))
+
+    edit("bought", event="purchase")
+    edit("rate", name="Error rate")
+    lite.proposed(edit, "rate", better="higher")
+    lite.proposed(lite.change, "planned", control="treatment")
+    lite.proposed(lite.change, "planned", planned_units=10**9)
+    file = export_experiment(lite.database, "checkout")
+    file.metrics[1]["window_seconds"] = 10**8
+    lite.proposed(apply_config, lite.database, "test", file)
+    lite.approve(lite.proposed(edit, "errors", event="never"))
+    assert metrics.get_metric(lite.database, "errors").event == "never"
+
+
 def test_a_pause_is_made_at_once_and_what_came_with_it_waits(team):
     with pytest.raises(Proposed) as raised:
         team.change(status="paused", traffic=100)
