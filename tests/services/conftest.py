@@ -6,7 +6,9 @@ from assign.server.worker import Worker
 from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.experiments import create_experiment
 from assign.settings import Settings
+from tests.support.clocks import StoreClock
 from tests.support.servers import HALVES
+from tests.support.stores import Store
 
 
 @pytest.fixture
@@ -30,3 +32,20 @@ def create(database):
         return create_experiment(database, "test", new)
 
     return make
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return StoreClock(monkeypatch)
+
+
+@pytest.fixture
+def store(tmp_path, database_url):
+    with closing(Store(tmp_path / "data", database_url)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def sqlite_store(tmp_path):
+    with closing(Store(tmp_path / "data")) as opened:
+        yield opened
