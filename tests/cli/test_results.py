@@ -45,6 +45,8 @@ def test_orders_become_the_same_results_by_every_road(sqlite_server, assign, tmp
     eventually(lambda: "Ship it" in server.admin.get(f"/v1/experiments/{key}/results").text, 60)
     ours = answer(server.admin.get(f"/v1/experiments/{key}/results?fresh=true&by=country"))
     assert json.loads(assign("results", key, "--by", "country", "--json")) == ours
+    plain = answer(server.admin.get(f"/v1/experiments/{key}/results?phase=&by=&fresh="))
+    assert (plain["metrics"], plain["segments"]) == (ours["metrics"], [])
     shown = assign("results", key, "--by", "country")
     assert shown.startswith(f"{ours['sentence']}\n")
     assert "Côte" in shown

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from assign.services.config.metric_settings import Measure
 from assign.services.fields import Model, Time
@@ -15,14 +15,16 @@ from assign.stats.plan import Better, Role
 Outcome = Literal[conclusion.Outcome, "alarm", "no_units", "pending"]
 Alarm = Literal["mismatches", "uneven_split"]
 
+_BLANK_IS_NONE = BeforeValidator(lambda given: None if given == "" else given)
+
 
 class FreshQuery(Model):
-    fresh: bool = False
+    fresh: Annotated[bool, BeforeValidator(lambda given: given or False)] = False
     """Waits for figures that include all that was acknowledged before this request."""
 
 
 class ResultsQuery(FreshQuery):
-    phase: Annotated[int, Field(ge=1)] | None = None
+    phase: Annotated[Annotated[int, Field(ge=1)] | None, _BLANK_IS_NONE] = None
     """The current one, by default."""
     by: str | None = None
     """One of the experiment's `segments`."""
