@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -26,6 +27,10 @@ def load_app(factory: str, shared: SharedRows) -> Any:
     for ending in (signal.SIGTERM, signal.SIGINT):  # A fork inherits the main process's handlers.
         signal.signal(ending, signal.SIG_DFL)
     configure_logging()
+    # A request passes between three threads. If each could interrupt the one that woke it, they
+    # would take turns four times a request, which costs a quarter of the time on a busy core.
+    with suppress(OSError):  # A sandbox may forbid it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_end_with_parent, name="parent", daemon=True).start()
     gateway = _once_the_store_answers(resolve_name(factory))
     gateway.worker.counters.join(shared)

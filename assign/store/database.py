@@ -283,7 +283,7 @@ def _sqlite_engine(url: URL) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
         # A commit is the removal of the journal, which only this level syncs.
         connection.execute("PRAGMA synchronous = EXTRA")
-        connection.execute("PRAGMA cache_size = -16000")  # In kB, for the indexes of ingest.
+        connection.execute("PRAGMA cache_size = -4000")  # In kB, and for each connection.
         # In pages. Writing them out before the commit would shut readers out from then on.
         connection.execute("PRAGMA cache_spill = 8192")
 
