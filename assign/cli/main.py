@@ -7,8 +7,11 @@ from typing import Any
 
 import click
 
+from assign import SDK_VERSION
 from assign.cli import commands
 from assign.errors import AssignError
+
+VERSION = "0.1.0"
 
 # A trailing underscore lets a module carry a keyword's name.
 _MODULES = {found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)}
@@ -30,6 +33,11 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if SDK_VERSION != VERSION:
+            raise click.ClickException(
+                f"ab-assign-sdk {SDK_VERSION} has overwritten files of ab-assign {VERSION}. "
+                "Uninstall both, then install ab-assign alone, which includes the SDK"
+            )
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -39,6 +47,6 @@ class _LazyGroup(click.Group):
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="ab-assign")
+@click.version_option(VERSION)
 def main() -> None:
     """Assign users to experiment groups, and audit what they did."""

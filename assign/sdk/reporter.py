@@ -5,12 +5,13 @@ import secrets
 import socket
 import time
 
+from assign import SDK_VERSION
 from assign.engine import meanings
 from assign.errors import Unavailable
 from assign.sdk.drops import Drops
 from assign.sdk.poller import Poller
 from assign.sdk.throttled_log import log
-from assign.sdk.transport import SDK_VERSION, Transport
+from assign.sdk.transport import Transport
 
 HEARTBEAT_SECONDS = 30
 RETRY_SECONDS = 2

@@ -9,10 +9,9 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Self
 from urllib.parse import quote, urlsplit
 
+from assign import SDK_VERSION
 from assign.errors import Invalid, Unavailable
 
-# Not read from metadata, since either of two distributions may have installed this file.
-SDK_VERSION = "0.1.0"
 TIMEOUT_SECONDS = 10
 MAX_TIMEOUT_SECONDS = 160
 

@@ -11,8 +11,10 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from assign.sdk.transport import SDK_VERSION
+from assign import SDK_VERSION
+from assign.cli import main
 from tests.support.events import health
 
 ROOT = Path(__file__).parents[3]
@@ -86,9 +88,15 @@ def test_the_packages_agree_on_versions():
     server, sdk = project("."), project("sdks/python")
     npm = json.loads((ROOT / "sdks/js/package.json").read_text())
 
-    assert server["version"] == sdk["version"] == npm["version"] == SDK_VERSION
+    assert server["version"] == sdk["version"] == npm["version"] == SDK_VERSION == main.VERSION
     assert set(sdk["dependencies"]) < set(server["dependencies"])
     assert sdk[EXTRAS]["openfeature"] == server[EXTRAS]["openfeature"]
+
+
+def test_no_command_runs_on_the_files_of_another_release(monkeypatch):
+    monkeypatch.setattr(main, "SDK_VERSION", "9.0.0")
+    done = CliRunner().invoke(main.main, ["serve", "--help"])
+    assert (done.exit_code, "ab-assign-sdk 9.0.0 has overwritten" in done.output) == (1, True)
 
 
 def test_the_openfeature_example_in_the_docs_runs(sqlite_server):
