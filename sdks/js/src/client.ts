@@ -102,6 +102,8 @@ class ConnectedClient extends Client {
   private readonly reporter: Reporter;
   private readonly sender: Sender;
   private readonly exposed = new RecentExposures();
+  /** For each experiment, when this client first exposed someone to its latest phase. */
+  private readonly phases = new Map<string, { phase: number | null; since: number }>();
   private closing?: Promise<void>;
 
   constructor(
@@ -167,8 +169,8 @@ class ConnectedClient extends Client {
     try {
       options = trackOptions(given);
       const [event, { config }] = [newEvent(given[0], given[1], options), this.poller];
-      // This config says nothing about what the user saw at another time.
-      if (config && !options.time) this.address(event, config);
+      if (config && (!options.time || this.wasInPhase(event, options.time, config)))
+        this.address(event, config);
       this.record("events", eventJson(event));
     } catch (error) {
       this.reporter.drop("events", options?.experiment, "they are invalid: ", cause(error));
@@ -230,6 +232,7 @@ class ConnectedClient extends Client {
     const ofUnit: [string, string][] = unit && unitId ? [[unit, unitId]] : [];
     const seen = unit ? { group, phase, unitId } : decision;
     if (reason === "assigned" && this.exposed.add(key, userId, seen)) {
+      if (this.phases.get(key)?.phase !== phase) this.phases.set(key, { phase, since: Date.now() });
       const reported = segments ? [...segmentsOf(segments, attributes), ...ofUnit] : ofUnit;
       this.record("exposures", exposureJson(subjectOf(decision), userId, reported));
     }
@@ -240,6 +243,14 @@ class ConnectedClient extends Client {
       const subject = { holdout: holdout.key, group: side, config_version: configVersion };
       this.record("exposures", exposureJson(JSON.stringify(subject), userId, ofUnit));
     }
+  }
+
+  /** Otherwise this config says nothing about what a user saw at that time. */
+  private wasInPhase(event: EventRecord, time: Date, config: Config): boolean {
+    const key = event.experiment ?? "";
+    const phase = config.experiment(key)?.definition.phase;
+    const since = this.phases.get(key)?.since ?? Infinity;
+    return this.exposed.get(key, event.user_id)?.phase === phase && time.getTime() >= since;
   }
 
   /** Gives an event that names an experiment the group and the unit that its user has here. */

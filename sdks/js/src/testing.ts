@@ -6,6 +6,8 @@ import type { Attributes } from "./engine/definition.js";
 import { type Id, idText, unitOf, USER_ID } from "./engine/ids.js";
 import {
   asAttributes,
+  eventJson,
+  type EventRecord,
   newEvent,
   type TrackArguments,
   type TrackOptions,
@@ -69,8 +71,9 @@ export class FakeClient extends Client {
 
   track(...given: TrackArguments): void {
     const options = trackOptions(given);
-    const { user_id: userId, name } = newEvent(given[0], given[1], options);
-    const fields = Object.entries<unknown>({ name, ...options }).filter(
+    const sent = JSON.parse(eventJson(newEvent(given[0], given[1], options))) as EventRecord;
+    const { user_id: userId, name, attributes, payload } = sent;
+    const fields = Object.entries<unknown>({ name, ...options, attributes, payload }).filter(
       ([, value]) => value !== undefined,
     );
     this.events.push({ userId, ...structuredClone(Object.fromEntries(fields)) });

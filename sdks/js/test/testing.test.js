@@ -15,7 +15,7 @@ test("the fake gives what is forced, and keeps exposures and events", () => {
   assert.equal(client.assign("checkout", "out", {}, { default: "mine" }).group, "mine");
   assert.equal(client.assign("other", "ann").reason, "unknown_experiment");
   client.track("ann", "purchase", 59.9);
-  client.track(7, "view", { payload: { page: 1 } });
+  client.track(7, "view", { payload: { page: { toJSON: () => 1 } } });
 
   assert.ok(client instanceof Client);
   assert.deepEqual(client.exposures, [
@@ -40,4 +40,5 @@ test("the fake throws at what production would only log", () => {
   assert.throws(() => client.assign("checkout", "ann", new Map()), /attributes/);
   assert.throws(() => client.track("ann", "purchase", NaN), /value/);
   assert.throws(() => client.track("ann", "purchase", { amount: 5 }), /amount is no option/);
+  assert.throws(() => client.track("ann", "view", { payload: "x".repeat(1e6) }), /larger/);
 });

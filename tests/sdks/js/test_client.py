@@ -147,16 +147,20 @@ def test_callbacks_get_what_is_sent_and_cannot_spoil_it(sqlite_server, node, rel
         for (const account of [1, 1, 2]) client.assign(key, "ann", { country: "US", account });
         client.track("ann", "purchase", 59.9, { experiment: key });
         client.track("ann", "view");
+        for (const time of [new Date(), new Date(Date.now() - 60_000)])
+          client.track("ann", "dated", { experiment: key, time });
         await client.close();
         return handed;
         """,
         [relay.url, key],
     )
-    first, second, purchase, view = handed
+    first, second, purchase, view, dated, earlier = handed
     assert handed == relay.received("exposures") + relay.received("events")
     assert (first["attributes"], second["attributes"]) == ({"account": "1"}, {"account": "2"})
     assert (purchase["group"], purchase["attributes"]) == (second["group"], {"account": "2"})
     assert view.keys() == {"id", "user_id", "time", "name", "config_version"}
+    assert (dated["group"], dated["attributes"]) == (purchase["group"], purchase["attributes"])
+    assert "group" not in earlier
     assert node.log().count("failed: full") == 2
     assert node.value("client.dropped") == {"exposures": 0, "events": 0}
     assert users(sqlite_server, key) == 2
