@@ -6,13 +6,14 @@ listed here, and its reason never says which rule or override applied.
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from assign.api.endpoints import Call, Reply
 from assign.api.replies import json_reply
 from assign.api.routes import decisions, ofrep
 from assign.engine import Attributes, CompiledExperiment, Decision, Reason
+from assign.engine.exposures import holdout_side
 from assign.engine.user_ids import user_id_text
 from assign.errors import Invalid
 from assign.server.worker import Worker
@@ -22,8 +23,12 @@ from assign.services.config.snapshots import LoadedConfig
 from assign.services.fields import validate
 from assign.services.ingest import browser_reports
 from assign.services.ingest.batches import Receipt
-from assign.services.ingest.browser_reports import public_experiments, public_version, recorded_user
+from assign.services.ingest.browser_reach import public_experiments, reaches_holdout, recorded_user
+from assign.services.ingest.browser_reports import public_version
 from assign.services.json_input import read_json
+
+# Pays for one record, if the sender's rate allows it.
+MayRecord = Callable[[], bool]
 
 # Each of these holds for every user alike.
 _TOLD_REASONS = {
@@ -73,22 +78,38 @@ def _decide(
         return None
     decision = compiled.decide(user_id, attributes, now)
     worker.counters.decided(decision)
-    if expose and decision.reason is Reason.ASSIGNED:
+    if expose:
         definition = compiled.definition.copy()
-        definition["holdout"] = None  # Private experiments may share it.
-        user = recorded_user(definition, user_id)
+        if not reaches_holdout(config, experiment):
+            definition["holdout"] = None
+        user = recorded_user(config, experiment, user_id)
         worker.exposures.record(definition, decision, user, attributes, now)
-        worker.browser_tally.add(experiment, call.token, "exposures")
+        if decision.reason is Reason.ASSIGNED:
+            worker.browser_tally.add(experiment, call.token, "exposures")
     return _Decided(experiment, compiled, decision, user_id)
 
 
-def _decide_all(call: Call, user_id: str, attributes: Attributes) -> Iterator[_Decided]:
+def _decide_all(
+    call: Call, user_id: str, attributes: Attributes, may_record: MayRecord
+) -> list[_Decided]:
+    """A page never learns that it is held out, so both sides of a holdout become members here."""
     config = call.worker.config.current
-    for key, experiment in public_experiments(config).items():
-        if experiment.status != "archived" and (
-            decided := _decide(call, config, key, user_id, attributes, expose=False)
-        ):
-            yield decided
+    decided = [
+        each
+        for key, experiment in public_experiments(config).items()
+        if experiment.status != "archived"
+        and (each := _decide(call, config, key, user_id, attributes, expose=False))
+    ]
+    by_holdout = {
+        each.experiment.holdout: each
+        for each in decided
+        if holdout_side(each.compiled.definition, each.decision)
+    }
+    for experiment, compiled, decision, _ in by_holdout.values():
+        if reaches_holdout(config, experiment) and may_record():
+            user = recorded_user(config, experiment, user_id), attributes
+            call.worker.exposures.record_member(compiled.definition, decision, *user, time.time())
+    return decided
 
 
 def _assign(call: Call) -> Reply:
@@ -101,9 +122,9 @@ def _assign(call: Call) -> Reply:
     return json_reply(decided.assignment())
 
 
-def _assign_all(call: Call) -> Reply:
+def _assign_all(call: Call, may_record: MayRecord) -> Reply:
     user = validate(decisions.User, read_json(call.raw_body))
-    decided = _decide_all(call, user.user_id, user.attributes or {})
+    decided = _decide_all(call, user.user_id, user.attributes or {}, may_record)
     return json_reply({"assignments": [each.assignment() for each in decided]})
 
 
@@ -120,21 +141,26 @@ def _evaluate_flag(call: Call) -> Reply:
     return json_reply(decided.evaluation())
 
 
-def _evaluate_flags(call: Call) -> Reply:
+def _evaluate_flags(call: Call, may_record: MayRecord) -> Reply:
     try:
         user = ofrep.read_context(call.raw_body)
     except Invalid as error:
         return ofrep.failure(400, error.code, error.message)
-    flags = [each.evaluation() for each in _decide_all(call, *user)]
+    flags = [each.evaluation() for each in _decide_all(call, *user, may_record)]
     body = json.dumps({"flags": flags, "metadata": {}}, separators=(",", ":"))
     return ofrep.unless_unchanged(call, *user, body.encode())
 
 
 class Deciding(NamedTuple):
-    """It runs on the event loop."""
+    """It runs on the event loop, and may be an exposure."""
 
     handler: Callable[[Call], Reply]
-    may_expose: bool
+
+
+class Fetching(NamedTuple):
+    """It runs on the event loop, and is answered at any rate."""
+
+    handler: Callable[[Call, MayRecord], Reply]
 
 
 class Reporting(NamedTuple):
@@ -144,16 +170,18 @@ class Reporting(NamedTuple):
     field: str
 
 
+Handler = Deciding | Fetching | Reporting
+
 # By the path that the endpoint declares. All are POST.
-HANDLERS: dict[str, Deciding | Reporting] = {
-    "/v1/assign": Deciding(_assign, may_expose=True),
-    "/v1/assign/all": Deciding(_assign_all, may_expose=False),
-    "/ofrep/v1/evaluate/flags/{key}": Deciding(_evaluate_flag, may_expose=True),
-    "/ofrep/v1/evaluate/flags": Deciding(_evaluate_flags, may_expose=False),
+HANDLERS: dict[str, Handler] = {
+    "/v1/assign": Deciding(_assign),
+    "/v1/assign/all": Fetching(_assign_all),
+    "/ofrep/v1/evaluate/flags/{key}": Deciding(_evaluate_flag),
+    "/ofrep/v1/evaluate/flags": Fetching(_evaluate_flags),
     "/v1/exposures": Reporting(browser_reports.report_exposures, "exposures"),
     "/v1/events": Reporting(browser_reports.report_events, "events"),
 }
 
 
-def handler_for(method: str, declared_path: str) -> Deciding | Reporting | None:
+def handler_for(method: str, declared_path: str) -> Handler | None:
     return HANDLERS.get(declared_path) if method == "POST" else None

@@ -12,7 +12,7 @@ import structlog
 from granian.rsgi import HTTPProtocol, Scope
 
 from assign.api.access import presented_secret
-from assign.api.browsers import Deciding, Reporting, handler_for
+from assign.api.browsers import Deciding, Fetching, Handler, Reporting, handler_for
 from assign.api.endpoints import Call, Endpoint, Reply
 from assign.api.replies import error_reply, json_reply
 from assign.errors import Forbidden, TooLarge, TooMany, Unauthenticated, Unavailable
@@ -92,10 +92,11 @@ class BrowserGateway:
             self.bodies.release(body)
         return _readable(reply, origin)
 
-    async def _run(self, handler: Deciding | Reporting, call: Call, scope: Scope) -> Reply:
+    async def _run(self, handler: Handler, call: Call, scope: Scope) -> Reply:
+        if isinstance(handler, Fetching):
+            return handler.handler(call, lambda: self._may_add_member(call.token, scope))
         if isinstance(handler, Deciding):
-            if handler.may_expose:
-                self._spend(call.token, scope, 1)
+            self._spend(call.token, scope, 1)
             return handler.handler(call)
         # The size is paid for first, so that a sender with nothing left has nothing parsed.
         paid = 1 + len(call.raw_body) // BYTES_PER_RECORD
@@ -110,11 +111,18 @@ class BrowserGateway:
         receipt = await self._pool.run(handler.handler, self._worker, call.token, items)
         return json_reply(receipt.model_dump())
 
-    def _spend(self, token: Token, scope: Scope, cost: int) -> None:
+    def _may_add_member(self, token: Token, scope: Scope) -> bool:
+        """Every load adds one, so they have allowances of their own and crowd out no report."""
+        with suppress(TooMany):
+            self._spend(token, scope, 1, purpose="members")
+            return True
+        return False
+
+    def _spend(self, token: Token, scope: Scope, cost: int, purpose: str = "reports") -> None:
         now, address = time.monotonic(), self._address(scope)
         limits = [
-            (self._by_address, (token.id, address), "address"),
-            (self._by_token, token.id, "token"),
+            (self._by_address, (purpose, token.id, address), "address"),
+            (self._by_token, (purpose, token.id), "token"),
         ]
         for allowances, sender, name in limits:
             if not allowances.covers(sender, cost, now):

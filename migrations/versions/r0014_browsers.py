@@ -9,6 +9,8 @@ down_revision = "0013"
 
 def upgrade() -> None:
     op.add_column("tokens", sa.Column("origins", sa.Text, nullable=False, server_default=""))
+    refused = sa.Column("refused_from_browsers", sa.BigInteger, nullable=False, server_default="0")
+    op.add_column("phase_health", refused)
     op.create_table(
         "browser_senders",
         sa.Column("experiment", sa.Text, primary_key=True),

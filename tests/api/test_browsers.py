@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from contextlib import closing
 
 import httpx
@@ -120,7 +121,8 @@ def test_no_answer_tells_a_rule_or_a_private_experiment(sqlite_server, page):
     answer(server.admin.post("/v1/holdouts", json={"key": holdout, "traffic": 30}), 201)
     rule = {"attribute": "secret_plan", "op": "in", "value": ["pro"]}
     rules = {"targeting": [rule], "overrides": {"qa": "control"}, "holdout": holdout, "traffic": 50}
-    public, private = server.create(public=True, **rules), server.create(key=unique("secret"))
+    public = server.create(public=True, **rules)
+    private = server.create(key=unique("secret"), holdout=holdout)
     key, reasons = public["key"], set()
     for n, user_id in enumerate(["qa", *map(str, range(60))]):
         attributes = {"secret_plan": "pro"} if n % 2 else {}
@@ -156,6 +158,7 @@ def test_no_answer_tells_a_rule_or_a_private_experiment(sqlite_server, page):
     assert (sum(found["users"].values()), found["refused_reports"]) == (0, 0)
 
     page.post("/v1/assign", json={"experiment": key, "user_id": "member"})
+    page.post("/v1/assign/all", json={"user_id": "member"})
     members = server.admin.get(f"/v1/holdouts/{holdout}/exposures")
     assert members.status_code == 200
     assert "member" not in members.text
@@ -198,7 +201,43 @@ def test_a_browsers_events_reach_public_experiments_alone(server):
     assert answer(server.admin.post(f"/v1/draws/{manifest['id']}/claim"))
 
 
-def test_a_browser_cannot_tie_a_user_to_a_unit(server):
+def units_and_events(server, path):
+    groups = answer(server.admin.get(f"{path}/results?fresh=true"))["metrics"][0]["groups"]
+    return {name: (g["units"], g["units"] * (g["mean"] or 0)) for name, g in groups.items()}
+
+
+def test_pages_reach_a_holdout_and_a_unit_that_no_private_experiment_shares(server):
+    metric, holdout, unit = unique("metric"), unique("holdout"), unique("device").replace("-", "_")
+    goal = {"key": metric, "kind": "count", "event": metric}
+    answer(server.admin.post("/v1/metrics", json=goal), 201)
+    answer(server.admin.post("/v1/holdouts", json={"key": holdout, "traffic": 50}), 201)
+    key = server.create(public=True, unit=unit, holdout=holdout, metrics=[{"key": metric}])["key"]
+    sides = Counter()
+    with page_client(server) as page:
+        for n in range(24):
+            visitor, account, device = unique("visitor"), unique("account"), {unit: str(n)}
+            if n % 2:
+                decided = ask(page, key, visitor, attributes=device, expose=True)
+            else:
+                fetched = page.post(
+                    "/v1/assign/all", json={"user_id": visitor, "attributes": device}
+                )
+                [decided] = [a for a in answer(fetched)["assignments"] if a["experiment"] == key]
+                if decided["group"]:
+                    report(page, exposure(decided, visitor, attributes=device))
+            sides["included" if decided["group"] else "held_out"] += 1
+            sign_up = event(account, name="sign-up", attributes=device)
+            send(page, [sign_up, event(visitor, name=metric, attributes=device)])
+            send(server.service, [event(account, name=metric)])
+
+    expected = {side: (units, 2 * units) for side, units in sides.items()}
+    assert units_and_events(server, f"/v1/holdouts/{holdout}") == expected
+    in_groups = units_and_events(server, f"/v1/experiments/{key}").values()
+    assert tuple(map(sum, zip(*in_groups, strict=True))) == expected["included"]
+    assert received(sample(server, key)) == 3 * sides["included"]
+
+
+def test_a_browser_cannot_tie_a_user_to_a_private_experiments_unit(server):
     public, private = (server.create(public=p, unit="account_id")["key"] for p in (True, False))
     account, users = {"account_id": unique("acme")}, [unique("user") for _ in range(4)]
     ask(server.service, private, users[0], attributes=account, expose=True)
@@ -230,6 +269,11 @@ def test_forged_and_kept_groups_raise_no_alarm(sqlite_server, page):
         ("wrong_group", 2)
     ]
     assert received(sample(server, key)) == 0
+    assert (found["refused_reports"], found["refused_from_browsers"]) == (2, 2)
+    report(server.service, exposure(kept["user-0"], "user-0", group="Control"))
+    found = health(server, key)
+    assert (found["refused_reports"], found["refused_from_browsers"]) == (3, 2)
+    assert server.metrics()[f'assign_experiment_refused_reports{{experiment="{key}"}}'] == 1
 
     revision = server.change(key, traffic=100)["revision"]
     answer(server.admin.post(f"/v1/experiments/{key}/restart", json={"revision": revision}))

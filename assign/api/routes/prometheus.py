@@ -107,20 +107,21 @@ def _experiments(worker: Worker) -> Iterator[Metric]:
         for name, meaning in (
             ("srm_alarm", "1 if the current phase has a sample ratio mismatch"),
             ("mismatches", "Reports in this phase that differ from the central salt"),
-            ("refused_reports", "Exposures and events that were refused in this phase"),
+            ("refused_reports", "Exposures and events of services that were refused in this phase"),
             ("users", "Distinct exposed users in this phase"),
         )
     )
     for key in sorted(health, key=lambda key: _concern(health[key]))[-MAX_EXPERIMENTS:]:
         srm.add_metric([key], health[key].srm.alarm)
         mismatches.add_metric([key], health[key].mismatches)
-        refused.add_metric([key], health[key].refused_reports)
+        refused.add_metric([key], health[key].refused_from_services)
         users.add_metric([key], sum(health[key].users.values()))
     yield from (srm, mismatches, refused, users)
 
 
 def _concern(health: HealthSummary) -> tuple[bool, int, int]:
-    return health.srm.alarm, health.mismatches + health.refused_reports, sum(health.users.values())
+    faults = health.mismatches + health.refused_from_services
+    return health.srm.alarm, faults, sum(health.users.values())
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

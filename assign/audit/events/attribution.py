@@ -9,7 +9,7 @@
 An experiment that is assigned elsewhere has no config to ask, so there the second row goes by
 exposure too. The answer depends on the events, exposures and revisions, never on their arrival.
 
-An event with `only_in`, as a browser's has, can affect no other experiment. So it makes no link.
+An event with `only_in`, as a browser's has, affects nothing that is not listed there.
 """
 
 from bisect import bisect_right
@@ -41,12 +41,18 @@ class Link(NamedTuple):
     """In place of `time`, if it came after some of the user's later events had been let go."""
 
 
+def linking_name(unit: str) -> str:
+    """In an event's `only_in`, it lets the event tie its user to this unit."""
+    return f"unit/{unit}"
+
+
 def links_in(events: Iterable[Event], unit: str) -> list[tuple[str, Link]]:
     """Each with its user."""
+    name = linking_name(unit)
     return [
         (event.user_id, Link(round(event.time * MICROSECONDS), unit_id))
         for event in events
-        if event.only_in is None
+        if may_reach(event, name)
         and (unit_id := unit_of(unit, event.user_id, event.attributes)) is not None
     ]
 

@@ -36,7 +36,7 @@ _Text = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 _Name = _Text | None
 _EXPERIMENT = "Without it, the event goes to every experiment that its unit was exposed to."
 _GROUP = "What the user saw. Without it, the config in force at `time` decides."
-_ONLY_IN = "It then counts for no other experiments, and ties its user to no unit."
+_ONLY_IN = "It counts for no other experiments, and ties its user only to a `unit/NAME` here."
 
 
 class Event(Struct, Generic[_Id, _Time], forbid_unknown_fields=True, omit_defaults=True, gc=False):

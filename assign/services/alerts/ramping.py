@@ -84,8 +84,7 @@ def _warnings(
     """These may well be harmless, but that is for an owner to say."""
     if experiment.traffic and not any(health.users.values()):
         yield "no_units", "nobody has been exposed, so nothing could be checked"
-    # Anyone with a page's token can have a public experiment's reports refused.
-    if health.refused_reports and not experiment.public:
+    if health.refused_from_services:
         yield "refusals", "reports that named it were refused"
     if health.users_in_several_groups:
         yield "mixed_groups", "some units were seen in several groups"

@@ -40,6 +40,8 @@ class HealthSummary(Completeness):
     mismatches: int
     refused_reports: int
     """Exposures and events that named the experiment, and were refused during this phase."""
+    refused_from_browsers: int
+    """Those of them that came with a browser token, which anyone can use."""
     set_aside_exposures: int
     """Lines of a server's spool that could not be stored, since this phase began."""
     users_in_several_groups: int
@@ -49,6 +51,10 @@ class HealthSummary(Completeness):
     """Those of them that were reported during this phase."""
     has_too_old_clients: bool
     """A live SDK process is of a release that cannot decide this experiment."""
+
+    @property
+    def refused_from_services(self) -> int:
+        return self.refused_reports - self.refused_from_browsers
 
 
 class Day(Model):
@@ -213,6 +219,7 @@ def _summary(experiment: Experiment, phase: Phase, counters: Any, shared: _Share
     shares = phase.shares
     users = dict.fromkeys(shares, 0) | (counters.users if counters else {})
     shares = {group: shares.get(group, 0.0) for group in users}
+    from_browsers = counters.refused_from_browsers if counters else 0
     return HealthSummary(
         **dict(shared.completeness),
         phase=phase.number,
@@ -220,7 +227,8 @@ def _summary(experiment: Experiment, phase: Phase, counters: Any, shared: _Share
         shares=shares,
         srm=srm_test(list(users.values()), list(shares.values())),
         unseen_loss=unseen_loss(sum(users.values()), list(shares.values())),
-        refused_reports=counters.refused_reports if counters else 0,
+        refused_reports=from_browsers + (counters.refused_reports if counters else 0),
+        refused_from_browsers=from_browsers,
         set_aside_exposures=sum(time >= phase.started_at for time in set_aside),
         dropped_exposures=shared.dropped_exposures.get(experiment.key, 0),
         dropped_exposures_in_phase=shared.dropped_exposures.get(drops_name, 0),

@@ -105,6 +105,7 @@ class Findings:
         self.refusals: Refusals = {}
 
     def save(self, connection: Connection, sender: Token) -> None:
+        counter = "refused_from_browsers" if sender.role == "browser" else "refused_reports"
         for key in sorted(self.mismatches.keys() | self.refusals.keys()):
             writer_lock.take(connection)
             before = counts.lock(connection, *key)
@@ -114,7 +115,7 @@ class Findings:
             counts.update(
                 connection,
                 *key,
-                refused_reports=before.refused_reports + refused,
+                **{counter: getattr(before, counter) + refused},
                 mismatches=before.mismatches + mismatches,
             )
 

@@ -1,8 +1,7 @@
 """Exposures and events from a browser token, which anyone may have copied from a page.
 
 So they reach public experiments alone, and to them a private one is as unknown as any other key.
-They tie no user to a unit and add no member to a holdout, as private experiments share both. A
-group that the salt does not give is refused and raises no mismatch, or one request could condemn
+A group that the salt does not give is refused and raises no mismatch, or one request could condemn
 an experiment. The receipt hides that refusal, which would tell who is targeted or overridden.
 """
 
@@ -11,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from assign.audit.events.event import (
-    DAY_SECONDS,
     MAX_SECONDS_AHEAD,
     MICROSECONDS,
     Event,
@@ -19,41 +17,35 @@ from assign.audit.events.event import (
     read_time,
 )
 from assign.audit.events.timeline import Check
-from assign.engine import Definition
-from assign.engine.units import USER_ID, unit_name, unit_of
+from assign.engine.units import unit_of
 from assign.engine.user_ids import MAX_ID_LENGTH
 from assign.errors import AssignError, Invalid
 from assign.server.worker import Worker
 from assign.services.access.tokens import Token
 from assign.services.config.records import Experiment
-from assign.services.config.snapshots import LoadedConfig
 from assign.services.health.browser_senders import Counted
 from assign.services.health.counting import Findings, Source, find_refusals
 from assign.services.ingest.batches import Receipt, read_each, refusals
+from assign.services.ingest.browser_reach import (
+    MAX_AGE_SECONDS,
+    names_reached,
+    public_experiments,
+    recorded_user,
+)
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import no_unit, read_exposure
 from assign.services.ingest.sightings import Sighting, save_sightings, sighting_in_experiment
 from assign.services.ingest.timelines import Audited
 
-MAX_AGE_SECONDS = DAY_SECONDS
 # Ids decide what is a repeat, and what is sampled, so a page must not take a server's.
 ID_PREFIX = "browser-token:"
 
 _WRONG_GROUP = "wrong_group"
 
 
-def public_experiments(config: LoadedConfig) -> dict[str, Experiment]:
-    return {key: each for key, each in config.experiments.items() if each.public}
-
-
 def public_version(experiment: Experiment) -> int:
     """Stands for the config version, which would show every change to a private experiment."""
     return _milliseconds(experiment.updated_at.timestamp())
-
-
-def recorded_user(definition: Definition, user_id: str) -> str:
-    """An exposure with no user counts its unit, and ties nobody to it."""
-    return user_id if unit_name(definition) == USER_ID else ""
 
 
 def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
@@ -71,7 +63,8 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
             continue
         counted[key, "exposures"] += 1
         if check.is_counted:
-            who = recorded_user(definition, exposure.user_id), exposure.attributes
+            user_id = recorded_user(batch.config, batch.public[key], exposure.user_id)
+            who = user_id, exposure.attributes
             served = check.phase, exposure.group or "", version
             moment = round(exposure.time * MICROSECONDS)
             sightings.append(sighting_in_experiment(definition, *served, *who, moment))
@@ -80,9 +73,14 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
 
 def report_events(worker: Worker, sender: Token, items: Sequence[object]) -> Receipt:
     batch = _Batch(worker, sender, "event", items, _read_event)
-    keys = [key for key, each in batch.public.items() if each.status != "archived"]
+    reached = {
+        key: list(names_reached(batch.config, each))
+        for key, each in batch.public.items()
+        if each.status != "archived"
+    }
     for index, event in batch.passing().items():
-        event.only_in = [key for key in keys if event.only_in is None or key in event.only_in]
+        keys = [key for key in reached if event.only_in is None or key in event.only_in]
+        event.only_in = list(dict.fromkeys(name for key in keys for name in reached[key]))
         if not event.only_in:
             problem = "no experiment is public, so it would count for nothing"
             batch.errors[index] = Invalid(problem, code="no_public_experiment")
@@ -99,7 +97,7 @@ def report_events(worker: Worker, sender: Token, items: Sequence[object]) -> Rec
         (key, "events")
         for event in new
         for key in event.only_in or ()
-        if event.experiment in (None, key)
+        if key in reached and event.experiment in (None, key)
     )
     return batch.finish(counted, [])
 

@@ -24,7 +24,7 @@ from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
 from assign.services.ingest import spool_files
 from assign.services.ingest.sightings import Sighting, save_sightings
-from assign.services.ingest.spool_files import lines_of, parse_lines, set_aside
+from assign.services.ingest.spool_files import lines_of, member_line, parse_lines, set_aside
 from assign.services.periodic import PeriodicTask
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
@@ -93,6 +93,19 @@ class ExposureSpool:
             self._unwritten.append(lines)
             if not self._is_gathering:
                 self._write()
+
+    def record_member(
+        self,
+        definition: Definition,
+        decision: Decision,
+        user_id: str,
+        attributes: Attributes,
+        now: float,
+    ) -> None:
+        """Of the experiment's holdout, with no exposure."""
+        if line := member_line(definition, decision, user_id, attributes, now):
+            self._unwritten.append(line)
+            self._write()
 
     def record_many(
         self,

@@ -123,10 +123,18 @@ def lines_of(
             lines = _line(sighting_in_experiment(definition, phase, group, *about))
         else:
             lines = _line((key, phase, group, version, user_id, time))
-    if definition["holdout"] and (side := holdout_side(definition, decision)):
-        member = sighting_in_holdout(definition, side, version, user_id, attributes, time)
-        lines += _line(member)
+    if definition["holdout"]:
+        lines += member_line(definition, decision, user_id, attributes, now)
     return lines
+
+
+def member_line(
+    definition: Definition, decision: Decision, user_id: str, attributes: Attributes, now: float
+) -> bytes:
+    if not (side := holdout_side(definition, decision)):
+        return b""
+    about = decision.config_version, user_id, attributes, int(now * MICROSECONDS)
+    return _line(sighting_in_holdout(definition, side, *about))
 
 
 def _line(sighting: object) -> bytes:

@@ -38,7 +38,9 @@ phases = Table(
     # Retention has forgotten who was counted, so further users go to `late_users`.
     Column("is_final", Boolean, nullable=False, server_default=false()),
     Column("late_users", BigInteger, nullable=False, server_default="0"),
+    # The team's own. Anyone can cause those of a browser token, so they are counted apart.
     Column("refused_reports", BigInteger, nullable=False, server_default="0"),
+    Column("refused_from_browsers", BigInteger, nullable=False, server_default="0"),
     # In microseconds since 1970. Unlike the other counters, it heeds a unit's later exposures too.
     Column("last_exposure", BigInteger),
 )

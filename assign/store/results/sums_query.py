@@ -12,6 +12,7 @@ It must say what `audit.events.attribution` says, and a test holds the two toget
 
 from collections.abc import Collection, Iterable, Iterator
 
+from assign.audit.events.attribution import linking_name
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
 from assign.engine.units import USER_ID
 from assign.stats.sums import Sums
@@ -156,8 +157,8 @@ class SumsQuery:
                     SELECT s.user_id, s.unit_id, s.time, LAG(s.unit_id, 1, '') {in_order} AS earlier
                     FROM (
                         SELECT user_id, unit_id, time FROM links
-                        UNION ALL SELECT user_id, unit_id, time FROM marked_events
-                        WHERE only_in IS NULL
+                        UNION ALL SELECT user_id, unit_id, time FROM marked_events AS e
+                        WHERE {self._may_reach(linking_name(self.question.unit))}
                     ) AS s WHERE s.unit_id <> ''
                 ) AS m WHERE m.unit_id <> m.earlier
             """,
@@ -232,8 +233,7 @@ class SumsQuery:
         # No event names a holdout, whose members' events count wherever they were sent.
         is_holdout = self.question.is_holdout
         conditions.append("NOT e.is_extra" if is_holdout else f"(e.experiment = '' OR ({is_own}))")
-        listed = self.draft.texts(f",{self.question.name},")
-        conditions.append(f"(e.only_in IS NULL OR STR_POSITION(e.only_in, {listed}) > 0)")
+        conditions.append(self._may_reach(self.question.name))
         conditions += [self.draft.meets(part.filters)] if part.filters else []
         matching = f"FILTER (WHERE {' AND '.join(conditions)})"
         number = {
@@ -242,6 +242,10 @@ class SumsQuery:
             "sum": f"COALESCE(SUM(e.value) {matching}, 0)",
         }
         return f"CAST({number[part.measure]} AS DOUBLE)"
+
+    def _may_reach(self, name: str) -> str:
+        listed = self.draft.texts(f",{name},")
+        return f"(e.only_in IS NULL OR STR_POSITION(e.only_in, {listed}) > 0)"
 
     def _is_closed(self, wait: int) -> str:
         return f"n.since + {wait} <= {self._until}"

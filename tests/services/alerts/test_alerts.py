@@ -14,6 +14,7 @@ from assign.services.config.store_settings import StoreSettingsChange, change_se
 from assign.services.config.transaction import Proposed
 from assign.services.data import backups
 from assign.services.data.erasures import NewErasure, erase_user
+from assign.services.ingest import browser_reports
 from assign.services.ingest.exposures import report_exposures
 from assign.store.alerts import causes
 from assign.store.alerts.deliveries import deliveries as table
@@ -36,6 +37,7 @@ def test_each_cause_is_sent_once_however_many_look_and_names_no_user(scene, rece
     scene.create(metrics=metrics)
     for key in ("uneven", "wrong", "refused"):
         scene.create(key)
+    scene.create("shown", public=True)
     secret = scene.hook(receiver).secret
 
     groups = scene.enrol(600)
@@ -53,6 +55,9 @@ def test_each_cause_is_sent_once_however_many_look_and_names_no_user(scene, rece
         "time": moment(),
     }
     assert report_exposures(scene.worker, scene.sender, [misspelt]).rejected
+    page = scene.sender.model_copy(update={"role": "browser"})
+    forged = [misspelt | {"experiment": "shown"}]
+    assert browser_reports.report_exposures(scene.worker, page, forged).rejected
     scene.change("refused", traffic=5, overrides={"person-7": "control"}, reason="for person-7")
     change_settings(scene.database, "admin", StoreSettingsChange(require_approval=True))
     with pytest.raises(Proposed):
