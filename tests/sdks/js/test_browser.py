@@ -131,6 +131,20 @@ def test_groups_are_kept_for_their_user_and_give_way_to_a_change(shop):
     assert shop.read(page) == {"group": None, "payload": None, "reason": "paused"}
 
     page.unroute_all()
+    shop.server.change(shop.key, status="stopped", winner="control")
+    named = []
+    page.on("request", lambda sent: sent.url.endswith("/v1/assign") and named.append(sent))
+    shop.open(page=page)
+    assert [shop.read(page)["reason"] for _ in range(2)] == ["winner"] * 2
+
+    def staleness():
+        listed = answer(shop.server.admin.get("/v1/housekeeping"))["experiments"]
+        return {each["key"]: each["stale"] for each in listed}[shop.key]
+
+    eventually(lambda: staleness() == "still_asked_for")
+    assert page.evaluate("client.flush()")
+    assert len(named) == 1
+
     shop.server.change(shop.key, status="running")
     assert shop.read(shop.open(page=page))["group"] == shop.group
     issue(shop.server, shop.site.origin)

@@ -44,6 +44,7 @@ export class Client {
   readonly #reporter: Reporter;
   readonly #options: ClientOptions;
   readonly #poll: number;
+  readonly #toldOf = new Set<string>();
   #user = { user_id: "" as Id, attributes: {} as Attributes };
   #assignments?: Assignment[];
   #onChange?: () => void;
@@ -99,6 +100,11 @@ export class Client {
     const { user_id, attributes } = this.#user;
     if (found?.reason === "assigned" && found.group && options.expose !== false)
       this.#reporter.expose(experiment, found.group, found.config_version, user_id, attributes);
+    // A request for all groups does not show that code still reads an experiment that is over.
+    if (found && ["stopped", "winner"].includes(found.reason) && !this.#toldOf.has(experiment)) {
+      this.#toldOf.add(experiment);
+      void this.#reporter.connection.post("assign", { experiment, user_id, expose: false });
+    }
     return {
       group: found?.group ?? options.default ?? null,
       payload: found?.payload ?? null,
