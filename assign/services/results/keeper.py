@@ -30,8 +30,10 @@ from assign.store.results.figures import Basis, Key
 ROUND_SECONDS = 1
 # New data alone does not have figures redone sooner than this.
 MIN_AGE = timedelta(seconds=10)
-# After each piece of work it rests this many times as long, to take at most a quarter of a core.
+# After each piece of work it rests this many times as long, to take a quarter of a core.
 REST_FACTOR = 3
+# But a whole queue's rests add up to no more than this, as alerts are due within a minute.
+QUEUE_REST_SECONDS = 20
 # It then looks again at what is due, as a stop or an edit should not wait for a long queue.
 BATCH_SECONDS = 10
 # In a long queue, for an experiment that a harmed guardrail would halt or pause.
@@ -112,7 +114,7 @@ class ResultsKeeper:
             if time.monotonic() > deadline or not self._hold_lease():
                 return
             if not any(subject.address in arguments for arguments in self._asked.copy()):
-                self._compute(subject, now)
+                self._compute(subject, now, QUEUE_REST_SECONDS / len(due))
 
     def _due(
         self, connection: Connection, config: LoadedConfig, version: int, now: datetime
@@ -144,7 +146,7 @@ class ResultsKeeper:
                 look_at = min(look_at, wanted_at)
         return sorted(due, key=lambda each: _urgency(each, bases.get(each.key))), look_at
 
-    def _compute(self, subject: Subject, now: datetime) -> None:
+    def _compute(self, subject: Subject, now: datetime, longest_rest: float) -> None:
         began = time.monotonic()
         try:
             self._background.run(compute, subject.address, now, meanwhile=self._hold_lease)
@@ -154,7 +156,7 @@ class ResultsKeeper:
             log.error("results_not_computed", key=subject.address.key, error=str(error))
             retry_after = MIN_AGE if isinstance(error, Unavailable) else RETRY_AFTER
             self._failed[subject.key] = subject.config, now + retry_after
-        rested_at = time.monotonic() + REST_FACTOR * (time.monotonic() - began)
+        rested_at = time.monotonic() + min(REST_FACTOR * (time.monotonic() - began), longest_rest)
         while (left := rested_at - time.monotonic()) > 0 and self._hold_lease():
             self._task.stopping.wait(min(left, ROUND_SECONDS))
 

@@ -78,6 +78,22 @@ def test_only_what_has_changed_is_computed(store, clock, computed):
     assert computed() == []
 
 
+def test_a_long_queue_shortens_the_rests(store, clock, computed, monkeypatch):
+    def rest(seconds):
+        assert seconds <= 0.01
+        rests.append(seconds)
+
+    rests = []
+    store.create_metric("paid")
+    for key in "abc":
+        add(store, clock, key)
+    monkeypatch.setattr(keeper, "REST_FACTOR", 1_000)
+    monkeypatch.setattr(keeper, "QUEUE_REST_SECONDS", 0.03)
+    monkeypatch.setattr(store.worker.results._task.stopping, "wait", rest)
+    assert computed() == ["a", "b", "c"]
+    assert rests
+
+
 def test_figures_that_a_fast_clock_dated_do_not_block_later_ones(store, clock, computed):
     store.create_metric("paid")
     add(store, clock, "a")
