@@ -39,7 +39,8 @@ page = Pages()
 def create() -> Answer:
     if request.method != "POST":
         form = _first_form(request.args.get("from"))
-        form.values["planned_units"] = request.args.get("planned_units") or form["planned_units"]
+        for name in ("planned_units", "unit"):  # From the calculator.
+            form.values[name] = request.args.get(name) or form[name]
         return _show(form)
     form = ExperimentForm.submitted()
     if form["do"] == "save":

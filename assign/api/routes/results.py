@@ -3,6 +3,7 @@ from assign.services.access.roles import Permission
 from assign.services.results import reading, warehouse
 from assign.services.results.report import FreshQuery, Results, ResultsQuery
 from assign.services.results.warehouse import LoadedSums, PhaseQuery, Sql, SqlQuery
+from assign.services.reviews.seals import record_look
 
 route = Router("Results")
 
@@ -33,10 +34,14 @@ def get_results_sql(call: Call, key: str, query: SqlQuery) -> Sql:
 @route(f"PUT {_RESULTS}/sums", Permission.EDIT, max_body_bytes=MAX_BATCH_BODY_BYTES, resumable=True)
 def put_sums(call: Call, key: str, body: LoadedSums) -> Results:
     """Load that query's output. The phase's results then come from it."""
-    return warehouse.load_sums(call.worker, key, body)
+    results = warehouse.load_sums(call.worker, key, body)
+    record_look(call.database, call.actor, f"PUT {_RESULTS.format(key=key)}/sums", [key])
+    return results
 
 
 @route(f"DELETE {_RESULTS}/sums", Permission.EDIT, resumable=True)
 def drop_sums(call: Call, key: str, query: PhaseQuery) -> Results:
     """Drop the loaded sums, and go back to the store's own data."""
-    return warehouse.drop_sums(call.worker, key, query)
+    results = warehouse.drop_sums(call.worker, key, query)
+    record_look(call.database, call.actor, f"DELETE {_RESULTS.format(key=key)}/sums", [key])
+    return results

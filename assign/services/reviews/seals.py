@@ -96,6 +96,12 @@ def without_withheld(database: Database, role: str, history: HistoryPage) -> His
     return history.model_copy(update={"changes": kept})
 
 
+def shares_sealed_events(database: Database, draw_id: str) -> bool:
+    """For a list of many draws' rates, which leaves such a draw's out."""
+    with database.read() as connection:
+        return bool(seals.sharing(connection, draw_id, seals.sealed(connection), by_user=False))
+
+
 def record_look(database: Database, actor: str, opened: str, experiments: Collection[str]) -> bool:
     """For a route that `guarding` cannot judge. True if one of them has an open, blind draw."""
     found = {draw_id: key for draw_id, key in _sealed(database).items() if key in experiments}

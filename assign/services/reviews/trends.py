@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from assign.services.fields import Count, Model
-from assign.services.reviews import standing
+from assign.services.reviews import seals, standing
 from assign.services.reviews.queue import Progress
 from assign.services.reviews.reports import Rate, read_report
 from assign.store.database import Database
@@ -22,7 +22,7 @@ class Week(Model):
     draw_id: str | None = None
     progress: Progress | None = None
     rates: list[Rate] | None = None
-    """As in the draw's report. Null while a blind draw is open."""
+    """As in the draw's report. Null while an open, blind draw has any of its events."""
 
 
 class WeekRange(Model):
@@ -57,11 +57,12 @@ def _week(database: Database, first: date, draw_id: str | None, problem: str | N
         return Week(first_day=first, last_day=last, state="no_draw", problem=problem)
     report = read_report(database, draw_id)
     review = report.review
+    is_withheld = review.withdrawn or seals.shares_sealed_events(database, draw_id)
     return Week(
         first_day=first,
         last_day=last,
         state="withdrawn" if review.withdrawn else "closed" if review.closed_at else "open",
         draw_id=draw_id,
         progress=report.progress,
-        rates=report.results.rates if report.results and not review.withdrawn else None,
+        rates=report.results.rates if report.results and not is_withheld else None,
     )

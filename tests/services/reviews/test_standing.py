@@ -116,6 +116,14 @@ def test_a_blind_weeks_rates_appear_only_once_it_is_closed(server, reviewers):
     assert week["rates"] == draw.get("report")["results"]["rates"]
     assert [rate["rate"]["value"] for rate in week["rates"][:2]] == [1, 0]
 
+    again = Draw(server, key)
+    assert weeks(server, made, reviewer)[0]["rates"] is None
+    answer(server.admin.delete(f"/v1/experiments/{key}/results/sums"))
+    again.close()
+    assert weeks(server, made, reviewer) == [week]
+    looks = [look["opened"] for look in again.get("report")["looks"]]
+    assert f"DELETE /v1/experiments/{key}/results/sums" in looks
+
 
 def test_it_is_checked_changed_by_revision_and_ended_for_good(server):
     key = experiment_with_events(server, 1)
