@@ -66,6 +66,7 @@ def generate(folder, users):
     duckdb.sql(f"""
         COPY (
             SELECT 'user-' || n AS unit_id, ['control', 'treatment'][1 + n % 2] AS group_key,
+                1 AS phase,
                 {start} + n * ({14 * DAY} // {users}) AS time,
                 '{{"country":"' || ['US', 'DE', 'GB', 'FR', 'JP'][1 + n % 5] || '"}}' AS segments
             FROM range({users}) AS numbers (n)

@@ -1,3 +1,6 @@
+import html
+import re
+
 from playwright.sync_api import expect
 
 from assign.stats.sample_size import Baseline, units_needed
@@ -103,3 +106,5 @@ def test_a_metric_shows_its_data_and_gives_the_calculator_a_baseline(sqlite_serv
     assert f"From the 200 units in control of {key}." in page.text
     query = {"metric": f"metric:{name}", "unit": name}
     assert "From the 200" not in staff("reviewer").get("/calculator", params=query).text
+    link = re.search(r'/new-experiment\?[^"]+', editor.get("/calculator?unit=shop").text)[0]
+    assert fields(editor.get(html.unescape(link)))["unit"] == "shop"

@@ -3,7 +3,7 @@
 Exposures and events are as they are sent, with times as datetimes.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 import numpy as np
@@ -55,7 +55,7 @@ def numbers(metric, units, events, is_open, until):
     """For each unit whose window has closed, its number after and before its exposure."""
     delay, window = metric.get("delay_seconds", 0), metric.get("window_seconds")
     found = {}
-    for id, (group, first) in units.items():
+    for id, (group, first, met) in units.items():
         since = second(first["time"])
         start = since + timedelta(seconds=delay)
         end = start + timedelta(seconds=window or 0)
@@ -63,7 +63,7 @@ def numbers(metric, units, events, is_open, until):
             continue
         own = [event for event in events[id] if event.get("group", group) == group]
         after = [e for e in own if start <= e["time"] and (not window or e["time"] < end)]
-        before = [e for e in own if since - timedelta(days=14) <= e["time"] < since]
+        before = [e for e in events[id] if met - timedelta(days=14) <= e["time"] < met]
         found[id] = number(metric, [e for e in after if is_open(e["time"])]), number(metric, before)
     cap = metric.get("cap_value", np.inf)
     if "cap_percentile" in metric:
@@ -71,24 +71,27 @@ def numbers(metric, units, events, is_open, until):
     return {id: (min(y, cap), min(x, cap)) for id, (y, x) in found.items()}
 
 
-def expected_sums(key, unit, segment, metrics, exposures, events, is_open, until):
-    """By metric, group, day and segment value. Also the number of units in several groups."""
+def expected_sums(key, unit, segment, metrics, exposures, events, is_open, span):
+    """By metric, group, day and segment value. Also how many units are left out, for each cause."""
+    began, until = span
     by_unit = defaultdict(list)
     for exposure in sorted(exposures, key=lambda each: each["time"]):
         if exposure["experiment"] == key:
             by_unit[own_unit(exposure, unit)].append(exposure)
-    units = {
-        id: (own[0]["group"], own[0])
-        for id, own in by_unit.items()
-        if len({each["group"] for each in own}) == 1
-    }
+    units, left_out = {}, Counter()
+    for id, every in by_unit.items():
+        own = [each for each in every if began <= each["time"] < until]
+        if len({each["group"] for each in own}) == 1:
+            units[id] = own[0]["group"], own[0], second(every[0]["time"])
+        elif own or every[-1]["time"] >= until:
+            left_out["(several)" if own else "(late)"] += 1
     own = [exposure for each in by_unit.values() for exposure in each]
     events, sums = events_by_unit(key, unit, own, events), defaultdict(lambda: defaultdict(int))
     for name, metric in metrics.items():
         keys = [metric.get(part) for part in ("numerator", "denominator")]
         parts = [metrics[each] for each in keys] if metric["kind"] == "ratio" else [metric]
         found = [numbers(part, units, events, is_open, until) for part in parts]
-        for id, (group, first) in units.items():
+        for id, (group, first, _) in units.items():
             day, value = int(first["time"].timestamp()) // 86_400, first["attributes"].get(segment)
             for cell in sums[name, group, day, ""], sums[name, group, 0, value or "(none)"]:
                 if any(id not in part for part in found):
@@ -100,4 +103,4 @@ def expected_sums(key, unit, segment, metrics, exposures, events, is_open, until
                 cell["largest"] = max(cell["largest"], abs(own["y"]))
                 for field in FIELDS:
                     cell[field] += np.prod([own.get(letter, 0) for letter in field])
-    return sums, len(by_unit) - len(units)
+    return sums, left_out

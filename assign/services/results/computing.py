@@ -32,7 +32,7 @@ from assign.store.health import counts
 from assign.store.results import changes, figures, kept_events
 from assign.store.results.figures import Basis
 from assign.store.results.kept_events import DAY, Name
-from assign.store.results.question import SEVERAL_GROUPS, Question, Row
+from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Question, Row
 
 # The pace of new units is that of so many days.
 RECENT_DAYS = 7
@@ -141,6 +141,7 @@ def work_out(setting: Setting, rows: list[Row]) -> tuple[Figures, dict[str, list
     is_of_store = counters and not setting.loaded
     left_out = LeftOut(
         several_groups=exposed.pop(SEVERAL_GROUPS, 0),
+        after_end=exposed.pop(AFTER_END, 0),
         pruned=counters.pruned_exposures if is_of_store else 0,
         erased=counters.erased_exposures if is_of_store else 0,
     )

@@ -146,6 +146,8 @@ class LeftOut(Model):
 
     several_groups: int = 0
     """Units that were seen in more than one group."""
+    after_end: int = 0
+    """Units that were first exposed after the phase had ended."""
     pruned: int = 0
     """Exposures that retention had deleted."""
     erased: int = 0

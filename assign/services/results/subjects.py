@@ -70,8 +70,9 @@ class Subject:
 
     @cached_property
     def inputs(self) -> list[Input]:
-        own: list[Input] = [("phase", changes.phase_name(*self.key)), ("unit", self.unit)]
-        return own + [("event", name) for name in self.events]
+        name, phase = self.key
+        own: list[Input] = [("phase", changes.phase_name(name, n + 1)) for n in range(phase)]
+        return [*own, ("unit", self.unit), *(("event", event) for event in self.events)]
 
     def has_changed(self, basis: Basis, changed: Changes) -> bool:
         last_day = basis.ends_at.timestamp() // DAY_SECONDS if basis.ends_at else math.inf

@@ -22,7 +22,7 @@ from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.ingest import writer_lock
 from assign.store.results import changes, figures
-from assign.store.results.question import SEVERAL_GROUPS, Question, Row
+from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Question, Row
 
 DialectName = Literal["clickhouse", "duckdb", "postgres", "sqlite"]
 
@@ -144,7 +144,7 @@ def _check_current(rows: list[Row], subject: Subject, question: Question, now: d
         if found[metric.key] != metric.definition:
             raise Invalid(f"the metric {metric.key!r} has changed since. {_AGAIN}")
     groups = {group for phase in subject.experiments[0].phases for group in phase.allocation}
-    if unknown := {row.group for row in rows} - groups - {SEVERAL_GROUPS}:
+    if unknown := {row.group for row in rows} - groups - {SEVERAL_GROUPS, AFTER_END}:
         known = ", ".join(sorted(groups))
         raise Invalid(f"the sums have a group {min(unknown)[:60]!r}, which is not one of {known}")
     if not 0 <= first.as_of <= now.timestamp() + MAX_SECONDS_AHEAD:

@@ -87,9 +87,13 @@ def signed(number: float | None) -> str:
 
 
 def left_out_notes(left_out: LeftOut, unit: str) -> Iterator[str]:
-    if count := left_out.several_groups:
-        were, are = ("was", "is") if count == 1 else ("were", "are")
-        yield f"{unit_noun(unit).counted(count)} {were} in more than one group, and {are} left out."
+    for count, why in (
+        (left_out.several_groups, "in more than one group"),
+        (left_out.after_end, "first exposed after the end"),
+    ):
+        if count:
+            were, are = ("was", "is") if count == 1 else ("were", "are")
+            yield f"{unit_noun(unit).counted(count)} {were} {why}, and {are} left out."
     for count, cause in ((left_out.pruned, "by retention"), (left_out.erased, "on request")):
         if count:
             yield f"{count:,} {'exposure was' if count == 1 else 'exposures were'} deleted {cause}."

@@ -9,7 +9,9 @@ import msgspec
 from assign.engine.targeting import Condition
 from assign.stats.sums import Sums
 
+# These two stand in place of a group, for units that are left out.
 SEVERAL_GROUPS = "(several)"
+AFTER_END = "(late)"
 NO_VALUE = "(none)"
 OTHER_VALUES = "(other)"
 MAX_SEGMENT_VALUES = 50
@@ -58,6 +60,11 @@ class Question:
     is_holdout: bool = False
     active: tuple[Sequence[str], int] | None = None
     """In place of exposures: each unit's first event with one of these names, from this time on."""
+
+    @property
+    def phases(self) -> str:
+        """This one and those before it, as a list in SQL."""
+        return ", ".join(map(str, range(1, self.phase + 1)))
 
     @property
     def events(self) -> list[str]:

@@ -44,8 +44,8 @@ def store_steps(query: SumsQuery) -> Steps:
     question, steps = query.question, {}
     if not question.active:
         steps["phase_exposures"] = f"""
-            SELECT unit_id, group_key, time, segments FROM first_exposures
-            WHERE experiment = {query.own_name} AND phase = {question.phase}
+            SELECT unit_id, phase, group_key, time, segments FROM first_exposures
+            WHERE experiment = {query.own_name} AND phase IN ({question.phases})
         """
     if query.is_linked:
         unit = query.draft.texts(question.unit)

@@ -3,7 +3,7 @@
 It is a list of named steps, which read these three. The store has them, and `warehouse_steps`
 makes them from the two tables that docs/results.md describes. Times are microseconds.
 
-| `phase_exposures` | each unit's first exposure to each group: unit_id, group_key, time, segments |
+| `phase_exposures` | first exposures up to this phase: unit_id, phase, group_key, time, segments |
 | `kept_events` | each event once, with the columns of the store's table |
 | `links` | for a unit other than the user, where else it was seen: user_id, unit_id, time |
 
@@ -19,6 +19,7 @@ from assign.stats.sums import Sums
 from assign.store.results.dialects import DIALECTS
 from assign.store.results.drafting import Draft
 from assign.store.results.question import (
+    AFTER_END,
     MAX_SEGMENT_VALUES,
     NO_VALUE,
     OTHER_VALUES,
@@ -46,7 +47,7 @@ class SumsQuery:
         self.names = self.draft.texts(*question.events)
         self.own_name = self.draft.texts(question.name)
         self._segments = [f"segment_{n}" for n in range(len(question.segments))]
-        self.unit_columns = ["unit_id", "group_key", "since", *self._segments]
+        self.unit_columns = ["unit_id", "group_key", "since", "met", *self._segments]
         self._parts: list[Part] = []
         for part in (part for metric in question.metrics for part in metric.parts):
             if repr(part) not in map(repr, self._parts):  # `==` would take `true` for 1.
@@ -87,15 +88,16 @@ class SumsQuery:
         is_sound = f"ABS(r.value) BETWEEN {1 / VALUE_LIMIT} AND {VALUE_LIMIT}"
         steps = {
             "phase_exposures": f"""
-                SELECT n.unit_id, n.group_key, n.time, n.segments FROM (
+                SELECT n.unit_id, n.phase, n.group_key, n.time, n.segments FROM (
                     SELECT {unit if self.is_linked else user} AS unit_id, {group} AS group_key,
                         {time} AS time, {"r.segments" if question.segments else "NULL"} AS segments,
-                        ROW_NUMBER() OVER (
-                            PARTITION BY r.{"unit_id" if self.is_linked else "user_id"}, r."group"
+                        r.phase AS phase, ROW_NUMBER() OVER (
+                            PARTITION BY r.{"unit_id" if self.is_linked else "user_id"}, r."group",
+                                r.phase
                             ORDER BY r.time {", r.segments IS NULL" if question.segments else ""}
                         ) AS place
                     FROM exposures AS r
-                    WHERE r.experiment = {self.own_name} AND r.phase = {question.phase}
+                    WHERE r.experiment = {self.own_name} AND r.phase IN ({question.phases})
                 ) AS n WHERE n.place = 1 AND n.unit_id <> ''
             """,
             "kept_events": f"""
@@ -183,36 +185,48 @@ class SumsQuery:
     def _active(self, since: int) -> str:
         events, unit = self._events
         return f"""
-            SELECT {unit} AS unit_id, 'all' AS group_key, MIN(time) AS time FROM {events}
-            WHERE time >= {since} GROUP BY {unit}
+            SELECT {unit} AS unit_id, 1 AS phase, 'all' AS group_key, MIN(time) AS time
+            FROM {events} WHERE time >= {since} GROUP BY {unit}
         """
 
     def _units(self) -> str:
-        draft = self.draft
+        """`since` is a unit's first exposure in the phase, and `met` its first in any."""
+        draft, phase, end = self.draft, self.question.phase, self.question.end
+        own = f"x.phase = {phase}"
+        in_time = f"FILTER (WHERE {own} AND x.time < {end or _FOR_EVER})"
         values = (
             draft.native(draft.dialect.text("x.segments", [name]))
             for name in self.question.segments
         )
         segments = (
-            f"COALESCE(NULLIF(MIN({value}), ''), '{NO_VALUE}') AS {name}"
+            f"COALESCE(NULLIF(MIN({value}) {in_time}, ''), '{NO_VALUE}') AS {name}"
             for name, value in zip(self._segments, values, strict=True)
         )
         return f"""
-            SELECT x.unit_id AS unit_id, {_whole_second("MIN(x.time)")} AS since,
-                CASE WHEN COUNT(*) = 1 THEN MIN(x.group_key) ELSE '{SEVERAL_GROUPS}' END
+            SELECT x.unit_id AS unit_id, {_whole_second("MIN(x.time)")} AS met,
+                {_whole_second(f"MIN(x.time) FILTER (WHERE {own})")} AS since,
+                CASE WHEN COUNT(1) {in_time} = 1 THEN MIN(x.group_key) {in_time}
+                    WHEN COUNT(1) {in_time} = 0 THEN '{AFTER_END}' ELSE '{SEVERAL_GROUPS}' END
                     AS group_key {_more(segments)}
-            FROM phase_exposures AS x GROUP BY x.unit_id
+            FROM phase_exposures AS x GROUP BY x.unit_id HAVING MAX(x.phase) = {phase}
         """
 
     def _numbers(self, some_units: str) -> str:
-        """Each part's `y` from the unit's exposure on, and its `x` from the days before."""
+        """Each part's `y` from the unit's exposure on, and its `x` from the days before.
+
+        `x` must not depend on the unit's group. So it is from before any phase, and takes an
+        event whatever group that names.
+        """
         columns = []
         gaps = [f"(e.time < {since} OR e.time >= {until})" for since, until in self.question.gaps]
-        before = ["e.time < u.since", f"e.time >= u.since - {CUPED_DAYS * _DAY}"]
+        # No event names a holdout's sides.
+        is_own = "(e.experiment = '' OR e.group_key = '' OR e.group_key = u.group_key)"
+        counts = gaps if self.question.is_holdout else [*gaps, is_own]
+        before = ["e.time < u.met", f"e.time >= u.met - {CUPED_DAYS * _DAY}"]
         for n, part in enumerate(self._parts):
             during = [f"e.time >= u.since + {part.delay}" if part.delay else "e.time >= u.since"]
             during += [f"e.time < u.since + {part.wait}"] if part.window else []
-            columns.append(f"{self._number(part, during + gaps)} AS y{n}")
+            columns.append(f"{self._number(part, during + counts)} AS y{n}")
             columns.append(f"{self._number(part, before)} AS x{n}")
         events, unit = self._events
         ending = f"AND e.time < {self.question.end}" if self.question.end else ""
@@ -226,13 +240,10 @@ class SumsQuery:
         """
 
     def _number(self, part: Part, period: list[str]) -> str:
-        is_own = (
-            f"e.experiment = {self.own_name} AND (e.group_key = '' OR e.group_key = u.group_key)"
-        )
         conditions = [f"e.name = {self.draft.texts(part.event)}", *period]
         # No event names a holdout, whose members' events count wherever they were sent.
-        is_holdout = self.question.is_holdout
-        conditions.append("NOT e.is_extra" if is_holdout else f"(e.experiment = '' OR ({is_own}))")
+        is_own = f"e.experiment IN ('', {self.own_name})"
+        conditions.append("NOT e.is_extra" if self.question.is_holdout else is_own)
         conditions.append(self._may_reach(self.question.name))
         conditions += [self.draft.meets(part.filters)] if part.filters else []
         matching = f"FILTER (WHERE {' AND '.join(conditions)})"

@@ -14,9 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 from chdb.session import Session
 
+from assign.services.config.experiment_settings import Restart
+from assign.services.config.experiments import restart_experiment
 from assign.services.results import warehouse
 from assign.services.results.subjects import Address, find_subject
-from assign.store.results.question import SEVERAL_GROUPS, Row
+from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Row
 from assign.store.results.running import run_sums
 from tests.support.clocks import StoreClock
 from tests.support.stores import Store
@@ -68,12 +70,12 @@ def traffic():
     for n in range(150):
         user, accounts = f"user-{n}", [n // 3, f"other-{n % 7}"]
         for key in EXPERIMENTS:
-            for _ in range(random_.choice([0, 1, 1, 1, 2])):
+            for _ in range(random_.choice([0, 1, 1, 2, 3])):
                 account = random_.choices(accounts, [9, 1])[0]
                 side = n if key == "by-user" else len(str(account)) * 5 + n // 3
                 group = ["control", "treatment"][(side + (random_.random() < 0.05)) % 2]
                 country = random_.choice([{"country": ODD}, {"country": "DE"}, {}])
-                time = START + timedelta(days=random_.uniform(0, 6))
+                time = START + timedelta(days=random_.uniform(-2, 8))
                 about = {
                     "user_id": user,
                     "time": time,
@@ -116,8 +118,9 @@ def expected():
     def is_open(time):
         return time < STOP or RESUME <= time < END
 
+    span = START, END
     return {
-        key: expected_sums(key, unit, "country", metrics, EXPOSURES, EVENTS, is_open, END)
+        key: expected_sums(key, unit, "country", metrics, EXPOSURES, EVENTS, is_open, span)
         for key, (unit, metrics) in EXPERIMENTS.items()
     }
 
@@ -126,12 +129,16 @@ def filled(folder, url=None):
     store = Store(folder, url)
     with pytest.MonkeyPatch.context() as patch:
         clock = StoreClock(patch)
+        clock.seconds = -3 * DAY
         for key, settings in (METRICS | FILTERED).items():
             store.create_metric(key, **settings)
         for key, (unit, metrics) in EXPERIMENTS.items():
             named = [{"key": each} for each in metrics]
             about = {"segments": ["country"], "assigned_elsewhere": True, "end_at": END}
             store.create(key, unit=unit, metrics=named, samplers=[], **about)
+        clock.seconds = 0
+        for key in EXPERIMENTS:
+            restart_experiment(store.database, "test", key, Restart(revision=1))
         for time, status in ((STOP, "stopped"), (RESUME, "running")):
             clock.seconds = (time - START).total_seconds()
             for key in EXPERIMENTS:
@@ -151,11 +158,12 @@ def lite(tmp_path_factory):
         yield store
 
 
-def assert_agree(rows, sums, several):
+def assert_agree(rows, sums, left_out):
     days = [row for row in rows if row.metric == "bought" and not row.segment]
-    assert sum(row.units for row in days if row.group == SEVERAL_GROUPS) == several > 0
+    for cause in (SEVERAL_GROUPS, AFTER_END):
+        assert sum(row.units for row in days if row.group == cause) == left_out[cause] > 0
     found = {
-        (r.metric, r.group, r.day, r.segment_value): r for r in rows if r.group != SEVERAL_GROUPS
+        (r.metric, r.group, r.day, r.segment_value): r for r in rows if r.group not in left_out
     }
     assert found.keys() == sums.keys()
     for place, row in found.items():
@@ -194,7 +202,8 @@ def tables():
     """As docs/results.md describes them, with every repeat left in."""
     exposures = [
         each
-        | {"phase": 1, "unit_id": own_unit(each, EXPERIMENTS[each["experiment"]][0])}
+        | {"phase": 1 + (each["time"] >= START)}
+        | {"unit_id": own_unit(each, EXPERIMENTS[each["experiment"]][0])}
         | {"segments": json.dumps(each["attributes"], ensure_ascii=False)}
         for each in EXPOSURES
     ]

@@ -66,15 +66,48 @@ def test_a_win_is_said_plainly_and_a_stop_keeps_it(store, clock):
     store.change(status="stopped")
     pay(store, range(200, 400, 2), clock.at(19), id="late")
     pay(store, range(400, 1_000), clock.at(20), id="after")
+    expose(store, [0, 1_000], clock.at(20), "treatment")
     assert store.results(fresh=False).is_stale
     later = store.results()
     assert (totals(later), later.outcome, later.is_stale) == ([200, 200], "no_effect", False)
+    assert later.notes == ["1 user was first exposed after the end, and is left out."]
     assert (later.decision.figures.metrics, later.decision.figures.group) == (
         won.metrics,
         "treatment",
     )
     store.change(status="running")
     assert store.results().decision is None
+
+
+@pytest.mark.parametrize("lift", [0, 0.5])
+def test_an_earlier_phase_does_not_bend_cuped(sqlite_store, clock, lift):
+    """Users keep their groups, and with them whatever effect those had before."""
+    store, random_ = sqlite_store, random.Random(5)
+    start(store, planned_units=400)
+    habits = [random_.uniform(5, 15) for _ in range(400)]
+    sides = ("control", "treatment")
+
+    def spend(day, effect, group_of):
+        about = {"name": "paid", "experiment": "checkout", "time": clock.at(day * DAY)}
+        store.send(
+            [
+                about
+                | {"id": f"{day}-{n}", "user_id": f"u{n}", "group": sides[group_of(n)]}
+                | {"value": (habit + random_.random()) * (1 + effect * (n % 2))}
+                for n, habit in enumerate(habits)
+            ]
+        )
+
+    spend(-1, 0, lambda n: n % 10 == 0)
+    for day in (0, 2):
+        clock.seconds = day * DAY
+        if day:
+            restart_experiment(store.database, "test", "checkout", Restart(revision=1))
+        expose(store, range(400), clock.at(day * DAY))
+        spend(day, lift, lambda n: n % 2)
+    [metric] = store.results().metrics
+    assert metric.comparisons["treatment"].lift == pytest.approx(lift, abs=0.02)
+    assert metric.cuped_gain > 0.9
 
 
 def test_an_alarm_takes_every_verdict_away_before_anything_is_computed(sqlite_store):
