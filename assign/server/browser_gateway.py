@@ -134,7 +134,8 @@ class BrowserGateway:
             allowances.spend(sender, cost, now)
 
     def _address(self, scope: Scope) -> str:
-        forwarded = ",".join(scope.headers.get_all("x-forwarded-for"))
+        # Granian's type stubs lack this method.
+        forwarded = ",".join(scope.headers.get_all("x-forwarded-for"))  # type: ignore[attr-defined]
         environ = {"REMOTE_ADDR": scope.client, "HTTP_X_FORWARDED_FOR": forwarded}
         see_through_proxy(environ, self._worker.settings)
         address = read_address(environ["REMOTE_ADDR"])
