@@ -9,6 +9,7 @@ from assign.errors import Invalid
 from assign.services.access.roles import Permission
 from assign.services.config import experiments
 from assign.services.config.attachments import shared_unit
+from assign.services.config.edits import REACH_NO_USER
 from assign.services.config.experiment_settings import ExperimentSettings, Group, NewExperiment
 from assign.services.config.records import Experiment, Holdout, Layer
 from assign.services.results.plans import phase_plan
@@ -20,16 +21,7 @@ from assign_admin.views.layers import percent_free
 from assign_admin.web import cookies, current
 from assign_admin.web.routing import Answer, Pages
 
-_REACH_NO_USER = {
-    "name",
-    "hypothesis",
-    "owner",
-    "tags",
-    "metrics",
-    "control",
-    "planned_units",
-    "segments",
-}
+_SAVED_WITHOUT_PREVIEW = REACH_NO_USER - {"samplers"}
 
 page = Pages()
 
@@ -72,7 +64,7 @@ def edit(key: str) -> Answer:
         form.rebase(ExperimentForm.editing(experiment))
         return _show(form, experiment, missed=missed)
     if pending := pending_changes.prepare(key, form, form.read(touched)):
-        affects_users = experiment.status != "draft" and not _REACH_NO_USER.issuperset(touched)
+        affects_users = experiment.status != "draft" and set(touched) - _SAVED_WITHOUT_PREVIEW
         if affects_users and form["previewed"] != pending.digest:
             return form.render("experiments/review.html", experiment=experiment, pending=pending)
         with form.checking():
