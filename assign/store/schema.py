@@ -130,7 +130,7 @@ def insert_rows(
         return
     marks, start = f"({', '.join('?' * len(table.c))})", 0
     while left := len(rows) - start:
-        count = min(1 << left.bit_length() - 1, 256)  # Few sizes, as each stays prepared.
+        count = min(left - left % 32 or left, 256)  # Few large sizes, as each stays prepared.
         statement = f"INSERT INTO {table.name} VALUES {', '.join([marks] * count)} {on_conflict}"
         connection.exec_driver_sql(statement, tuple(chain(*rows[start : start + count])))
         start += count
