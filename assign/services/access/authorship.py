@@ -1,6 +1,7 @@
 """Whether two actors must be taken for one person.
 
-Whoever made a token has seen its secret. Tokens that share a name are one actor.
+A person who made a token has seen its secret. Tokens that share a name are one actor. A token that
+belongs to no person, such as the first admin's, makes everyone's tokens, and so ties none together.
 """
 
 from assign.store.access import accounts
@@ -9,7 +10,7 @@ from assign.store.database import Connection
 
 
 def acts_for(connection: Connection, actor: str, author: str) -> bool:
-    """It is the author, a token that they made, or another credential of the same person."""
+    """It is the author, or another credential of the same person."""
     makers = history.creations(connection, "token")
 
     def behind(start: str) -> set[str]:
@@ -19,4 +20,4 @@ def acts_for(connection: Connection, actor: str, author: str) -> bool:
         return found
 
     people = {account["email"] for account in accounts.every(connection)}
-    return author in behind(actor) or bool(behind(actor) & behind(author) & people)
+    return actor == author or bool(behind(actor) & behind(author) & people)

@@ -204,7 +204,7 @@ def test_no_credential_of_the_author_approves(lite):
     anns = ["ann@example.com", "token:anns", "token:anns-other", "token:grandchild"]
     cases = [(author, anns, "bob@example.com") for author in anns]
     cases += [("token:first", ["token:first"], "token:second")]
-    cases += [("token:root", ["token:root", "token:first"], "token:anns")]
+    cases += [("token:root", ["token:root"], "token:first")]
     for author, refused, other in cases:
         restart = Restart(revision=lite.get().revision)
         id = lite.proposed(experiments.restart_experiment, database, author, "checkout", restart)
