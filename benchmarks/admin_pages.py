@@ -10,7 +10,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from assign.services.config.config_files import ConfigFile, apply_config
+from assign.services.config.transfer.config_files import ConfigFile, apply_config
 from benchmarks.decision import TARGETING
 from benchmarks.load import quiet_logs
 from tests.support.admin import person

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import psutil
 
-from assign.services.config.config_files import ConfigFile, apply_config
+from assign.services.config.transfer.config_files import ConfigFile, apply_config
 from assign.services.results.computing import compute, read_setting
 from assign.services.results.subjects import Address, find_subject
 from assign.store.results import running

@@ -8,7 +8,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
 
-from assign.services.config.config_files import ConfigFile, apply_config
+from assign.services.config.transfer.config_files import ConfigFile, apply_config
 from benchmarks.decision import TARGETING
 from benchmarks.load import assign_script, flask_peer, on_core, put_under_load, quiet_logs
 from tests.support.postgres import Postgres

@@ -2,8 +2,8 @@ import pytest
 
 from assign.errors import Conflict
 from assign.services.config import metrics
-from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.experiments import create_experiment
+from assign.services.config.settings.experiment_settings import NewExperiment
 from assign.services.config.snapshots import LiveConfig
 from assign.store.config.records import config_items
 from tests.support.servers import HALVES, answer, unique

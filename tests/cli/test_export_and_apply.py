@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from assign.services.config.config_files import ConfigFile, apply_config, export_config
 from assign.services.config.snapshots import load_config
+from assign.services.config.transfer.config_files import ConfigFile, apply_config, export_config
 from assign.services.installation import open_store
 from assign.settings import Settings
 from tests.support.servers import HALVES

@@ -4,8 +4,8 @@ from importlib.metadata import version
 
 import pytest
 
-from assign.services.config.config_files import ConfigFile, apply_config
 from assign.services.config.snapshots import LiveConfig
+from assign.services.config.transfer.config_files import ConfigFile, apply_config
 from assign.services.health import clients
 from assign.services.health.clients import ClientRegister, ClientReport, clients_seen
 from tests.support.findings import health

@@ -7,8 +7,8 @@ from assign.errors import Unavailable
 from assign.server import readiness
 from assign.server.worker import Worker
 from assign.services.config import snapshots
-from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.experiments import create_experiment
+from assign.services.config.settings.experiment_settings import NewExperiment
 from assign.services.installation import open_store
 from assign.settings import Settings
 from assign.store.database import Database

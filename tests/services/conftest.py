@@ -3,8 +3,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from assign.server.worker import Worker
-from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.experiments import create_experiment
+from assign.services.config.settings.experiment_settings import NewExperiment
 from assign.settings import Settings
 from tests.support.clocks import StoreClock
 from tests.support.servers import HALVES

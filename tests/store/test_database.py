@@ -13,8 +13,8 @@ from assign_migrations import versions
 from assign import store
 from assign.errors import Conflict, Invalid, Unavailable
 from assign.services.config import experiments
-from assign.services.config.experiment_settings import ExperimentChange, NewExperiment
 from assign.services.config.history import HistoryQuery, read_history
+from assign.services.config.settings.experiment_settings import ExperimentChange, NewExperiment
 from assign.services.config.snapshots import load_config
 from assign.services.config.transaction import config_transaction
 from assign.store.database import Database

@@ -11,7 +11,7 @@ from assign.server.worker import Worker
 from assign.services.access import invitations, sessions
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.config import experiments
-from assign.services.config.experiment_settings import ExperimentChange, NewExperiment
+from assign.services.config.settings.experiment_settings import ExperimentChange, NewExperiment
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.data.retention import Pruner
 from assign.services.health import checks as health

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from assign.services.config.metric_settings import MEASURE_SETTINGS, SETTINGS_BY_MEASURE
 from assign.services.config.records import Metric
+from assign.services.config.settings.metric_settings import MEASURE_SETTINGS, SETTINGS_BY_MEASURE
 from assign_admin.forms.field_codecs import (
     DURATION,
     LINE,

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from assign.services.config import experiments, history, previews, revisions
 from assign.services.config.audiences import estimate_audience
 from assign.services.config.edits import Edit
-from assign.services.config.experiment_settings import ExperimentChange, Restart
 from assign.services.config.previews import EditPreview, Preview, PreviewRequest
 from assign.services.config.records import Experiment
+from assign.services.config.settings.experiment_settings import ExperimentChange, Restart
 from assign.services.json_input import same_json
 from assign_admin.forms.field_codecs import PROSE
 from assign_admin.forms.form import Form, digest

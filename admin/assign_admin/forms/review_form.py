@@ -7,10 +7,10 @@ from flask import request
 
 from assign.errors import Invalid
 from assign.services.config.records import Experiment
-from assign.services.config.sampler_settings import StoredSampler
+from assign.services.config.settings.sampler_settings import StoredSampler
 from assign.services.reviews.previews import ReviewPreview, preview_review
 from assign.services.reviews.reviews import MAX_VERDICTS, ReviewSettings
-from assign.services.samples.live_samples import Samples
+from assign.services.samples.answers import Samples
 from assign_admin.forms.field_codecs import WHOLE
 from assign_admin.forms.form import Form
 from assign_admin.web import current

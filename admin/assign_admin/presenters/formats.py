@@ -9,7 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from assign.engine.times import format_time
-from assign.services.config.metric_settings import duration_text
+from assign.services.config.settings.metric_settings import duration_text
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 

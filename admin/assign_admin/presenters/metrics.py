@@ -1,6 +1,6 @@
 """Metrics in words."""
 
-from assign.services.config.metric_settings import MetricSettings, duration_text
+from assign.services.config.settings.metric_settings import MetricSettings, duration_text
 from assign_admin.presenters import formats
 
 KINDS = {

@@ -10,8 +10,12 @@ from assign.services.access.roles import Permission
 from assign.services.config import experiments
 from assign.services.config.attachments import shared_unit
 from assign.services.config.edits import REACH_NO_USER
-from assign.services.config.experiment_settings import ExperimentSettings, Group, NewExperiment
 from assign.services.config.records import Experiment, Holdout, Layer
+from assign.services.config.settings.experiment_settings import (
+    ExperimentSettings,
+    Group,
+    NewExperiment,
+)
 from assign.services.results.plans import phase_plan
 from assign_admin.forms import pending_changes, sample_size_form
 from assign_admin.forms.experiment_form import SETTINGS, ExperimentForm

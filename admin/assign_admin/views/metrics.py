@@ -9,8 +9,8 @@ from assign.errors import Invalid
 from assign.services.access.roles import Permission
 from assign.services.config import metrics
 from assign.services.config.history import HistoryQuery, read_history
-from assign.services.config.metric_settings import FILTER_OPERATORS
 from assign.services.config.records import Metric
+from assign.services.config.settings.metric_settings import FILTER_OPERATORS
 from assign.services.fields import validate
 from assign.services.results.metric_data import seen_events
 from assign_admin.forms import pending_changes

@@ -6,8 +6,13 @@ from flask import render_template, request, url_for
 
 from assign.errors import AssignError, Conflict, Invalid
 from assign.services.access.roles import Permission
-from assign.services.config.config_files import Applied, ConfigFile, apply_config, without_status
-from assign.services.config.promotion import export_experiment
+from assign.services.config.transfer.config_files import (
+    Applied,
+    ConfigFile,
+    apply_config,
+    without_status,
+)
+from assign.services.config.transfer.promotion import export_experiment
 from assign.services.fields import Model, Prose, validate
 from assign.services.json_input import read_json_file
 from assign_admin.forms.form import Form

@@ -12,9 +12,9 @@ from assign.engine.user_ids import user_id_text
 from assign.errors import Conflict, Invalid
 from assign.services.access.roles import Permission
 from assign.services.config import experiments
-from assign.services.config.experiment_settings import ExperimentChange, Override
 from assign.services.config.explanations import explain_as_if_live, explain_decision
 from assign.services.config.records import Experiment
+from assign.services.config.settings.experiment_settings import ExperimentChange, Override
 from assign_admin.forms.field_codecs import ATTRIBUTE, PROSE, TIME, USER_ID
 from assign_admin.forms.form import Form, digest
 from assign_admin.web import cookies, current

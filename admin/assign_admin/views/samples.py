@@ -10,9 +10,10 @@ from assign.services.access.roles import Permission
 from assign.services.fields import validate
 from assign.services.reviews.blinding import ShownEvent
 from assign.services.reviews.reviews import list_draw_ids
+from assign.services.samples.answers import Samples
 from assign.services.samples.estimates import EstimateQuery, estimate_groups
 from assign.services.samples.exports import sample_lines
-from assign.services.samples.live_samples import DayRange, Samples, read_samples
+from assign.services.samples.live_samples import DayRange, read_samples
 from assign_admin.forms import review_form
 from assign_admin.forms.form import Form
 from assign_admin.presenters import snippets

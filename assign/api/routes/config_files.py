@@ -6,9 +6,9 @@ from pydantic import Field
 
 from assign.api.endpoints import MAX_BATCH_BODY_BYTES, Call, Router
 from assign.services.access.roles import Permission
-from assign.services.config import config_files, promotion
-from assign.services.config.config_files import ConfigFile
 from assign.services.config.previews import EditPreview, preview_edit
+from assign.services.config.transfer import config_files, promotion
+from assign.services.config.transfer.config_files import ConfigFile
 from assign.services.fields import Flag, Line, Model, Prose
 from assign.services.importing import growthbook, unleash
 from assign.services.importing.importer import Outcome, import_experiments

@@ -2,7 +2,10 @@ from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
 from assign.services.config import experiments, previews
 from assign.services.config.catalog import Unreadable, list_unreadable
-from assign.services.config.experiment_settings import (
+from assign.services.config.explanations import Explanation, explain_decision
+from assign.services.config.previews import Preview, PreviewRequest
+from assign.services.config.records import Experiment
+from assign.services.config.settings.experiment_settings import (
     ExperimentChange,
     NewExperiment,
     Restart,
@@ -10,9 +13,6 @@ from assign.services.config.experiment_settings import (
     Status,
     Tag,
 )
-from assign.services.config.explanations import Explanation, explain_decision
-from assign.services.config.previews import Preview, PreviewRequest
-from assign.services.config.records import Experiment
 from assign.services.fields import Model, Time, UserId
 from assign.services.json_input import read_attributes
 from assign.services.reviews.seals import withheld_experiments

@@ -7,6 +7,7 @@ from assign.services.access.roles import Permission
 from assign.services.fields import Model
 from assign.services.reviews import reviews, seals
 from assign.services.samples import draws
+from assign.services.samples.answers import Samples, SamplesAnswer
 from assign.services.samples.estimates import (
     EstimateQuery,
     Estimates,
@@ -14,12 +15,7 @@ from assign.services.samples.estimates import (
     estimate_live,
 )
 from assign.services.samples.exports import sample_lines
-from assign.services.samples.live_samples import (
-    DayRange,
-    Samples,
-    SamplesAnswer,
-    read_samples,
-)
+from assign.services.samples.live_samples import DayRange, read_samples
 
 route = Router("Samples and draws")
 

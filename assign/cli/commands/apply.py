@@ -7,7 +7,7 @@ from assign.cli.api import BecameProposal, open_api
 from assign.cli.context import reason_option
 from assign.cli.previews import print_changes
 from assign.errors import Conflict
-from assign.services.config.config_files import ConfigFile
+from assign.services.config.transfer.config_files import ConfigFile
 from assign.services.fields import validate
 from assign.services.json_input import read_json_file
 

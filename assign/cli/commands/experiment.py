@@ -16,7 +16,8 @@ from assign.engine.times import parse_time
 from assign.engine.units import USER_ID
 from assign.engine.values import as_number
 from assign.errors import Invalid
-from assign.services.config.experiment_settings import (
+from assign.services.config.previews import PreviewRequest
+from assign.services.config.settings.experiment_settings import (
     ExperimentChange,
     Group,
     NewExperiment,
@@ -24,7 +25,6 @@ from assign.services.config.experiment_settings import (
     Status,
     WinnerFor,
 )
-from assign.services.config.previews import PreviewRequest
 from assign.services.fields import validate
 
 _settings_options = with_options(

@@ -6,7 +6,7 @@ import click
 from assign.api.routes.config_files import ExportQuery, export_config
 from assign.cli.api import open_api
 from assign.errors import Conflict
-from assign.services.config.config_files import unreadable_entries
+from assign.services.config.transfer.config_files import unreadable_entries
 from assign.services.fields import validate
 
 

@@ -7,8 +7,8 @@ from assign.cli.api import open_api
 from assign.cli.context import print_json, print_table, request_body, with_options
 from assign.engine.values import as_number
 from assign.errors import Invalid
-from assign.services.config.metric_settings import Measure, read_duration
 from assign.services.config.metrics import MetricChange, NewMetric
+from assign.services.config.settings.metric_settings import Measure, read_duration
 from assign.services.fields import validate
 from assign.stats.plan import Better
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from assign.services.config import metrics, revisions
 from assign.services.config.attachments import attached
-from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.records import Experiment, Holdout, Layer
+from assign.services.config.settings.experiment_settings import NewExperiment
 from assign.services.config.transaction import Transaction, config_transaction, new_salt
 from assign.store.database import Database
 

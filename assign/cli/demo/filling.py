@@ -14,8 +14,8 @@ from assign.cli.demo.experiments import ACTOR, HARMFUL, SHIPPED, TO_REVIEW, save
 from assign.cli.demo.traffic import ANDROID, WEB, Traffic
 from assign.server.worker import Worker
 from assign.services.access.tokens import NewToken, create_token
-from assign.services.config.experiment_settings import ExperimentChange
 from assign.services.config.experiments import change_experiment
+from assign.services.config.settings.experiment_settings import ExperimentChange
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import report_exposures
 from assign.services.results.computing import compute

@@ -11,9 +11,9 @@ from assign.server.worker import Worker
 from assign.services.alerts import safeguards
 from assign.services.alerts.open_alerts import experiment_alerts
 from assign.services.config import catalog
-from assign.services.config.experiment_settings import SettingsChange
 from assign.services.config.experiments import changed
 from assign.services.config.records import Experiment
+from assign.services.config.settings.experiment_settings import SettingsChange
 from assign.services.config.transaction import config_transaction
 from assign.services.health.checks import Health, read_health
 from assign.services.periodic import PeriodicTask, for_each

@@ -8,8 +8,8 @@ from assign.services.alerts.change_alerts import change_alerts
 from assign.services.alerts.messages import Alert
 from assign.services.alerts.open_alerts import halt_alerts
 from assign.services.config import catalog
-from assign.services.config.ramp_plans import RampProgress
 from assign.services.config.records import Experiment
+from assign.services.config.settings.ramp_plans import RampProgress
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.store.alerts import causes
 from assign.store.database import Connection

@@ -5,13 +5,13 @@ from datetime import datetime
 from assign.errors import Invalid
 from assign.services.config import catalog, revisions
 from assign.services.config.attachments import attached, reattached
-from assign.services.config.experiment_settings import (
+from assign.services.config.records import Experiment
+from assign.services.config.settings.experiment_settings import (
     ExperimentChange,
     NewExperiment,
     Restart,
     SettingsChange,
 )
-from assign.services.config.records import Experiment
 from assign.services.config.transaction import config_transaction
 from assign.store.database import Connection, Database
 

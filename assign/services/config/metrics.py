@@ -7,9 +7,9 @@ from pydantic import ConfigDict, Field
 
 from assign.errors import Conflict, Invalid
 from assign.services.config import catalog
-from assign.services.config.experiment_settings import without_defaults
-from assign.services.config.metric_settings import Measure, MetricSettings
 from assign.services.config.records import Experiment, Metric
+from assign.services.config.settings.experiment_settings import without_defaults
+from assign.services.config.settings.metric_settings import Measure, MetricSettings
 from assign.services.config.transaction import config_transaction
 from assign.services.fields import Count, Key, Prose, validate
 from assign.store.config import records

@@ -6,10 +6,10 @@ from typing import Any
 from assign.engine.impact import impact
 from assign.services.config import catalog, revisions
 from assign.services.config.edits import Edit
-from assign.services.config.experiment_settings import ExperimentSettings, SettingsChange
 from assign.services.config.experiments import changed
 from assign.services.config.history import Difference, differences
 from assign.services.config.records import Experiment
+from assign.services.config.settings.experiment_settings import ExperimentSettings, SettingsChange
 from assign.services.fields import Flag, Model, Time
 from assign.store.database import Database
 

@@ -14,12 +14,12 @@ from assign.errors import Conflict, Forbidden, Invalid, NotFound
 from assign.services.access.authorship import acts_for
 from assign.services.config import catalog
 from assign.services.config.attachments import attached
-from assign.services.config.config_files import refuse_shared_salts
 from assign.services.config.edits import Edit, redated
 from assign.services.config.metrics import check_ratios
 from assign.services.config.previews import EditPreview, preview_edit
 from assign.services.config.records import Experiment, Holdout, Metric
 from assign.services.config.transaction import Transaction, config_transaction
+from assign.services.config.transfer.config_files import refuse_shared_salts
 from assign.services.fields import Model, Prose, Time
 from assign.services.json_input import same_json
 from assign.store.config import proposals

@@ -17,11 +17,16 @@ from assign.engine.times import format_time
 from assign.engine.units import USER_ID
 from assign.engine.user_ids import is_sealed
 from assign.errors import Invalid
-from assign.services.config.experiment_settings import CommonSettings, State, is_none
-from assign.services.config.metric_settings import MetricSettings
-from assign.services.config.origins import SYSTEM_NAMES, Origin
-from assign.services.config.ramp_plans import RampProgress, RampStep, hold_seconds, next_step
-from assign.services.config.sampler_settings import StoredSampler
+from assign.services.config.settings.experiment_settings import CommonSettings, State, is_none
+from assign.services.config.settings.metric_settings import MetricSettings
+from assign.services.config.settings.origins import SYSTEM_NAMES, Origin
+from assign.services.config.settings.ramp_plans import (
+    RampProgress,
+    RampStep,
+    hold_seconds,
+    next_step,
+)
+from assign.services.config.settings.sampler_settings import StoredSampler
 from assign.services.fields import Count, Flag, Key, Line, Model, Percent, Prose, Salt, Time, Unit
 from assign.stats.plan import DEFAULT_PLANNED_UNITS
 

@@ -16,11 +16,11 @@ from assign.engine.meanings import NONE, Meanings, rereadings
 from assign.engine.targeting import attribute_names, leaves, operands
 from assign.engine.values import as_text
 from assign.errors import Conflict, Invalid
-from assign.services.config.experiment_settings import CommonSettings, NewExperiment
-from assign.services.config.origins import Origin
-from assign.services.config.ramp_plans import RampProgress
 from assign.services.config.records import Experiment, Phase
-from assign.services.config.sampler_settings import revise_samplers
+from assign.services.config.settings.experiment_settings import CommonSettings, NewExperiment
+from assign.services.config.settings.origins import Origin
+from assign.services.config.settings.ramp_plans import RampProgress
+from assign.services.config.settings.sampler_settings import revise_samplers
 from assign.services.config.transaction import new_salt
 
 _FIXED_AT_LAUNCH = {

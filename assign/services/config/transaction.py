@@ -12,15 +12,18 @@ from typing import Any
 
 import structlog
 
+from assign.audit.events.redaction import listed_values, renamed
 from assign.engine.hashing import fingerprint
+from assign.engine.units import USER_ID
 from assign.errors import Conflict
 from assign.services.config import catalog
 from assign.services.config.catalog import RecordT
 from assign.services.config.edits import Edit, need_approval, redated
 from assign.services.config.records import Experiment, Record
-from assign.services.data.erased_config import refuse_erased
 from assign.services.json_input import same_json
 from assign.store.config import history, proposals, records
+from assign.store.config.records import Document
+from assign.store.data import erasures
 from assign.store.database import Connection, Database
 from assign.store.results import figures
 
@@ -157,7 +160,7 @@ class Transaction:
     def _put(self, action: str, before: Record | None, after: Record) -> None:
         document = after.document()
         if isinstance(after, Experiment):
-            refuse_erased(self.connection, before.document() if before else None, document)
+            _refuse_erased(self.connection, before.document() if before else None, document)
         records.put(self.connection, after.kind, after.key, self.config_version, document)
         sides = _abridged(before.document(), document) if before else (None, document)
         self.record(action, after.kind, after.key, *sides)
@@ -272,3 +275,17 @@ def _seeds(record: Record | None) -> dict[str, str]:
     if not isinstance(record, Experiment):
         return {}
     return {sampler.seed: sampler.key for sampler in record.samplers + record.retired_samplers}
+
+
+def _refuse_erased(connection: Connection, before: Document | None, after: Document) -> None:
+    """Or an old export, or a form that was open, would put an erased id back."""
+    added = listed_values(after) - (listed_values(before) if before else set())
+    units = {USER_ID, after.get("unit", USER_ID)}
+    erased = [(id, unit) for unit in units for id in erasures.among(connection, added, unit)]
+    for user_id, unit in sorted(erased):
+        if renamed(after, user_id, "", unit) != after:
+            raise Conflict(
+                f"{after['key']!r} names {user_id!r}, who was erased. Take the id out, or start "
+                "from the present config, which still keeps out whoever was kept out",
+                code="erased_user",
+            )

@@ -9,50 +9,38 @@ import secrets
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial, reduce
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import structlog
-from pydantic import Field, computed_field
+from pydantic import Field
 
 from assign.audit.events.redaction import (
-    PROSE_FIELDS,
     PSEUDONYM,
     pseudonym,
     pseudonyms,
     qualified,
     redacted,
-    renamed,
     unqualified,
 )
 from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.server.worker import Worker
-from assign.services.config import catalog
-from assign.services.config.records import Experiment, Holdout, Layer, Metric, Record
-from assign.services.config.transaction import Transaction, config_transaction
+from assign.services.config.transaction import config_transaction
 from assign.services.data import erased_units
-from assign.services.data.erased_config import without_id
-from assign.services.data.erased_samples import erase_events, erase_from_draw, may_be_in_draw
+from assign.services.data.erased_config import erase_from_config
+from assign.services.data.erased_records import Removed, erase_records
+from assign.services.data.erased_samples import erase_events
 from assign.services.fields import Model, Prose, Time, Unit, UserId
 from assign.services.ingest import spool_files
-from assign.store import receipts
-from assign.store.config import history, proposals
 from assign.store.config import records as config_records
-from assign.store.config.records import Document
 from assign.store.data import erasures, sqlite_files, user_data
-from assign.store.database import Connection, Database
-from assign.store.ingest import writer_lock
-from assign.store.results import kept_events
-from assign.store.samples import draws
+from assign.store.database import Database
 
 LISTED = 100
 IDS_PER_HASHING = 10_000
 SPOOL_WAIT_SECONDS = 3
-
-log = structlog.get_logger()
 
 
 class NewErasure(Model):
@@ -70,28 +58,6 @@ class Erasure(Model):
     requested_at: Time
     completed_at: Time | None = None
     """Null if it is under way, or was cut short and must be repeated."""
-
-
-class Removed(Model):
-    exposures: int
-    """With those of which retention had left only a hash."""
-    sampled_events: int
-    """Each counts once, however many samples and draws had it. Held ones count too."""
-    metric_events: int
-    """Those that were kept for metrics. They may be among the sampled ones too."""
-    refused_events: int
-    draws: list[str]
-    """Their manifests and checksums have changed."""
-    draw_names: dict[str, str]
-    """By id."""
-    experiments: list[str]
-    """Those whose overrides, targeting, name or hypothesis named the user, now or in the past."""
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def found(self) -> bool:
-        """False if the id matched nothing. Nothing is stored for it from now on, even so."""
-        return any(getattr(self, field) for field in Removed.model_fields)
 
 
 class Erased(Removed, Erasure):
@@ -141,7 +107,7 @@ def erase_user(worker: Worker, actor: str, new: NewErasure) -> Erased:
     parts, sampled = [], erase_events(database, users)
     for unit, id in in_order:
         record, experiments, _ = begun[unit, id]
-        parts.append(_erase_records(database, unit, id, record, experiments, sampled))
+        parts.append(erase_records(database, unit, id, record, experiments, sampled))
     _empty_spool(worker, [id for _, id in begun])
     if database.is_sqlite:
         sqlite_files.compact(database)
@@ -176,7 +142,7 @@ def _begin(
         }
         if not first:
             erasures.add(transaction.connection, **record)
-        experiments = _erase_from_config(transaction, id, name, unit)
+        experiments = erase_from_config(transaction, id, name, unit)
         transaction.record(
             "repeated" if first else "requested", "erasure", record["id"], None, None
         )
@@ -219,11 +185,11 @@ def repeat_erasures(
             if name not in known:
                 erasures.add(transaction.connection, **record)
             if user_id:
-                _erase_from_config(transaction, user_id, name, unit)
+                erase_from_config(transaction, user_id, name, unit)
             transaction.record("repeated", "erasure", record["id"], None, None)
         if user_id:
             sampled = erase_events(database, {user_id: name} if unit == USER_ID else {})
-            _erase_records(database, unit, user_id, record, [], sampled)
+            erase_records(database, unit, user_id, record, [], sampled)
         with database.write() as connection:
             user_data.remove_fingerprint(connection, name)
             erasures.complete(connection, name, datetime.now(UTC))
@@ -235,174 +201,6 @@ def list_erasures(database: Database) -> list[Erasure]:
     """The latest, after any that are incomplete. The history has them all."""
     with database.read() as connection:
         return [Erasure(**row) for row in erasures.latest(connection, LISTED)]
-
-
-def _erase_from_config(transaction: Transaction, user_id: str, name: str, unit: str) -> list[str]:
-    connection, spelling = transaction.connection, json.dumps(user_id)[1:-1]
-    for key in sorted(set(history.mentioning(connection, Experiment.kind, spelling).values())):
-        stored = config_records.get(connection, Experiment.kind, key)
-        if stored and _without(stored, user_id, name, unit) != stored:
-            current = catalog.get(connection, Experiment, key)
-            cleared = without_id(current, user_id, transaction.store_id, transaction.time, unit)
-            prose = _redacted_prose(cleared.document(), user_id)
-            transaction.replace(current, cleared.model_copy(update=prose))
-    for kind in (Layer, Holdout, Metric):
-        _erase_from_shared(transaction, kind, user_id, name, unit)
-    keys, about_user = _erase_from_proposals(transaction, user_id, name, unit), []
-    for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
-        documents = history.documents(connection, id)
-        before, after = (each and _without(each, user_id, name, unit) for each in documents)
-        if [before, after] != documents:
-            history.rewrite(connection, id, before, after)
-            keys.add(key)
-            if _mentions(before, name) != _mentions(after, name):
-                about_user.append(id)
-    user_data.redact_reasons(connection, user_id, about_user)
-    return sorted(keys)
-
-
-def _erase_from_shared(
-    transaction: Transaction, kind: type[Record], user_id: str, name: str, unit: str
-) -> None:
-    connection = transaction.connection
-    cleared = partial(_shared_without, user_id=user_id, name=name, unit=unit)
-    for record in catalog.every(connection, kind):
-        transaction.replace(record, kind.model_validate(cleared(record.document())))
-    for id in history.mentioning(connection, kind.kind, json.dumps(user_id)[1:-1]):
-        sides = history.documents(connection, id)
-        history.rewrite(connection, id, *(side and cleared(side) for side in sides))
-
-
-def _erase_from_proposals(transaction: Transaction, user_id: str, name: str, unit: str) -> set[str]:
-    """Gives the experiments concerned. What is left is not what was proposed, so it is stale."""
-
-    def cleared(edit: Document) -> Document:
-        clear = _without if edit["kind"] == Experiment.kind else _shared_without
-        sides = (side for side in ("before", "after") if edit[side])
-        return edit | {side: clear(edit[side], user_id, name, unit) for side in sides}
-
-    connection, keys = transaction.connection, set()
-    for row in proposals.mentioning(connection, json.dumps(user_id)[1:-1]):
-        edits = list(map(cleared, row["edits"]))
-        if changed := [edit for edit in edits if edit not in row["edits"]]:
-            prose = {field: redacted(row[field], user_id) for field in ("reason", "note")}
-            proposals.rewrite(connection, row["id"], edits=edits, **prose)
-            note = "it named a user who was erased"
-            proposals.close(connection, row["id"], "stale", transaction.time, None, note)
-            keys |= {edit["key"] for edit in changed if edit["kind"] == Experiment.kind}
-    return keys
-
-
-def _shared_without(document: Document, user_id: str, name: str, unit: str) -> Document:
-    """A layer, a holdout or a metric."""
-    if filters := document.get("filters"):  # A metric's may list ids, as targeting does.
-        listing = _without({"overrides": [], "targeting": filters}, user_id, name, unit)
-        document = document | {"filters": listing.get("targeting", listing)}
-    return document | _redacted_prose(document, user_id)
-
-
-def _without(experiment: Document, user_id: str, name: str, unit: str) -> Document:
-    try:
-        return renamed(experiment, user_id, name, unit) | _redacted_prose(experiment, user_id)
-    except (LookupError, TypeError, AttributeError):  # It is damaged, so it is taken as text.
-        text = experiment.get("damaged_json") or json.dumps(experiment)
-        cleared = redacted(text, json.dumps(user_id)[1:-1])
-        return experiment if cleared == text else {"damaged_json": cleared}
-
-
-def _redacted_prose(record: Document, user_id: str) -> dict[str, str]:
-    return {
-        f: redacted(record[f], user_id, is_related=False) for f in PROSE_FIELDS if record.get(f)
-    }
-
-
-def _mentions(document: Document | None, name: str) -> list[object]:
-    """The overrides and conditions that name the user."""
-    lists = (document.get(field) or [] for field in ("overrides", "targeting") if document)
-    return [item for items in lists for item in items if name in json.dumps(item)]
-
-
-def _erase_records(
-    database: Database,
-    unit: str,
-    user_id: str,
-    erasure: dict[str, Any],
-    experiments: list[str],
-    sampled: dict[str, set[str]],
-) -> Removed:
-    """`sampled` is what `erase_events` gave."""
-    if unit != USER_ID:
-        return _erase_unit_records(database, unit, user_id, erasure["pseudonym"], experiments)
-    with database.write(removes=True) as connection:
-        writer_lock.take(connection)
-        own = erased_units.names_counting(connection, USER_ID, user_id)
-        exposures = user_data.remove_exposures(connection, user_id, own)
-        exposures += user_data.remove_fingerprint(connection, erasure["pseudonym"])
-        for_metrics = kept_events.remove_user(connection, user_id)
-    with database.write() as connection:
-        refused = user_data.blank_refusals(connection, user_id, erasure["pseudonym"])
-    drawn, changed_draws = _erase_from_draws(database, user_id, erasure["id"])
-    with database.write() as connection:
-        receipts.remove_answers(connection)  # They are encrypted, and may list overrides.
-        user_data.redact_other_prose(connection, user_id)
-        names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}
-    return Removed(
-        exposures=exposures,
-        sampled_events=len(sampled[user_id] | drawn),
-        metric_events=for_metrics,
-        refused_events=refused,
-        draws=list(names),
-        draw_names=names,
-        experiments=experiments,
-    )
-
-
-def _erase_unit_records(
-    database: Database, unit: str, id: str, name: str, experiments: list[str]
-) -> Removed:
-    changed_draws = erased_units.erase_from_manifests(database, unit, id)
-    with database.write(removes=True) as connection:
-        exposures = erased_units.remove_unit(connection, unit, id)
-        exposures += user_data.remove_fingerprint(connection, name)
-        receipts.remove_answers(connection)
-        user_data.redact_other_prose(connection, id)
-        names = {draw["id"]: _draw_name(connection, draw) for draw in changed_draws}
-    return Removed(
-        exposures=exposures,
-        sampled_events=0,
-        metric_events=0,
-        refused_events=0,
-        draws=list(names),
-        draw_names=names,
-        experiments=experiments,
-    )
-
-
-def _erase_from_draws(
-    database: Database, user_id: str, erasure_id: str
-) -> tuple[set[str], list[dict[str, Any]]]:
-    """Gives the events' ids, and the summaries of the draws that changed."""
-    with database.read() as connection:
-        summaries = draws.summaries(connection, None)
-    erased: set[str] = set()
-    changed = []
-    for summary in summaries:
-        draw_id = summary["id"]
-        with database.read() as connection:
-            if not may_be_in_draw(connection, draw_id, user_id):
-                continue
-        with database.write() as connection:
-            erased.update(user_data.drawn_event_ids(connection, draw_id, user_id))
-            manifest = erase_from_draw(connection, draw_id, user_id)
-        if manifest:
-            changed.append(summary)
-            log.info("draw_resealed", draw=draw_id, erasure=erasure_id, checksum=manifest.checksum)
-    return erased, changed
-
-
-def _draw_name(connection: Connection, summary: dict[str, Any]) -> str:
-    title = user_data.draw_title(connection, summary["id"]) or f"The {summary['sampler']} draw"
-    return f"{title} ({summary['experiment']}, frozen {summary['frozen_at']:%Y-%m-%d %H:%M} UTC)"
 
 
 def _empty_spool(worker: Worker, ids: list[str]) -> None:

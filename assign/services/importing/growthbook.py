@@ -9,7 +9,7 @@ from typing import Any
 from assign.engine import ranges
 from assign.engine.hashing import BUCKETS, BUCKETS_PER_PERCENT
 from assign.errors import Invalid
-from assign.services.config.origins import Gate, Hash
+from assign.services.config.settings.origins import Gate, Hash
 from assign.services.fields import validate
 from assign.services.importing.growthbook_conditions import ConditionReader
 from assign.services.importing.growthbook_payload import Feature, Rule, VariationMeta

@@ -15,8 +15,8 @@ from assign.engine.imported.operators import compile_imported, operator_name, pa
 from assign.engine.targeting import leaves, operands
 from assign.engine.units import USER_ID
 from assign.errors import Invalid
-from assign.services.config.experiment_settings import NewExperiment
-from assign.services.config.origins import MAX_VARIATIONS, Hash, Origin
+from assign.services.config.settings.experiment_settings import NewExperiment
+from assign.services.config.settings.origins import MAX_VARIATIONS, Hash, Origin
 from assign.services.fields import validate
 
 Condition = dict[str, Any]

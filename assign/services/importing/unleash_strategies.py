@@ -9,7 +9,7 @@ from typing import Any
 from assign.engine.imported.hashes import compile_hash
 from assign.engine.times import parse_time
 from assign.errors import AssignError, Invalid
-from assign.services.config.origins import Hash
+from assign.services.config.settings.origins import Hash
 from assign.services.fields import validate
 from assign.services.importing.translation import Condition, attribute_test, joined
 from assign.services.importing.unleash_payload import (

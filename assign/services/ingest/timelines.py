@@ -21,8 +21,9 @@ from assign.audit.events.sampler_scope import SamplerScope
 from assign.audit.events.timeline import Timeline
 from assign.engine import Definition
 from assign.engine.times import format_time
-from assign.services.config import catalog, sampler_settings
+from assign.services.config import catalog
 from assign.services.config.records import Experiment
+from assign.services.config.settings import sampler_settings
 from assign.services.config.snapshots import LoadedConfig
 from assign.store.config import history
 from assign.store.config.records import Document

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from assign.engine.exposures import HELD_OUT, INCLUDED
 from assign.services.config import catalog
 from assign.services.config.history import differences
-from assign.services.config.metric_settings import MEASURE_SETTINGS
 from assign.services.config.records import Experiment, Holdout, Metric
+from assign.services.config.settings.metric_settings import MEASURE_SETTINGS
 from assign.services.fields import Model, Time
 from assign.stats.plan import DEFAULT_PLANNED_UNITS, Plan, Role
 from assign.store.config import history

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from assign.services.config.metric_settings import Measure
+from assign.services.config.settings.metric_settings import Measure
 from assign.services.fields import Model, Time
 from assign.services.results.plans import PhasePlan
 from assign.stats import conclusion

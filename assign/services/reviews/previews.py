@@ -9,8 +9,9 @@ from assign.services.fields import Model
 from assign.services.reviews.blinding import ShownEvent, blinded, with_hiding_chosen
 from assign.services.reviews.reviews import ReviewSettings, count_known
 from assign.services.reviews.tells import EVENTS_EXAMINED, Survey, Tell, Unit
+from assign.services.samples.answers import Samples
 from assign.services.samples.draws import NewDraw
-from assign.services.samples.live_samples import Samples, read_samples
+from assign.services.samples.live_samples import read_samples
 from assign.store.database import Database
 
 EXAMPLES = 3

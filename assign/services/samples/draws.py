@@ -32,8 +32,9 @@ from assign.services.config.records import Experiment
 from assign.services.data.erased_samples import erase_from_draw
 from assign.services.fields import Key, Model, Time
 from assign.services.ingest import placing, sampling
+from assign.services.samples.answers import Samples
 from assign.services.samples.listed_links import listed_links
-from assign.services.samples.live_samples import DayRange, Samples, Stored, read_stored
+from assign.services.samples.live_samples import DayRange, Stored, read_stored
 from assign.store.config import records
 from assign.store.data import erasures
 from assign.store.database import Connection, Database

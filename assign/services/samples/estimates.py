@@ -12,10 +12,11 @@ from assign.audit.events.sampler_scope import SamplerScope
 from assign.audit.reservoirs.base import Json
 from assign.engine.targeting import compile_targeting
 from assign.errors import Invalid, Malformed
-from assign.services.config.conditions import Condition
+from assign.services.config.settings.conditions import Condition
 from assign.services.fields import Model, validate
 from assign.services.json_input import read_json
-from assign.services.samples.live_samples import DayRange, Samples, read_samples
+from assign.services.samples.answers import Samples
+from assign.services.samples.live_samples import DayRange, read_samples
 from assign.store.database import Database
 
 _PERCENT = r"(100|[0-9]{1,2}(\.[0-9]{1,6})?)"

@@ -9,9 +9,9 @@ from assign.services.alerts import deliveries, webhooks
 from assign.services.alerts.open_alerts import open_alerts
 from assign.services.alerts.sending import Sender
 from assign.services.alerts.watching import Watcher
-from assign.services.config.config_files import ConfigFile, apply_config, export_config
 from assign.services.config.store_settings import StoreSettingsChange, change_settings
 from assign.services.config.transaction import Proposed
+from assign.services.config.transfer.config_files import ConfigFile, apply_config, export_config
 from assign.services.data import backups
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.ingest import browser_reports

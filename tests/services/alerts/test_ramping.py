@@ -6,13 +6,13 @@ import pytest
 from assign.errors import Invalid
 from assign.services.alerts import ramping
 from assign.services.config import layers, proposals
-from assign.services.config.config_files import apply_config
-from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.history import HistoryQuery, read_history
-from assign.services.config.promotion import export_experiment
-from assign.services.config.ramp_plans import EXAMPLE, plan_text
+from assign.services.config.settings.experiment_settings import NewExperiment
+from assign.services.config.settings.ramp_plans import EXAMPLE, plan_text
 from assign.services.config.store_settings import StoreSettingsChange, change_settings
 from assign.services.config.transaction import Proposed
+from assign.services.config.transfer.config_files import apply_config
+from assign.services.config.transfer.promotion import export_experiment
 from assign.services.fields import validate
 from assign.services.health.backlog import Completeness
 from assign.store.config import records

@@ -9,13 +9,13 @@ from assign.errors import Conflict, Forbidden
 from assign.services.access import invitations
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.config import experiments, holdouts, layers, metrics, proposals
-from assign.services.config.config_files import apply_config, export_config
-from assign.services.config.experiment_settings import Restart
 from assign.services.config.history import HistoryQuery, read_history
-from assign.services.config.promotion import export_experiment
 from assign.services.config.proposals import Closing
+from assign.services.config.settings.experiment_settings import Restart
 from assign.services.config.store_settings import StoreSettingsChange, change_settings, get_settings
 from assign.services.config.transaction import Proposed
+from assign.services.config.transfer.config_files import apply_config, export_config
+from assign.services.config.transfer.promotion import export_experiment
 from assign.services.data import backups
 from assign.services.data.erasures import NewErasure, erase_user
 from tests.support.servers import HALVES

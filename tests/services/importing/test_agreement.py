@@ -8,7 +8,7 @@ from growthbook.core import gbhash
 from assign.engine.imported import growthbook_operators, hashes, unleash_operators
 from assign.engine.imported.operators import IMPORTED_OPERATORS
 from assign.engine.targeting import leaves
-from assign.services.config.origins import Hash
+from assign.services.config.settings.origins import Hash
 from tests.support import random_flags
 from tests.support.origins import (
     IDS,

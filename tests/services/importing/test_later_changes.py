@@ -8,8 +8,8 @@ from assign.audit import srm_test
 from assign.engine.explanation import explain
 from assign.errors import Conflict, Invalid
 from assign.services.config import previews, revisions
-from assign.services.config.experiment_settings import Group
 from assign.services.config.records import HoldoutShare, LayerShare
+from assign.services.config.settings.experiment_settings import Group
 from tests.support.origins import (
     NOW,
     changed,

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from assign.errors import NotFound
-from assign.services.config.experiment_settings import Restart
 from assign.services.config.experiments import restart_experiment
+from assign.services.config.settings.experiment_settings import Restart
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.data.retention import Pruner
 from assign.services.samples.draws import draw_samples

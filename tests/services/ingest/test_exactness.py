@@ -9,8 +9,8 @@ from datetime import datetime
 
 import pytest
 
-from assign.services.config.experiment_settings import Restart
 from assign.services.config.experiments import get_experiment, restart_experiment
+from assign.services.config.settings.experiment_settings import Restart
 from assign.services.ingest import filing, placing
 from benchmarks.soak.oracle import group_of
 from tests.support.events import GROUPS, formula_ids, samplers

@@ -5,8 +5,8 @@ import time
 from contextlib import closing, contextmanager
 
 from assign.server.worker import Worker
-from assign.services.config.experiment_settings import NewExperiment
 from assign.services.config.experiments import create_experiment
+from assign.services.config.settings.experiment_settings import NewExperiment
 from assign.services.health.checks import read_health
 from assign.services.ingest import spool, spool_files
 from assign.services.installation import open_store

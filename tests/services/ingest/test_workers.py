@@ -10,8 +10,8 @@ from assign.audit import Sampler
 from assign.audit.events.event import read_event
 from assign.audit.events.replay import Redraw
 from assign.services.access.tokens import Token
-from assign.services.config.experiment_settings import ExperimentChange, Restart
 from assign.services.config.experiments import change_experiment, restart_experiment
+from assign.services.config.settings.experiment_settings import ExperimentChange, Restart
 from assign.services.health.checks import read_health
 from assign.services.ingest import filing
 from assign.services.ingest.events import ingest_events

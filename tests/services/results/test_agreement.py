@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 from chdb.session import Session
 
-from assign.services.config.experiment_settings import Restart
 from assign.services.config.experiments import restart_experiment
+from assign.services.config.settings.experiment_settings import Restart
 from assign.services.results import warehouse
 from assign.services.results.subjects import Address, find_subject
 from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Row

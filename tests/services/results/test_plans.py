@@ -3,7 +3,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from assign.services.config import experiments, metrics
-from assign.services.config.experiment_settings import ExperimentChange, NewExperiment, Restart
+from assign.services.config.settings.experiment_settings import (
+    ExperimentChange,
+    NewExperiment,
+    Restart,
+)
 from assign.services.results.plans import phase_plan
 from assign.stats.plan import Plan
 from tests.support.servers import HALVES

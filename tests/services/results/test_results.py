@@ -11,8 +11,8 @@ from sqlalchemy import event
 
 from assign.errors import Conflict, Invalid, NotFound
 from assign.services.config import holdouts
-from assign.services.config.experiment_settings import Restart
 from assign.services.config.experiments import restart_experiment
+from assign.services.config.settings.experiment_settings import Restart
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.data.retention import Pruner
 from assign.services.results import metric_data, reading

@@ -8,10 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from assign.engine.targeting import compile_targeting
 from assign.engine.units import USER_ID
 from assign.errors import Invalid
-from assign.services.config.conditions import Condition
-from assign.services.config.metric_settings import ExperimentMetric
-from assign.services.config.ramp_plans import RampPlan
-from assign.services.config.sampler_settings import SamplerSettings, default_samplers
+from assign.services.config.settings.conditions import Condition
+from assign.services.config.settings.metric_settings import ExperimentMetric
+from assign.services.config.settings.ramp_plans import RampPlan
+from assign.services.config.settings.sampler_settings import SamplerSettings, default_samplers
 from assign.services.fields import (
     Count,
     Flag,

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from assign.engine.targeting import compile_targeting, leaves
 from assign.errors import Invalid
-from assign.services.config.conditions import Condition
+from assign.services.config.settings.conditions import Condition
 from assign.services.fields import Key, Line, Model, Prose
 from assign.services.json_input import check_json
 from assign.stats.plan import Better, Role

@@ -4,10 +4,11 @@ It has no salts, buckets or seeds, so each store keeps its own and nobody is res
 """
 
 from assign.services.config import catalog
-from assign.services.config.config_files import ConfigFile, Entry
-from assign.services.config.experiment_settings import ExperimentSettings
-from assign.services.config.metric_settings import MetricSettings
 from assign.services.config.records import Experiment, Holdout, Layer, Metric
+from assign.services.config.settings.experiment_settings import ExperimentSettings
+from assign.services.config.settings.metric_settings import MetricSettings
+from assign.services.config.transfer.config_files import ConfigFile
+from assign.services.config.transfer.experiment_entries import Entry
 from assign.store.database import Connection, Database
 
 
