@@ -13,6 +13,7 @@ from granian.rsgi import HTTPProtocol, Scope
 from assign.api.access import authorise
 from assign.api.endpoints import MAX_BODY_BYTES, Call, Endpoint
 from assign.api.replies import error_reply
+from assign.server.background import Background
 from assign.server.bodies import SMALL_BODY_BYTES, BodyReader
 from assign.server.browser_gateway import BrowserGateway
 from assign.server.dispatch import Route, Routes
@@ -24,6 +25,7 @@ from assign.server.wsgi_bridge import WsgiBridge
 class Gateway:
     def __init__(self, worker: Worker, endpoints: list[Endpoint], app: Flask) -> None:
         self.worker = worker
+        self.background = Background(worker)
         self._routes = Routes(worker.counters, endpoints)
         # Strangers, who can post to the sign-in page, have an allowance apart.
         self._bodies, self._strangers_bodies = BodyReader(64 << 20), BodyReader(16 << 20)
@@ -42,7 +44,7 @@ class Gateway:
         self._browsers.bodies.watch(loop)
 
     def __rsgi_del__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.worker.stop()
+        self.background.stop()
 
     async def __rsgi__(self, scope: Scope, protocol: HTTPProtocol) -> None:
         began = perf_counter()

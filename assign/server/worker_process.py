@@ -34,7 +34,7 @@ def load_app(factory: str, shared: SharedRows) -> Any:
     threading.Thread(target=_end_with_parent, name="parent", daemon=True).start()
     gateway = _once_the_store_answers(resolve_name(factory))
     gateway.worker.counters.join(shared)
-    _once_the_store_answers(gateway.worker.start)
+    _once_the_store_answers(gateway.background.start)
     return gateway
 
 

@@ -1,4 +1,4 @@
-"""Work that a server process repeats in the background. `Worker` starts and stops all of it."""
+"""Work that a server process repeats in the background. `server/background.py` lists all of it."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -43,12 +43,14 @@ class PeriodicTask:
         claim: Callable[[], bool] = lambda: True,
         at_start: bool = False,
         at_stop: bool = False,
+        stop_seconds: float = 2,
     ) -> None:
         self.is_failing = False
         self.stopping = threading.Event()
         self._name = name
         self._work = work
         self._claim = claim
+        self._stop_seconds = stop_seconds
         self._has_turn = False
         self._running = threading.Lock()
         self._thread = threading.Thread(
@@ -58,11 +60,11 @@ class PeriodicTask:
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self, timeout: float = 2) -> None:
-        """Waits for the last run, but not for a database that does not answer."""
+    def stop(self) -> None:
+        """Waits for the last run, but only `stop_seconds`, as the database may not answer."""
         self.stopping.set()
         if self._thread.is_alive():
-            self._thread.join(timeout)
+            self._thread.join(self._stop_seconds)
 
     def run(self) -> None:
         """Once, in the caller's thread, after any run that is under way."""

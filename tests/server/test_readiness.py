@@ -5,6 +5,7 @@ import pytest
 
 from assign.errors import Unavailable
 from assign.server import readiness
+from assign.server.background import Background
 from assign.server.worker import Worker
 from assign.services.config import snapshots
 from assign.services.config.experiments import create_experiment
@@ -24,20 +25,22 @@ def worker(postgres, tmp_path, monkeypatch):
     open_store(settings).close()
     worker = Worker(settings)
     create_experiment(worker.database, "test", NewExperiment(key="a", groups=HALVES))
-    worker.start()
+    background = Background(worker)
+    background.start()
     yield worker
-    worker.stop()
+    background.stop()
 
 
 def test_a_start_that_meets_an_outage_can_be_tried_again(worker, monkeypatch):
     late = Worker(worker.settings)
+    background = Background(late)
     with monkeypatch.context() as outage:
         outage.setattr(late.database, "read", Database(f"postgres://127.0.0.1:{free_port()}").read)
         with pytest.raises(Unavailable):
-            late.start()
-    late.start()
+            background.start()
+    background.start()
     assert late.readiness.problems() == []
-    late.stop()
+    background.stop()
 
 
 def test_a_locked_database_takes_no_replica_out(worker):

@@ -28,9 +28,9 @@ def test_it_outlives_errors_and_logs_a_series_of_them_once():
 @pytest.mark.parametrize("at_stop", [False, True])
 def test_first_and_last_runs_need_not_wait_for_the_pause(at_start, at_stop):
     work = Mock()
-    task = PeriodicTask("sweep", 3600, work, at_start=at_start, at_stop=at_stop)
+    task = PeriodicTask("sweep", 3600, work, at_start=at_start, at_stop=at_stop, stop_seconds=30)
     task.start()
-    task.stop(timeout=30)
+    task.stop()
     assert work.call_count == at_start + at_stop
 
 

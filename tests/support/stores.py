@@ -8,10 +8,12 @@ from ipaddress import ip_network
 from pathlib import Path
 
 from assign.server.worker import Worker
-from assign.services.access import invitations, sessions
+from assign.services.access import identities, invitations, sessions
 from assign.services.access.tokens import NewToken, create_token
-from assign.services.config import experiments
+from assign.services.alerts import announcing, deliveries, messages, webhooks
+from assign.services.config import experiments, metrics, store_settings
 from assign.services.config.settings.experiment_settings import ExperimentChange, NewExperiment
+from assign.services.config.transaction import Proposed
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.data.retention import Pruner
 from assign.services.health import checks as health
@@ -22,11 +24,15 @@ from assign.services.ingest.exposure_exports import ExportRange
 from assign.services.ingest.holding import Holder
 from assign.services.installation import open_store
 from assign.services.receipts import Once
-from assign.services.reviews import queue, verdicts
+from assign.services.results import reading, report
+from assign.services.reviews import queue, seals, standing, verdicts
 from assign.services.samples import draws, live_samples
 from assign.settings import Settings
 from assign.store.access.sessions import add_attempt
 from assign.store.data import transfer
+from assign.store.ingest import spools
+from assign.store.results import figures
+from assign.store.reviews import rulings
 from tests.support.events import LONG_AGO, backfill, moment, samplers
 from tests.support.exposures import answer_decision
 from tests.support.servers import HALVES
@@ -158,21 +164,15 @@ class Store:
         return manifest
 
     def create_metric(self, key, kind="conversion", **settings):
-        from assign.services.config import metrics  # Not above: 0.1.0 has none.
-
         named = {} if kind == "ratio" else {"event": key}
         new = metrics.NewMetric(key=key, kind=kind, **named | settings)
         return metrics.create_metric(self.database, "test", new)
 
     def results(self, key="checkout", **query):
-        from assign.services.results import reading, report  # Not above: 0.1.0 has neither.
-
         wanted = report.ResultsQuery(**{"fresh": True} | query)
         return reading.read_results(self.worker, key, wanted)
 
     def _add_results(self, text):
-        from assign.store.results import figures  # Not above: 0.1.0 has none.
-
         self.create_metric("paid", "sum")
         self.create("measured", metrics=[{"key": "paid"}], segments=["plan"], samplers=[])
         about = {"user_id": "payer", "time": moment(), "attributes": {"plan": text}}
@@ -185,9 +185,6 @@ class Store:
             figures.take_lease(connection, "gone", LONG_AGO, LONG_AGO)
 
     def _add_proposal(self, reason):
-        from assign.services.config import store_settings  # Not above: 0.1.0 has none.
-        from assign.services.config.transaction import Proposed
-
         def require(approval):
             change = store_settings.StoreSettingsChange(require_approval=approval)
             store_settings.change_settings(self.database, "test", change)
@@ -198,9 +195,6 @@ class Store:
         require(False)
 
     def _add_ruling_and_look(self, draw_id, note):
-        from assign.services.reviews import seals  # Not above: 0.1.0 has neither.
-        from assign.store.reviews import rulings
-
         given = verdicts.list_verdicts(self.database, "reviewer", draw_id)
         ruling = {"verdict": "OK", "note": note, "ruled_by": "editor", "time": LONG_AGO}
         with self.database.write() as connection:
@@ -209,8 +203,6 @@ class Store:
         seals.record_look(self.database, "editor", "/admin/lookup", ["checkout"])
 
     def _add_standing_review(self, instructions):
-        from assign.services.reviews import standing  # Not above: 0.1.0 has none.
-
         start = datetime.now(UTC).date() - timedelta(days=7)
         schedule = {"weekday": standing.WEEKDAYS[start.weekday()], "starts_on": start}
         new = standing.NewStanding(
@@ -221,8 +213,6 @@ class Store:
 
     def _add_webhook(self):
         """Nothing is ever sent to it: loopback is not among the allowed networks."""
-        from assign.services.alerts import announcing, deliveries, messages, webhooks
-
         new = webhooks.NewWebhook(url="http://127.0.0.1/", events=["ramp_halted"])
         webhook = webhooks.create_webhook(self.database, "test", new, [ip_network("127.0.0.1")])
         assert deliveries.send_test(self.database, self.settings, "test", webhook.id).problem
@@ -240,16 +230,12 @@ class Store:
         self.report([exposure | device])
 
     def _add_spool_records(self):
-        from assign.store.ingest import spools  # Not above: these tests also run on 0.1.0.
-
         with self.database.write() as connection:
             spool_files.set_aside(connection, b'["checkout",1,"cont', "damaged")
             times = dict.fromkeys(("stored_until", "reported_at"), LONG_AGO)
             connection.execute(spools.progress.insert().values(id="gone", host="old", **times))
 
     def _add_identity(self, subject):
-        from assign.services.access import identities  # Not above: 0.1.0 has none.
-
         groups = frozenset(["staff"])
         claims = identities.Claims(
             "https://id.example", subject, "sso@example.com", True, "", groups

@@ -40,7 +40,7 @@ def ramping_task(worker: Worker) -> PeriodicTask:
         ]
         for_each(due, lambda experiment: step_or_halt(worker, experiment))
 
-    return PeriodicTask("ramp_plans", CHECK_SECONDS, work)
+    return PeriodicTask("ramp_plans", CHECK_SECONDS, work, stop_seconds=0.5)
 
 
 def step_or_halt(worker: Worker, experiment: Experiment) -> None:

@@ -32,7 +32,7 @@ class Sender:
         self._database = database
         self._networks = networks
         self._threads: dict[str, threading.Thread] = {}
-        self.task = PeriodicTask("webhooks", CHECK_SECONDS, self._start_threads)
+        self.task = PeriodicTask("webhooks", CHECK_SECONDS, self._start_threads, stop_seconds=0.5)
 
     def send_due(self, webhook_id: str) -> None:
         """One at a time, so that a channel reads in order."""

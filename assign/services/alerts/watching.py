@@ -25,8 +25,8 @@ KEPT_FOR = timedelta(days=30)
 def alert_tasks(worker: Worker) -> list[PeriodicTask]:
     watcher = Watcher(worker)
     return [
-        PeriodicTask("alerts", WATCH_SECONDS, watcher.look, at_start=True),
-        PeriodicTask("alerts_prune", PRUNE_SECONDS, watcher.prune),
+        PeriodicTask("alerts", WATCH_SECONDS, watcher.look, at_start=True, stop_seconds=0.5),
+        PeriodicTask("alerts_prune", PRUNE_SECONDS, watcher.prune, stop_seconds=0.5),
         Sender(worker.database, worker.settings.webhook_networks).task,
         ramping_task(worker),
     ]

@@ -55,7 +55,6 @@ class ExposureSpool:
         self._root = data_dir.resolve() / "spool"
         self._writing = threading.Lock()
         self._unwritten: deque[bytes] = deque()
-        self._is_gathering = False
         self._file: int | None = None
         self._file_store = ""
         # What the disk refused, with the store that it is for.
@@ -63,19 +62,25 @@ class ExposureSpool:
         self._draining = threading.Lock()
         self._offsets: dict[Path, int] = {}
         self._drainer = PeriodicTask(
-            "spool_drain", DRAIN_SECONDS, self._drain_finished, at_stop=True
+            "spool_drain",
+            DRAIN_SECONDS,
+            self._drain_finished,
+            at_stop=True,
+            stop_seconds=FLUSH_WAIT_SECONDS,
         )
         self._drained_at = -math.inf
         # Apart from the drainer, which can wait long for the database.
-        self._syncer = PeriodicTask("spool_sync", SYNC_SECONDS, self._sync_if_behind)
+        self._syncer = PeriodicTask(
+            "spool_sync", SYNC_SECONDS, self._sync_if_behind, stop_seconds=0
+        )
 
     def start(self) -> None:
         self._drainer.start()
         self._syncer.start()
 
     def stop(self) -> None:
-        self._syncer.stop(timeout=0)
-        self._drainer.stop(timeout=FLUSH_WAIT_SECONDS)
+        self._syncer.stop()
+        self._drainer.stop()
         self._sync()
         if lost := sum(data.count(b"\n") for _, data in self._held_so_far()):
             log.error("exposures_lost", exposures=lost)
@@ -91,8 +96,7 @@ class ExposureSpool:
         """Never raises or waits on the database."""
         if lines := lines_of(definition, decision, user_id, attributes, now):
             self._unwritten.append(lines)
-            if not self._is_gathering:
-                self._write()
+            self._write()
 
     def record_member(
         self,
@@ -119,16 +123,6 @@ class ExposureSpool:
             b"".join([lines_of(definition, decision, *user, now) for decision, user in decided])
         )
         self._write()
-
-    @contextmanager
-    def one_write(self) -> Iterator[None]:
-        """For the event loop, which sends no answer meanwhile: `record` writes only on leaving."""
-        self._is_gathering = True
-        try:
-            yield
-        finally:
-            self._is_gathering = False
-            self._write()
 
     def flush(self, seconds: float = math.inf) -> bool:
         """Stores what any worker on this host has answered. Was that done in time?"""
