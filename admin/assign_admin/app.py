@@ -17,7 +17,7 @@ from assign.errors import AssignError
 from assign.server.worker import Worker
 from assign.services.config.unit_nouns import unit_noun
 from assign.services.receipts import AlreadyDone
-from assign.services.reviews.seals import Withheld
+from assign.services.reviews.route_guard import Withheld
 from assign_admin.forms import sample_size_form
 from assign_admin.presenters import buckets, charts, conditions, differences, formats, health_labels
 from assign_admin.presenters.conversations import conversation

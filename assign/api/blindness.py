@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 from assign.api.endpoints import Call, Endpoint
-from assign.services.reviews.seals import Request, Tells, guarding, is_guarded
+from assign.services.reviews.route_guard import Request, Tells, guarding, is_guarded
 
 _EXPERIMENT, _DRAW = "/v1/experiments/{key}", "/v1/draws/{draw_id}"
 _PATHS = {

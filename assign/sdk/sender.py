@@ -17,8 +17,8 @@ from assign.sdk.drops import Drops
 from assign.sdk.encoding import experiment_and_user
 from assign.sdk.poller import Poller
 from assign.sdk.reporter import Reporter
-from assign.sdk.segments import Segment, is_record
 from assign.sdk.spool import KEEP_SECONDS, MAX_BATCH_RECORDS, Spool, SpoolFolder
+from assign.sdk.spool_chunks import Chunk, is_record
 from assign.sdk.throttled_log import Notices, log
 from assign.sdk.transport import Address, Answer, Transport
 
@@ -124,8 +124,8 @@ class Sender:
             else:
                 retry_seconds = min(2 * retry_seconds, MAX_RETRY_SECONDS)
                 pause = retry_seconds * _random.uniform(0.5, 1)
-                for segment in (*self.exposures.ends(), *self.events.ends()):
-                    segment.sync()  # These may wait long enough to meet a power cut.
+                for chunk in (*self.exposures.ends(), *self.events.ends()):
+                    chunk.sync()  # These may wait long enough to meet a power cut.
             self._reporter.report_if_due(transport, closed=self._is_stopping)
         self._reporter.report_if_due(transport, closed=True)
         transport.close()
@@ -147,8 +147,8 @@ class Sender:
         while goals and not self._is_stopping:
             for spool, ends in list(goals.items()):
                 try:
-                    if segment := _next_to_send(ends):
-                        self._send_batch(spool, segment, transport)
+                    if chunk := _next_to_send(ends):
+                        self._send_batch(spool, chunk, transport)
                         continue
                 except Exception as error:
                     if not self._is_stopping:
@@ -162,17 +162,17 @@ class Sender:
             self._reporter.keep_alive(transport)  # A backlog can take minutes.
         return is_sent
 
-    def _send_batch(self, spool: Spool, segment: Segment, transport: Transport) -> None:
+    def _send_batch(self, spool: Spool, chunk: Chunk, transport: Transport) -> None:
         with spool.lock:
-            lines = segment.batch(MAX_BATCH_RECORDS)
-        batch = list(filter(is_record, lines)) if segment.is_adopted else lines
+            lines = chunk.batch(MAX_BATCH_RECORDS)
+        batch = list(filter(is_record, lines)) if chunk.is_adopted else lines
         body = b'{"%s":[%s]}' % (spool.kind.encode(), b",".join(batch))
         rejected: list[tuple[bytes, str, str]] | None = []
         if batch:
-            headers = {"Assign-Store": segment.store_id}
+            headers = {"Assign-Store": chunk.store_id}
             answer = transport.request(f"/v1/{spool.kind}", body, headers)
             rejected = _rejected(answer, batch)
-        if self._is_stopping and not segment.path:
+        if self._is_stopping and not chunk.path:
             return  # Closing has counted these as dropped.
         if rejected is not None:
             if self._notices.resolve(spool):
@@ -180,18 +180,18 @@ class Sender:
             for line, code, message in rejected:
                 self._drop(spool, [line], f"the server rejected them ({code}): ", message)
         elif answer.status in _CAUSED_BY_A_RECORD and len(lines) > 1:
-            segment.cut_after(lines[: len(lines) // 2])
+            chunk.cut_after(lines[: len(lines) // 2])
             return
-        elif answer.status in _FINAL or _gives_up(segment, answer):
+        elif answer.status in _FINAL or _gives_up(chunk, answer):
             self._drop(spool, batch, "the server refused their batch: ", answer.problem)
         else:
             if _may_be_the_batch(answer):
                 with spool.lock:
-                    segment.pass_batch()
+                    chunk.pass_batch()
             raise Unavailable(answer.problem)
         if damaged := len(lines) - len(batch):
             self.drops.add(spool.kind, [""] * damaged, "their lines in the spool are damaged")
-        spool.settle(segment, len(lines))
+        spool.settle(chunk, len(lines))
         with self._progress:
             self._progress.notify_all()
 
@@ -203,8 +203,8 @@ class Sender:
         self.drops.add(spool.kind, [experiment for experiment, _ in records], cause, detail)
 
 
-def _next_to_send(ends: dict[Segment, int]) -> Segment | None:
-    return next((segment for segment, end in ends.items() if segment.cursor < end), None)
+def _next_to_send(ends: dict[Chunk, int]) -> Chunk | None:
+    return next((chunk for chunk, end in ends.items() if chunk.cursor < end), None)
 
 
 def _may_be_the_batch(answer: Answer) -> bool:
@@ -212,15 +212,15 @@ def _may_be_the_batch(answer: Answer) -> bool:
     return answer.status not in _NOT_CAUSED_BY_THE_BATCH or b'"unreadable_record"' in answer.body
 
 
-def _gives_up(segment: Segment, answer: Answer) -> bool:
+def _gives_up(chunk: Chunk, answer: Answer) -> bool:
     if not _may_be_the_batch(answer):
         return False
     now = time.monotonic()
-    return now - segment.refused_at.setdefault(segment.cursor, now) >= KEEP_SECONDS
+    return now - chunk.refused_at.setdefault(chunk.cursor, now) >= KEEP_SECONDS
 
 
-def _bytes_left(goals: list[tuple[Segment, int]]) -> int:
-    return sum(max(end - segment.start, 0) for segment, end in goals)
+def _bytes_left(goals: list[tuple[Chunk, int]]) -> int:
+    return sum(max(end - chunk.start, 0) for chunk, end in goals)
 
 
 def _rejected(answer: Answer, batch: list[bytes]) -> list[tuple[bytes, str, str]] | None:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from assign.sdk.encoding import KINDS, Kind
-from assign.sdk.segments import Segment
+from assign.sdk.spool_chunks import Chunk
 from assign.sdk.throttled_log import Notices
 from assign.sdk.transport import Address
 
@@ -28,8 +28,8 @@ MAX_BATCH_RECORDS = 2_000
 MAX_QUEUED_BYTES = 256 << 20
 MAX_MEMORY_BYTES = 32 << 20
 # Small, since a worker may live for five tasks. They grow with a backlog, to save descriptors.
-MIN_SEGMENT_BYTES = 16 << 10
-MAX_SEGMENT_BYTES = 8 << 20
+MIN_CHUNK_BYTES = 16 << 10
+MAX_CHUNK_BYTES = 8 << 20
 MAX_ADOPTED = 16
 # How long a file is kept that the server goes on refusing, or that is for another store.
 KEEP_SECONDS = 7 * 86_400
@@ -92,7 +92,7 @@ class Spool:
         self, kind: Kind, folder: SpoolFolder, limit: int, wake: threading.Event, notices: Notices
     ) -> None:
         self.kind = kind
-        self.segments: list[Segment] = []
+        self.chunks: list[Chunk] = []
         self.is_closed = False
         # While no thread sends, no file stays locked, so that other processes can send it.
         self.is_attended = False
@@ -102,7 +102,7 @@ class Spool:
         self._wake = wake
         self._notices = notices
         self._waiting = 0
-        self._newest: Segment | None = None
+        self._newest: Chunk | None = None
         self._last_left: tuple[Path, str | None] | None = None
         # Re-entrant, so that a signal handler can track or close.
         self.lock = threading.RLock()
@@ -111,13 +111,13 @@ class Spool:
         """False where there is no room."""
         self.lock.acquire()  # `with` takes twice as long.
         try:
-            waiting, segment = self._waiting, self._newest
+            waiting, chunk = self._waiting, self._newest
             if waiting >= self._limit:
                 return False
             try:
-                if segment is None or segment.store_id != store_id:
+                if chunk is None or chunk.store_id != store_id:
                     raise ValueError
-                segment.content.write(line)
+                chunk.content.write(line)
             except ValueError:  # A mapping that is full says so too.
                 return self._add_to_another(line, store_id)
             self._waiting += 1
@@ -130,62 +130,62 @@ class Spool:
     def _add_to_another(self, line: bytes, store_id: str | None) -> bool:
         if self.is_closed:
             return False
-        segment = self._reopen(len(line), store_id) or self._create(len(line), store_id)
-        if segment is None:
+        chunk = self._reopen(len(line), store_id) or self._create(len(line), store_id)
+        if chunk is None:
             return False
-        segment.content.write(line)
-        if segment.path and not self.is_attended:
-            self._last_left = segment.path, store_id
-            segment.close()
+        chunk.content.write(line)
+        if chunk.path and not self.is_attended:
+            self._last_left = chunk.path, store_id
+            chunk.close()
             return True
         if self._newest:
             self._newest.page_out()
-        self.segments.append(segment)
-        self._newest = segment
+        self.chunks.append(chunk)
+        self._newest = chunk
         self._waiting += 1
         return True
 
-    def _reopen(self, length: int, store_id: str | None) -> Segment | None:
+    def _reopen(self, length: int, store_id: str | None) -> Chunk | None:
         if self.is_attended or not self._last_left or self._last_left[1] != store_id:
             return None
-        segment = Segment.adopt(*self._last_left)
-        if segment and segment.end + length > len(segment.content):
-            segment.close()
+        chunk = Chunk.adopt(*self._last_left)
+        if chunk and chunk.end + length > len(chunk.content):
+            chunk.close()
             return None
-        return segment
+        return chunk
 
-    def _create(self, length: int, store_id: str | None) -> Segment | None:
-        own = [segment for segment in self.segments if not segment.is_adopted]
-        backlog = sum(segment.end - segment.start for segment in own)
+    def _create(self, length: int, store_id: str | None) -> Chunk | None:
+        own = [chunk for chunk in self.chunks if not chunk.is_adopted]
+        backlog = sum(chunk.end - chunk.start for chunk in own)
         if backlog >= MAX_QUEUED_BYTES:
             return None
-        size = min(backlog, MAX_SEGMENT_BYTES, MAX_QUEUED_BYTES - backlog)
-        size = max(size, MIN_SEGMENT_BYTES, length)
+        size = min(backlog, MAX_CHUNK_BYTES, MAX_QUEUED_BYTES - backlog)
+        size = max(size, MIN_CHUNK_BYTES, length)
         try:
-            return Segment.create(self._folder.reserve(self.kind, store_id, size), size, store_id)
+            return Chunk.create(self._folder.reserve(self.kind, store_id, size), size, store_id)
         except OSError as error:
             self._notices.warn("memory", IN_MEMORY, error)
-        if sum(len(segment.content) for segment in own if not segment.path) >= MAX_MEMORY_BYTES:
+        if sum(len(chunk.content) for chunk in own if not chunk.path) >= MAX_MEMORY_BYTES:
             return None
-        return Segment.in_memory(size, store_id)
+        return Chunk.in_memory(size, store_id)
 
     @property
     def is_filling(self) -> bool:
         return self._waiting > self._worth_sending
 
-    def ends(self) -> dict[Segment, int]:
-        """Where each segment that has records waiting ends by now."""
+    def ends(self) -> dict[Chunk, int]:
+        """Where each chunk that has records waiting ends by now."""
         with self.lock:
-            return {each: each.end for each in self.segments if each.start < each.end}
+            return {each: each.end for each in self.chunks if each.start < each.end}
 
-    def settle(self, segment: Segment, count: int) -> None:
+    def settle(self, chunk: Chunk, count: int) -> None:
         with self.lock:
-            segment.settle()
-            if not segment.is_adopted:
+            chunk.settle()
+            if not chunk.is_adopted:
                 self._waiting -= count
-            for each in self.segments.copy():
+            for each in self.chunks.copy():
                 if each.start >= each.end and each is not self._newest:
-                    self.segments.remove(each)
+                    self.chunks.remove(each)
                     each.delete()
 
     def adopt(self, files: list[SpoolFile], store_id: str) -> bool:
@@ -205,36 +205,36 @@ class Spool:
             with self.lock:
                 if not self.is_attended:
                     break
-                if sum(segment.is_adopted for segment in self.segments) >= MAX_ADOPTED:
+                if sum(chunk.is_adopted for chunk in self.chunks) >= MAX_ADOPTED:
                     return True
-                if segment := Segment.adopt(file.path, file.store_id):
-                    if segment.start < segment.end:
-                        self.segments.append(segment)
+                if chunk := Chunk.adopt(file.path, file.store_id):
+                    if chunk.start < chunk.end:
+                        self.chunks.append(chunk)
                     else:
-                        segment.delete()
+                        chunk.delete()
         return False
 
     def leave(self) -> tuple[int, list[bytes]]:
-        """Gives up every segment. Returns how many records stay on disk, and those that do not."""
+        """Gives up every chunk. Returns how many records stay on disk, and those that do not."""
         kept, lost = 0, []
         with self.lock:
-            segments, self.segments, self._newest, self._waiting = self.segments, [], None, 0
+            chunks, self.chunks, self._newest, self._waiting = self.chunks, [], None, 0
             self.is_attended = False
-            for segment in segments:
-                waiting = segment.waiting()
-                if waiting and segment.path and segment.path.exists():
+            for chunk in chunks:
+                waiting = chunk.waiting()
+                if waiting and chunk.path and chunk.path.exists():
                     kept += len(waiting)
-                    segment.close()
+                    chunk.close()
                 else:
                     lost += waiting
-                    segment.delete()
+                    chunk.delete()
         return kept, lost
 
     def disown(self) -> None:
-        """In a forked child, where the segments are the parent's and the lock may be held."""
-        for segment in self.segments:
+        """In a forked child, where the chunks are the parent's and the lock may be held."""
+        for chunk in self.chunks:
             with suppress(OSError):
-                segment.close()
+                chunk.close()
 
 
 def _default_parent(user: int | None) -> Path:

@@ -25,7 +25,7 @@ from assign.services.ingest.holding import Holder
 from assign.services.installation import open_store
 from assign.services.receipts import Once
 from assign.services.results import reading, report
-from assign.services.reviews import queue, seals, standing, verdicts
+from assign.services.reviews import queue, route_guard, standing, verdicts
 from assign.services.samples import draws, live_samples
 from assign.settings import Settings
 from assign.store.access.sessions import add_attempt
@@ -200,7 +200,7 @@ class Store:
         with self.database.write() as connection:
             for verdict in given:
                 rulings.put(connection, draw_id, verdict.item, ruling)
-        seals.record_look(self.database, "editor", "/admin/lookup", ["checkout"])
+        route_guard.record_look(self.database, "editor", "/admin/lookup", ["checkout"])
 
     def _add_standing_review(self, instructions):
         start = datetime.now(UTC).date() - timedelta(days=7)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from assign.audit.reservoirs.base import Json
-from assign.services.reviews.tells import unpacked
+from assign.services.reviews.giveaway_fields import unpacked
 
 Side = Literal["user", "assistant", "system", "tool"]
 

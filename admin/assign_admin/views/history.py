@@ -5,7 +5,7 @@ from flask import render_template, request
 from assign.services.access.roles import Permission
 from assign.services.config.history import HistoryPage, HistoryQuery, read_history
 from assign.services.fields import validate
-from assign.services.reviews.seals import without_withheld
+from assign.services.reviews.route_guard import without_withheld
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages
 

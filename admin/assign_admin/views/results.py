@@ -14,7 +14,7 @@ from assign.services.health.checks import summarise_health
 from assign.services.results.reading import read_holdout_results, read_results, read_states
 from assign.services.results.report import FreshQuery, Results, ResultsQuery
 from assign.services.results.wording import amount, lift
-from assign.services.reviews import seals
+from assign.services.reviews import route_guard
 from assign_admin.presenters import charts, snippets
 from assign_admin.presenters.results import Sheet, Summary, summary
 from assign_admin.web import blindness, cookies, current
@@ -72,7 +72,7 @@ def refresh_holdout(key: str) -> Answer:
 
 def summaries(experiments: Sequence[Experiment]) -> dict[str, Summary]:
     """Of those that have metrics."""
-    blind, is_withheld = blindness.under_review(), seals.is_kept_blind(current.account().role)
+    blind, is_withheld = blindness.under_review(), route_guard.is_kept_blind(current.account().role)
     return {
         key: summary(state, is_blind=key in blind, is_withheld=is_withheld)
         for key, state in read_states(current.database(), experiments).items()

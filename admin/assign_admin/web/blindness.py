@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from flask import g, request
 
 from assign.services.config.records import Experiment
-from assign.services.reviews import seals
-from assign.services.reviews.seals import Request, Tells, guarding, is_guarded
+from assign.services.reviews import route_guard
+from assign.services.reviews.route_guard import Request, Tells, guarding, is_guarded
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Page
 
@@ -70,7 +70,7 @@ def guarded(page: Page, view: Callable[..., Answer]) -> Callable[..., Answer]:
 
 def without_withheld(experiments: list[Experiment]) -> list[Experiment]:
     """For a page about many experiments. It then says that some are left out."""
-    withheld = seals.withheld_experiments(current.database(), current.account().role)
+    withheld = route_guard.withheld_experiments(current.database(), current.account().role)
     kept = [experiment for experiment in experiments if experiment.key not in withheld]
     if len(kept) < len(experiments):
         g.blind = "withheld"
@@ -79,11 +79,11 @@ def without_withheld(experiments: list[Experiment]) -> list[Experiment]:
 
 def under_review() -> set[str]:
     """The experiments that have an open, blind draw."""
-    return seals.sealed_experiments(current.database())
+    return route_guard.sealed_experiments(current.database())
 
 
 def record_look(experiments: Collection[str]) -> None:
     """For a page about many experiments, with those whose groups it is about to show."""
     opened = request.script_root + str(request.url_rule)
-    if seals.record_look(current.database(), current.actor(), opened, experiments):
+    if route_guard.record_look(current.database(), current.actor(), opened, experiments):
         g.blind = "named"

@@ -15,7 +15,7 @@ from assign.services.config.settings.experiment_settings import (
 )
 from assign.services.fields import Model, Time, UserId
 from assign.services.json_input import read_attributes
-from assign.services.reviews.seals import withheld_experiments
+from assign.services.reviews.route_guard import withheld_experiments
 
 route = Router("Experiments")
 

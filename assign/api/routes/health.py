@@ -7,7 +7,7 @@ from assign.services.access.roles import Permission
 from assign.services.config.experiments import list_experiments
 from assign.services.fields import Model
 from assign.services.health import checks
-from assign.services.reviews.seals import withheld_experiments
+from assign.services.reviews.route_guard import withheld_experiments
 
 route = Router("Events and exposures")
 

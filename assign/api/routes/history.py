@@ -2,7 +2,7 @@ from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
 from assign.services.config.experiments import get_experiment
 from assign.services.config.history import HistoryPage, HistoryQuery, Paging, read_history
-from assign.services.reviews.seals import without_withheld
+from assign.services.reviews.route_guard import without_withheld
 
 route = Router("History")
 

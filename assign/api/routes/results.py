@@ -3,7 +3,7 @@ from assign.services.access.roles import Permission
 from assign.services.results import reading, warehouse
 from assign.services.results.report import FreshQuery, Results, ResultsQuery
 from assign.services.results.warehouse import LoadedSums, PhaseQuery, Sql, SqlQuery
-from assign.services.reviews.seals import record_look
+from assign.services.reviews.route_guard import record_look
 
 route = Router("Results")
 

@@ -8,7 +8,7 @@ from assign.services.access.roles import Permission
 from assign.services.fields import Model
 from assign.services.reviews import previews, queue, reports, reviews, rulings, verdicts
 from assign.services.reviews.reviews import ReviewChange, ReviewSettings
-from assign.services.reviews.seals import Request, Tells, guarding
+from assign.services.reviews.route_guard import Request, Tells, guarding
 from assign.services.reviews.spreadsheets import report_workbook
 from assign.services.samples.draws import NewDraw
 

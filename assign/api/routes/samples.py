@@ -5,7 +5,7 @@ from assign.api.endpoints import Call, Router
 from assign.audit.events.manifest import Manifest
 from assign.services.access.roles import Permission
 from assign.services.fields import Model
-from assign.services.reviews import reviews, seals
+from assign.services.reviews import reviews, route_guard
 from assign.services.samples import draws
 from assign.services.samples.answers import Samples, SamplesAnswer
 from assign.services.samples.estimates import (
@@ -73,7 +73,7 @@ def create_draw(call: Call, key: str, body: DrawRequest) -> Manifest:
         manifest = draws.get_manifest(database, draw_id)
     else:
         manifest = draws.create_draw(database, actor, key, body)
-    seals.record_look(database, actor, f"POST {call.path}", [key])
+    route_guard.record_look(database, actor, f"POST {call.path}", [key])
     return manifest
 
 

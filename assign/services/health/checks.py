@@ -16,7 +16,7 @@ from assign.services.fields import Model, Time
 from assign.services.health.backlog import Completeness
 from assign.services.health.browser_senders import BrowserSender
 from assign.services.health.clients import SeenClient, clients_seen, meanings_of_live_clients
-from assign.services.health.counting import Source
+from assign.services.health.findings import Source
 from assign.stats.srm import unseen_loss
 from assign.store.database import Connection
 from assign.store.health import browser_senders, clients, counts, refusals

@@ -17,7 +17,7 @@ from assign.engine.meanings import KNOWN, NONE, Meanings
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
 from assign.services.fields import Count, Flag, Line, Model, Time
-from assign.services.health.asks import Asks
+from assign.services.health.stale_asks import Asks
 from assign.store.access import tokens
 from assign.store.config import history, records
 from assign.store.database import Connection, Database

@@ -9,7 +9,7 @@ from assign.services.fields import Model, Time
 from assign.services.results.reading import read_states
 from assign.store.config import history
 from assign.store.database import Database
-from assign.store.health import asks, counts
+from assign.store.health import counts, stale_asks
 
 NO_TRAFFIC_AFTER = timedelta(days=7)
 STILL_ASKED_WITHIN = timedelta(days=1)
@@ -43,7 +43,7 @@ def read_upkeep(
     running = [each for each in experiments if each.state in ("running", "ended")]
     with database.read() as connection:
         exposed = counts.last_exposures(connection, [each.key for each in experiments])
-        asked = asks.every(connection)
+        asked = stale_asks.every(connection)
         quiet = {
             each.key
             for each in running

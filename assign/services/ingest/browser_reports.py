@@ -24,7 +24,7 @@ from assign.server.worker import Worker
 from assign.services.access.tokens import Token
 from assign.services.config.records import Experiment
 from assign.services.health.browser_senders import Counted
-from assign.services.health.counting import Findings, Source, find_refusals
+from assign.services.health.findings import Findings, Source, find_refusals
 from assign.services.ingest.batches import Receipt, read_each, refusals
 from assign.services.ingest.browser_reach import (
     MAX_AGE_SECONDS,

@@ -18,7 +18,7 @@ from assign.errors import AssignError
 from assign.server.worker import Worker
 from assign.services.access.tokens import Token
 from assign.services.data.erased_samples import screened_refusals, without_erased
-from assign.services.health.counting import Findings, Mismatch, find_refusals
+from assign.services.health.findings import Findings, Mismatch, find_refusals
 from assign.services.ingest.batches import (
     Receipt,
     batch_items,

@@ -19,7 +19,7 @@ from assign.errors import AssignError, Invalid
 from assign.server.worker import Worker
 from assign.services.access.tokens import Token
 from assign.services.config.snapshots import LoadedConfig
-from assign.services.health.counting import Findings, Mismatch, find_refusals
+from assign.services.health.findings import Findings, Mismatch, find_refusals
 from assign.services.ingest.batches import Receipt, defer_unreadable, read_each, refusals
 from assign.services.ingest.sightings import (
     Sighting,

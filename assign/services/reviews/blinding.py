@@ -7,8 +7,7 @@ from typing import Any, Self, TypeVar
 
 from assign.audit.reservoirs.base import Json
 from assign.services.fields import Model, Time
-from assign.services.reviews.reviews import Review, ReviewSettings
-from assign.services.reviews.tells import (
+from assign.services.reviews.giveaway_fields import (
     EVENTS_EXAMINED,
     HIDEABLE,
     Survey,
@@ -16,6 +15,7 @@ from assign.services.reviews.tells import (
     path_in_list,
     unpacked,
 )
+from assign.services.reviews.reviews import Review, ReviewSettings
 from assign.store.database import Connection
 from assign.store.reviews import seals
 from assign.store.samples import draws

@@ -7,8 +7,8 @@ from hashlib import sha256
 from assign.audit.reservoirs.base import Json
 from assign.services.fields import Model
 from assign.services.reviews.blinding import ShownEvent, blinded, with_hiding_chosen
+from assign.services.reviews.giveaway_fields import EVENTS_EXAMINED, Survey, Tell, Unit
 from assign.services.reviews.reviews import ReviewSettings, count_known
-from assign.services.reviews.tells import EVENTS_EXAMINED, Survey, Tell, Unit
 from assign.services.samples.answers import Samples
 from assign.services.samples.draws import NewDraw
 from assign.services.samples.live_samples import read_samples

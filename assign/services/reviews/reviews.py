@@ -13,7 +13,7 @@ from assign.audit import Kind
 from assign.audit.events.manifest import Manifest
 from assign.errors import Conflict, Invalid, NotFound
 from assign.services.fields import Count, Flag, Label, Line, Model, Prose, Time, refuse_repeats
-from assign.services.reviews.tells import HIDEABLE
+from assign.services.reviews.giveaway_fields import HIDEABLE
 from assign.services.samples.draws import NewDraw, create_draw
 from assign.services.samples.live_samples import read_samples
 from assign.store.database import Connection, Database

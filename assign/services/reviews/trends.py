@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from assign.services.fields import Count, Model
-from assign.services.reviews import seals, standing
+from assign.services.reviews import route_guard, standing
 from assign.services.reviews.queue import Progress
 from assign.services.reviews.reports import Rate, read_report
 from assign.store.database import Database
@@ -57,7 +57,7 @@ def _week(database: Database, first: date, draw_id: str | None, problem: str | N
         return Week(first_day=first, last_day=last, state="no_draw", problem=problem)
     report = read_report(database, draw_id)
     review = report.review
-    is_withheld = review.withdrawn or seals.shares_sealed_events(database, draw_id)
+    is_withheld = review.withdrawn or route_guard.shares_sealed_events(database, draw_id)
     return Week(
         first_day=first,
         last_day=last,

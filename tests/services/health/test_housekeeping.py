@@ -1,7 +1,4 @@
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
-
-import pytest
 
 from assign.sdk import Client
 from assign.services.config.experiments import list_experiments
@@ -9,16 +6,9 @@ from assign.services.health.housekeeping import read_upkeep
 from assign.store.config.history import changes
 from tests.support.events import moment
 from tests.support.servers import answer, unique
-from tests.support.stores import Store
 from tests.support.waiting import eventually
 
 DAY = 86_400
-
-
-@pytest.fixture
-def store(tmp_path, database_url):
-    with closing(Store(tmp_path, database_url)) as opened:
-        yield opened
 
 
 def upkeep(store, days_later=0):

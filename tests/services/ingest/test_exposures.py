@@ -11,7 +11,6 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pyarrow.parquet as pq
-import pytest
 
 from assign.server.worker import Worker
 from assign.services.config.holdouts import NewHoldout, create_holdout
@@ -22,15 +21,9 @@ from assign.services.ingest.exposure_exports import ExportRange
 from assign.services.ingest.exposures import report_exposures
 from tests.support.events import LONG_AGO, moment
 from tests.support.servers import answer, unique
-from tests.support.stores import Store, contents
+from tests.support.stores import contents
 
 IN_US = [{"attribute": "country", "op": "in", "value": ["US"]}]
-
-
-@pytest.fixture
-def store(database_url, tmp_path):
-    with closing(Store(tmp_path, database_url)) as opened:
-        yield opened
 
 
 def seen(user_id, seconds=0, key="checkout", **attributes):

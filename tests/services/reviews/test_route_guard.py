@@ -19,7 +19,7 @@ from assign.services.access.roles import Permission
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.config.holdouts import NewHoldout, create_holdout
 from assign.services.reviews import queue, reports, reviews
-from assign.services.reviews.seals import Tells
+from assign.services.reviews.route_guard import Tells
 from assign.services.samples.draws import NewDraw, draw_samples
 from assign_admin.app import create_admin, mount_admin
 from assign_admin.web import blindness as page_blindness

@@ -1,4 +1,4 @@
-"""A segment: records of one kind for one store, in a mapped file or else in plain memory.
+"""A chunk of the spool: records of one kind for one store, in a mapped file or else in memory.
 
 A write to a mapping belongs to the kernel at once, so it survives any end of the process, and
 costs no system call. The content is one line of JSON for each record, and then zeros.
@@ -28,7 +28,7 @@ _BINARY = getattr(os, "O_BINARY", 0)
 _held: dict[tuple[int, Path], object] = {}
 
 
-class Segment:
+class Chunk:
     """One thread at a time appends, and one other sends."""
 
     def __init__(self, content: mmap.mmap, store_id: str | None) -> None:
@@ -58,13 +58,13 @@ class Segment:
     def adopt(cls, path: Path, store_id: str | None) -> Self | None:
         """`None` where the file has a living owner, or is gone."""
         try:
-            segment = cls._open(path, store_id, None)
+            chunk = cls._open(path, store_id, None)
         except (OSError, ValueError):
             return None
-        content, segment.is_adopted = segment.content, True
+        content, chunk.is_adopted = chunk.content, True
         content.seek(max(content.rfind(b"\n", 0), content.rfind(CUT, 0)) + 1)
-        segment.start = segment.cursor = segment._unsettled(0)
-        return segment
+        chunk.start = chunk.cursor = chunk._unsettled(0)
+        return chunk
 
     @classmethod
     def _open(cls, path: Path, store_id: str | None, new_size: int | None) -> Self:
@@ -81,10 +81,10 @@ class Segment:
             # Real zeros: on a full disk, a write to a hole in a mapping would kill the process.
             while (missing := (new_size or 0) - os.fstat(descriptor).st_size) > 0:
                 os.write(descriptor, bytes(missing))
-            segment = cls(mmap.mmap(descriptor, 0), store_id)
-            segment.path, segment._descriptor = path, descriptor
-            segment._cleanup = cleanup.pop_all()
-        return segment
+            chunk = cls(mmap.mmap(descriptor, 0), store_id)
+            chunk.path, chunk._descriptor = path, descriptor
+            chunk._cleanup = cleanup.pop_all()
+        return chunk
 
     @property
     def end(self) -> int:

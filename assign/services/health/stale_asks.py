@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from assign.engine.definition import Definition, is_over
 from assign.store.database import Database
-from assign.store.health import asks
+from assign.store.health import stale_asks
 
 # However often an experiment is asked for, a process writes that down only this often.
 SAVE_EVERY = timedelta(minutes=1)
@@ -25,6 +25,6 @@ class Asks:
         due = {key for key in keys if self._saved_at.get(key, now - SAVE_EVERY) <= now - SAVE_EVERY}
         if due:
             with self._database.write(incidental=True) as connection:
-                asks.put(connection, due, now)
+                stale_asks.put(connection, due, now)
             self._saved_at |= dict.fromkeys(due, now)
         self._unsaved -= keys
