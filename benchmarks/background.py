@@ -14,9 +14,9 @@ from unittest.mock import patch
 import psutil
 
 from assign.services.config.transfer.config_files import ConfigFile, apply_config
-from assign.services.results.computing import compute, read_setting
-from assign.services.results.subjects import Address, find_subject
-from assign.store.results import running
+from assign.services.results.compute_job import compute, read_setting
+from assign.services.results.phases_and_holdouts import Address, find_subject
+from assign.store.results import sums_runner
 from benchmarks.load import quiet_logs
 from tests.support.events import moment
 from tests.support.postgres import Postgres
@@ -49,7 +49,9 @@ def fill(store, count):
     with store.database.read() as connection:
         subject = find_subject(connection, Address("experiment", keys[0]))
         question = read_setting(connection, subject).question
-    with patch.object(running, "run_sums", return_value=running.run_sums(store.database, question)):
+    with patch.object(
+        sums_runner, "run_sums", return_value=sums_runner.run_sums(store.database, question)
+    ):
         for key in keys:
             compute(store.database, Address("experiment", key))
 

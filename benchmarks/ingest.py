@@ -23,7 +23,7 @@ from pathlib import Path
 import httpx
 
 from assign.server.worker import Worker
-from assign.services.ingest.holding import Holder
+from assign.services.ingest.held_events import Holder
 from assign.settings import Settings
 from benchmarks.soak.oracle import group_of
 from tests.support.events import moment, received, sample

@@ -22,8 +22,8 @@ from pathlib import Path
 import duckdb
 import psutil
 
-from assign.services.results.computing import compute
-from assign.services.results.subjects import Address, find_subject
+from assign.services.results.compute_job import compute
+from assign.services.results.phases_and_holdouts import Address, find_subject
 from assign.store.config import records
 from assign.store.health import counts
 from assign.store.results.kept_events import event_names, kept_events
@@ -49,8 +49,8 @@ METRICS = {
 COMPUTE = """
 import sys, time
 from assign.services.installation import connect
-from assign.services.results.computing import compute
-from assign.services.results.subjects import Address
+from assign.services.results.compute_job import compute
+from assign.services.results.phases_and_holdouts import Address
 from assign.settings import Settings
 from assign.store.results import running
 database, start, cpu = connect(Settings(data_dir=sys.argv[1])), time.time(), time.process_time()

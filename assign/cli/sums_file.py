@@ -13,7 +13,7 @@ from assign.files.read.batch import Batch
 from assign.files.read.formats import read_batches
 from assign.files.read.inputs import Inputs
 from assign.files.read.numbers import read_numbers
-from assign.store.results.question import Row
+from assign.store.results.sums_question import Row
 
 MAX_ROWS = 200_000
 

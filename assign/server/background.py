@@ -4,7 +4,7 @@ from typing import Protocol
 
 from assign.server.worker import Worker
 from assign.services.access.staff_tokens import lapsing_task
-from assign.services.alerts.watching import alert_tasks
+from assign.services.alerts.watcher import alert_tasks
 from assign.services.reviews.standing import freezing_task
 
 

@@ -8,11 +8,11 @@ from assign.services.health.backlog import Backlog
 from assign.services.health.browser_senders import BrowserTally
 from assign.services.health.clients import ClientRegister
 from assign.services.ingest.filing import Filing
-from assign.services.ingest.holding import Holder
+from assign.services.ingest.held_events import Holder
 from assign.services.ingest.spool import ExposureSpool
 from assign.services.ingest.timelines import Timelines
 from assign.services.installation import connect
-from assign.services.results.keeper import ResultsKeeper
+from assign.services.results.refresher import ResultsRefresher
 from assign.settings import Settings
 
 
@@ -30,7 +30,7 @@ class Worker:
         self.clients = ClientRegister(self.database, self.config)
         self.browser_tally = BrowserTally(self.database)
         self.pruner = Pruner(self.database, settings)
-        self.results = ResultsKeeper(self.database, self.config, settings)
+        self.results = ResultsRefresher(self.database, self.config, settings)
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(

@@ -14,10 +14,10 @@ from playwright.sync_api import expect
 
 from assign.services.access import invitations
 from assign.services.config import holdouts
-from assign.services.results import computing, subjects, warehouse
+from assign.services.results import compute_job, phases_and_holdouts, warehouse
 from assign.services.reviews import reports, reviews
 from assign.services.samples.draws import NewDraw
-from assign.store.results.running import run_sums
+from assign.store.results.sums_runner import run_sums
 from assign_admin.app import mount_admin
 from tests.support.admin import LAPTOP, PHONE, Visitor, check_accessible
 from tests.support.servers import answer, unique
@@ -219,8 +219,10 @@ def test_figures_that_have_no_lift_say_why(store):
 def test_a_warehouses_figures_are_marked_and_cannot_be_refreshed_here(store):
     add_win(store)
     with store.database.read() as connection:
-        subject = subjects.find_subject(connection, subjects.Address("experiment", "shop"))
-        question = computing.read_setting(connection, subject).question
+        subject = phases_and_holdouts.find_subject(
+            connection, phases_and_holdouts.Address("experiment", "shop")
+        )
+        question = compute_job.read_setting(connection, subject).question
     rows = msgspec.to_builtins(run_sums(store.database, question))
     warehouse.load_sums(store.worker, "shop", warehouse.LoadedSums(rows=rows))
     shown = words(store.visitor("editor").get("/experiments/shop/results"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from assign.server.worker import Worker
 from assign.services.access import identities, invitations, sessions
 from assign.services.access.tokens import NewToken, create_token
-from assign.services.alerts import announcing, deliveries, messages, webhooks
+from assign.services.alerts import deliveries, messages, outbox, webhooks
 from assign.services.config import experiments, metrics, store_settings
 from assign.services.config.settings.experiment_settings import ExperimentChange, NewExperiment
 from assign.services.config.transaction import Proposed
@@ -21,7 +21,7 @@ from assign.services.health.clients import ClientReport
 from assign.services.ingest import events as event_ingest
 from assign.services.ingest import exposure_exports, exposures, spool_files
 from assign.services.ingest.exposure_exports import ExportRange
-from assign.services.ingest.holding import Holder
+from assign.services.ingest.held_events import Holder
 from assign.services.installation import open_store
 from assign.services.receipts import Once
 from assign.services.results import reading, report
@@ -217,7 +217,7 @@ class Store:
         webhook = webhooks.create_webhook(self.database, "test", new, [ip_network("127.0.0.1")])
         assert deliveries.send_test(self.database, self.settings, "test", webhook.id).problem
         with self.database.write() as connection:
-            announcing.announce(connection, None, [messages.Alert("change", "1", "", "", {})])
+            outbox.announce(connection, None, [messages.Alert("change", "1", "", "", {})])
 
     def _add_held_events(self):
         self.create("by-device", unit="device_id", samplers=[])

@@ -18,8 +18,8 @@ from assign.services.config.experiments import change_experiment
 from assign.services.config.settings.experiment_settings import ExperimentChange
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import report_exposures
-from assign.services.results.computing import compute
-from assign.services.results.subjects import Address
+from assign.services.results.compute_job import compute
+from assign.services.results.phases_and_holdouts import Address
 from assign.services.reviews import queue, reviews, standing, trends
 from assign.services.reviews.reviews import ReviewSettings
 from assign.services.samples.draws import NewDraw

@@ -1,1 +1,1 @@
-"""Alerts: finding their causes, announcing each once, and delivering them to webhooks."""
+"""Watching experiments: alerts and their webhooks, and the ramp plans that an alarm halts."""

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from assign.errors import Conflict, NotFound
-from assign.services.alerts.announcing import RETRIED_FOR, new_delivery
 from assign.services.alerts.messages import Alert
-from assign.services.alerts.sending import attempt, sending
+from assign.services.alerts.outbox import RETRIED_FOR, new_delivery
+from assign.services.alerts.webhook_sender import attempt, sending
 from assign.services.alerts.webhooks import stored
 from assign.services.config import catalog
 from assign.services.fields import Model, Time

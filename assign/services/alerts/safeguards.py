@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from assign.server.worker import Worker
-from assign.services.alerts.announcing import announce
 from assign.services.alerts.change_alerts import change_alerts
 from assign.services.alerts.messages import Alert
 from assign.services.alerts.open_alerts import halt_alerts
+from assign.services.alerts.outbox import announce
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.settings.ramp_plans import RampProgress

@@ -11,7 +11,7 @@ from pydantic import Field, HttpUrl
 
 from assign.errors import Conflict, Invalid, NotFound
 from assign.services.alerts.messages import AlertType, Format
-from assign.services.alerts.posting import Networks, is_allowed, refusal
+from assign.services.alerts.webhook_http import Networks, is_allowed, refusal
 from assign.services.config.transaction import config_transaction
 from assign.services.fields import Line, Model, Time
 from assign.store.alerts import webhooks

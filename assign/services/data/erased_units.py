@@ -13,7 +13,7 @@ from assign.errors import Invalid
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.data.erased_samples import may_be_in_draw
-from assign.services.ingest.linking import units_of
+from assign.services.ingest.unit_links import units_of
 from assign.store.data import user_data
 from assign.store.database import Connection, Database
 from assign.store.ingest import exposures, holds, links, writer_lock

@@ -12,7 +12,7 @@ from assign.audit.events.manifest import day_date
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.transaction import config_transaction
-from assign.services.ingest.linking import units_of
+from assign.services.ingest.unit_links import units_of
 from assign.services.periodic import PeriodicTask
 from assign.settings import Settings
 from assign.store.data import retention

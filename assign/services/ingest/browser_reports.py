@@ -34,7 +34,7 @@ from assign.services.ingest.browser_reach import (
 )
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import no_unit, read_exposure
-from assign.services.ingest.sightings import Sighting, save_sightings, sighting_in_experiment
+from assign.services.ingest.first_exposures import Sighting, save_sightings, sighting_in_experiment
 from assign.services.ingest.timelines import Audited
 
 # Ids decide what is a repeat, and what is sampled, so a page must not take a server's.

@@ -29,7 +29,7 @@ from assign.services.ingest.batches import (
     refusals,
 )
 from assign.services.ingest.filing import Filer
-from assign.services.results.keeping import keep_events, without_rivals
+from assign.services.results.metric_events import keep_events, without_rivals
 from assign.store.database import Connection
 from assign.store.ingest import batches, events
 from assign.store.ingest.events import StoredEvent

@@ -21,7 +21,7 @@ from assign.services.access.tokens import Token
 from assign.services.config.snapshots import LoadedConfig
 from assign.services.health.findings import Findings, Mismatch, find_refusals
 from assign.services.ingest.batches import Receipt, defer_unreadable, read_each, refusals
-from assign.services.ingest.sightings import (
+from assign.services.ingest.first_exposures import (
     Sighting,
     save_sightings,
     sighting_in_experiment,

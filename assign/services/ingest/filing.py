@@ -16,9 +16,9 @@ from assign.audit.events.timeline import Timeline
 from assign.engine.units import USER_ID
 from assign.errors import Unavailable
 from assign.services.config.snapshots import LiveConfig, LoadedConfig
-from assign.services.ingest import placing, sampling
-from assign.services.ingest.linking import know_units, save_links, units_in
+from assign.services.ingest import attribution, reservoir_updates
 from assign.services.ingest.timelines import Audited, Timelines
+from assign.services.ingest.unit_links import know_units, save_links, units_in
 from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.ingest import events, holds, progress, writer_lock
@@ -78,7 +78,7 @@ class Filer:
                 holds.advance_catch_ups(self.connection, row, after)
                 break
         timelines = {key: each.timeline for key, each in self.audited.items()}
-        self._add(placing.place_awaited(self.connection, timelines, awaited), len(rows))
+        self._add(attribution.place_awaited(self.connection, timelines, awaited), len(rows))
         return bool(rows)
 
     def file_due(self) -> bool:
@@ -103,7 +103,7 @@ class Filer:
     def save(self) -> None:
         first_day = self.config.first_sample_day
         cells = {cell: own for cell, own in self._cells.items() if cell[3] >= first_day}
-        sampling.sample(self.connection, self.audited, cells)
+        reservoir_updates.sample(self.connection, self.audited, cells)
         newest = dict.fromkeys(self._unfiled + self._linked, progress.NOTHING_FILED)
         for (key, *_), own in cells.items():
             newest[key] = max(newest.get(key, 0), *[each.event.time for each in own])
@@ -131,7 +131,7 @@ class Filer:
             event = each.event
             if event.experiment is not None and event.experiment not in timelines:
                 continue
-            needs_link = unit != USER_ID and placing.needs_link(each, unit)
+            needs_link = unit != USER_ID and attribution.needs_link(each, unit)
             if needs_link and event.experiment is not None:
                 self._linked[event.experiment] += 1
             if event.time > self.now:
@@ -145,7 +145,7 @@ class Filer:
         self._file(unit, ready)
 
     def _file(self, unit: str, stored: Sequence[StoredEvent]) -> None:
-        cells, by_exposure = placing.place(self.connection, self._timelines[unit], unit, stored)
+        cells, by_exposure = attribution.place(self.connection, self._timelines[unit], unit, stored)
         rows = [(holds.unit_key(unit, id), e.number, int(e.event.time)) for e, id in by_exposure]
         holds.add_filed(self.connection, rows)
         self._add(cells, len(stored))

@@ -23,7 +23,7 @@ from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
 from assign.services.ingest import spool_files
-from assign.services.ingest.sightings import Sighting, save_sightings
+from assign.services.ingest.first_exposures import Sighting, save_sightings
 from assign.services.ingest.spool_files import lines_of, member_line, parse_lines, set_aside
 from assign.services.periodic import PeriodicTask
 from assign.store.config import history, records

@@ -24,7 +24,7 @@ import structlog
 from assign.audit.events.event import MAX_NAME_LENGTH, MICROSECONDS
 from assign.engine import Attributes, Decision, Definition, Reason
 from assign.engine.exposures import holdout_side
-from assign.services.ingest.sightings import (
+from assign.services.ingest.first_exposures import (
     Sighting,
     sighting_in_experiment,
     sighting_in_holdout,

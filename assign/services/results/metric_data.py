@@ -12,9 +12,9 @@ from assign.server.worker import Worker
 from assign.services.config import catalog
 from assign.services.config.records import Experiment, Metric
 from assign.services.config.unit_nouns import unit_noun
-from assign.services.results.keeping import keep_held_events
+from assign.services.results.metric_events import keep_held_events
+from assign.services.results.phases_and_holdouts import measured, of_phase
 from assign.services.results.plans import phase_plan
-from assign.services.results.subjects import measured, of_phase
 from assign.stats.lifts import MIN_NONZERO
 from assign.stats.sample_size import Baseline
 from assign.stats.sums import Estimate, estimate, total
@@ -23,7 +23,7 @@ from assign.store.database import Connection, Database
 from assign.store.health import counts
 from assign.store.results import kept_events
 from assign.store.results.kept_events import DAY
-from assign.store.results.question import Measured, Question
+from assign.store.results.sums_question import Measured, Question
 
 ACTIVE_DAYS = 28
 EXPERIMENTS_TRIED = 3
@@ -79,7 +79,7 @@ def _remembered_baseline(worker: Worker, key: str, unit: str, moment: object) ->
 
 def measure_baseline(database: Database, key: str, unit: str) -> MetricBaseline:
     """In the control of a recent experiment, as only exposures tell how many units did nothing."""
-    from assign.store.results.running import run_sums  # SQLGlot is slow to load.
+    from assign.store.results.sums_runner import run_sums  # SQLGlot is slow to load.
 
     with database.read() as connection:
         metric = catalog.get(connection, Metric, key)

@@ -8,8 +8,9 @@ from assign.errors import Invalid, Unavailable
 from assign.server.worker import Worker
 from assign.services.config.records import Experiment
 from assign.services.results import alarms, wording
-from assign.services.results.computing import SEGMENTS, compute, read_setting, work_out
-from assign.services.results.keeping import missed_names
+from assign.services.results.compute_job import SEGMENTS, compute, read_setting, work_out
+from assign.services.results.metric_events import missed_names
+from assign.services.results.phases_and_holdouts import Address, Subject, find_subject
 from assign.services.results.report import (
     Decision,
     Figures,
@@ -18,7 +19,6 @@ from assign.services.results.report import (
     ResultsQuery,
     State,
 )
-from assign.services.results.subjects import Address, Subject, find_subject
 from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.health import counts

@@ -14,15 +14,15 @@ from assign.server.worker import Worker
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.fields import Model
-from assign.services.results.computing import compute
+from assign.services.results.compute_job import compute
+from assign.services.results.phases_and_holdouts import Address, Subject, find_subject
 from assign.services.results.reading import read_results
 from assign.services.results.report import Results, ResultsQuery
-from assign.services.results.subjects import Address, Subject, find_subject
 from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.ingest import writer_lock
 from assign.store.results import changes, figures
-from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Question, Row
+from assign.store.results.sums_question import AFTER_END, SEVERAL_GROUPS, Question, Row
 
 DialectName = Literal["clickhouse", "duckdb", "postgres", "sqlite"]
 

@@ -31,7 +31,7 @@ from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.data.erased_samples import erase_from_draw
 from assign.services.fields import Key, Model, Time
-from assign.services.ingest import placing, sampling
+from assign.services.ingest import attribution, reservoir_updates
 from assign.services.samples.answers import Samples
 from assign.services.samples.listed_links import listed_links
 from assign.services.samples.live_samples import DayRange, Stored, read_stored
@@ -76,7 +76,9 @@ def create_draw(
         timeline, newest = stored.audited.timeline, stored.newest_event
         refused = [StoredEvent(n, read_event(raw), False) for n, (_, raw) in enumerate(refusals)]
         in_time = [each for each in refused if each.event.time <= newest]
-        placed = placing.place(connection, {key: timeline}, timeline.unit, in_time, stored.cursors)
+        placed = attribution.place(
+            connection, {key: timeline}, timeline.unit, in_time, stored.cursors
+        )
         links_from = listed = None
         if timeline.unit != USER_ID:
             links_from = time_text(links.units(connection).get(timeline.unit, 0))
@@ -240,7 +242,7 @@ def _refused(
     for (_, phase, group, day), cell in cells.items():
         if day in in_range and is_in_phase(stored.audited.timeline, days.phase, phase, day):
             threshold = merged[group].threshold if group in merged else None
-            covered = sampling.covered_by(stored.scope, cell)
+            covered = reservoir_updates.covered_by(stored.scope, cell)
             for index, _ in ranked_within(formula, [each.event for each in covered], threshold):
                 event, code = covered[index].event, codes[covered[index].number]
                 if (digest := content_digest(event.content())) not in kept:

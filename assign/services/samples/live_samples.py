@@ -24,7 +24,7 @@ from assign.errors import Invalid, NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.fields import Model
-from assign.services.ingest import placing, sampling
+from assign.services.ingest import attribution, reservoir_updates
 from assign.services.ingest.timelines import Audited, load_audited
 from assign.services.samples.answers import Samples
 from assign.services.samples.repeats import Repeats, counted_in, without_repeats, witness
@@ -97,7 +97,7 @@ class Stored:
     phases: list[int]
     newest_event: float
     """Negative if the experiment has none."""
-    cursors: placing.Cursors
+    cursors: attribution.Cursors
 
     def reservoirs(self) -> dict[str, EventReservoir]:
         merged = {}
@@ -156,12 +156,12 @@ def read_stored(
     merged: dict[tuple[str, str], _Merged] = defaultdict(_Merged)
     for (group, name), days_of_group in filed.items():
         merged[group, name].add_filed(connection, formulas[name], days_of_group)
-    newest, cursors = progress.newest(connection, key), placing.cursors(connection)
-    unfiled = placing.unfiled_cells(connection, audited.timeline, cursors)
+    newest, cursors = progress.newest(connection, key), attribution.cursors(connection)
+    unfiled = attribution.unfiled_cells(connection, audited.timeline, cursors)
     let_writers_in(connection)
     for (_, phase, group, day), own in unfiled:
         newest = max(newest, *[each.event.time for each in own])
-        if is_wanted(phase, day) and (covered := sampling.covered_by(scope, own)):
+        if is_wanted(phase, day) and (covered := reservoir_updates.covered_by(scope, own)):
             for name, own_formula in formulas.items():
                 merged[group, name].add_unfiled(connection, own_formula, covered)
             phases.update(phases_of(audited.timeline, phase, day))
@@ -201,11 +201,11 @@ class _Merged:
 
     def add_unfiled(self, connection: Connection, sampler: Sampler, own: list[StoredEvent]) -> None:
         self._unfiled.threshold = self.threshold
-        if found := sampling.offer(self._unfiled, sampler, own):
+        if found := reservoir_updates.offer(self._unfiled, sampler, own):
             self.merge(connection, sampler, found)
 
     def merge(self, connection: Connection, sampler: Sampler, more: list[Reference]) -> None:
-        self.kept, self.threshold = sampling.merge(connection, sampler, self.kept + more)
+        self.kept, self.threshold = reservoir_updates.merge(connection, sampler, self.kept + more)
 
 
 def _read_group(connection: Connection, merged: _Merged, repeats: Repeats) -> StoredGroup:

@@ -17,8 +17,8 @@ from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
 from assign.engine.units import USER_ID
 from assign.stats.sums import Sums
 from assign.store.results.dialects import DIALECTS
-from assign.store.results.drafting import Draft
-from assign.store.results.question import (
+from assign.store.results.sql_draft import Draft
+from assign.store.results.sums_question import (
     AFTER_END,
     MAX_SEGMENT_VALUES,
     NO_VALUE,

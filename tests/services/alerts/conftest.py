@@ -4,8 +4,8 @@ from ipaddress import ip_network
 import pytest
 
 from assign.services.alerts import deliveries, webhooks
-from assign.services.alerts.sending import Sender
-from assign.services.alerts.watching import Watcher
+from assign.services.alerts.watcher import Watcher
+from assign.services.alerts.webhook_sender import Sender
 from assign.services.config import experiments
 from tests.support.events import moment
 from tests.support.receivers import LOOPBACK, Receiver
@@ -59,7 +59,7 @@ class Scene(Store):
 
 @pytest.fixture
 def scene(database_url, tmp_path, monkeypatch):
-    monkeypatch.setattr("assign.services.alerts.sending.REST_SECONDS", 0)
+    monkeypatch.setattr("assign.services.alerts.webhook_sender.REST_SECONDS", 0)
     with closing(Scene(tmp_path, database_url)) as made:
         yield made
 

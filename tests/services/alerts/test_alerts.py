@@ -7,8 +7,8 @@ import standardwebhooks
 
 from assign.services.alerts import deliveries, webhooks
 from assign.services.alerts.open_alerts import open_alerts
-from assign.services.alerts.sending import Sender
-from assign.services.alerts.watching import Watcher
+from assign.services.alerts.watcher import Watcher
+from assign.services.alerts.webhook_sender import Sender
 from assign.services.config.store_settings import StoreSettingsChange, change_settings
 from assign.services.config.transaction import Proposed
 from assign.services.config.transfer.config_files import ConfigFile, apply_config, export_config
@@ -157,7 +157,7 @@ def test_a_delivery_keeps_its_id_through_failures_and_a_dead_sender(scene, recei
 
 @ONE_DATABASE
 def test_a_receiver_that_hangs_holds_up_no_other(scene, receiver, monkeypatch):
-    monkeypatch.setattr("assign.services.alerts.posting.TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr("assign.services.alerts.webhook_http.TIMEOUT_SECONDS", 60)
     sender = Sender(scene.database, scene.settings.webhook_networks)
     with Receiver("hang") as hanging:
         stuck = scene.hook(hanging)

@@ -11,7 +11,7 @@ import pytest
 
 from assign.services.config.experiments import get_experiment, restart_experiment
 from assign.services.config.settings.experiment_settings import Restart
-from assign.services.ingest import filing, placing
+from assign.services.ingest import attribution, filing
 from benchmarks.soak.oracle import group_of
 from tests.support.events import GROUPS, formula_ids, samplers
 from tests.support.replays import replay
@@ -172,7 +172,7 @@ def test_within_the_hold_the_sample_is_the_formulas(
     store, clock, monkeypatch, seed, work_per_write
 ):
     monkeypatch.setattr(filing, "WORK_PER_WRITE", work_per_write)
-    monkeypatch.setattr(placing, "EVENTS_PER_PAGE", work_per_write)
+    monkeypatch.setattr(attribution, "EVENTS_PER_PAGE", work_per_write)
     traffic = Traffic(store, clock, seed)
     with ExitStack() as stack:
         place = store.settings.data_dir, store.settings.database_url

@@ -16,7 +16,7 @@ from assign.services.health.checks import read_health
 from assign.services.ingest import filing
 from assign.services.ingest.events import ingest_events
 from assign.services.ingest.exposures import report_exposures
-from assign.services.ingest.holding import Holder
+from assign.services.ingest.held_events import Holder
 from assign.services.samples.draws import NewDraw, create_draw
 from assign.services.samples.live_samples import DayRange, read_samples
 from assign.store.ingest import batches

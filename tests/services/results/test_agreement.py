@@ -17,9 +17,9 @@ from chdb.session import Session
 from assign.services.config.experiments import restart_experiment
 from assign.services.config.settings.experiment_settings import Restart
 from assign.services.results import warehouse
-from assign.services.results.subjects import Address, find_subject
-from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Row
-from assign.store.results.running import run_sums
+from assign.services.results.phases_and_holdouts import Address, find_subject
+from assign.store.results.sums_question import AFTER_END, SEVERAL_GROUPS, Row
+from assign.store.results.sums_runner import run_sums
 from tests.support.clocks import StoreClock
 from tests.support.stores import Store
 from tests.support.sums_oracle import FIELDS, expected_sums, own_unit
@@ -189,7 +189,7 @@ def test_the_traffic_reaches_every_rule(expected):
 
 
 def test_the_sqlite_store_agrees_in_slices(lite, expected, monkeypatch):
-    monkeypatch.setattr("assign.store.results.running.FIRST_SLICE_ROWS", 7)
+    monkeypatch.setattr("assign.store.results.sums_runner.FIRST_SLICE_ROWS", 7)
     assert_store_agrees(lite, expected)
 
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 
 from assign.server.worker import Worker
 from assign.services.alerts import safeguards
-from assign.services.alerts.announcing import RETRIED_FOR, announce
 from assign.services.alerts.change_alerts import CAUSE_PREFIX, change_alerts
 from assign.services.alerts.messages import Alert
 from assign.services.alerts.open_alerts import open_alerts
-from assign.services.alerts.ramping import ramping_task
-from assign.services.alerts.sending import Sender
+from assign.services.alerts.outbox import RETRIED_FOR, announce
+from assign.services.alerts.ramp_steps import ramping_task
+from assign.services.alerts.webhook_sender import Sender
 from assign.services.config.snapshots import LoadedConfig
 from assign.services.periodic import PeriodicTask, for_each
 from assign.store.alerts import causes, deliveries, webhooks

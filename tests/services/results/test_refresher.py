@@ -7,10 +7,10 @@ import pytest
 
 from assign.errors import NotFound, Unavailable
 from assign.server.worker import Worker
-from assign.services.results import keeper
-from assign.services.results.computing import compute
-from assign.services.results.process import JobProcess
-from assign.services.results.subjects import Address
+from assign.services.results import refresher
+from assign.services.results.compute_job import compute
+from assign.services.results.job_process import JobProcess
+from assign.services.results.phases_and_holdouts import Address
 from tests.support.stores import contents
 
 DAY = 86_400
@@ -34,8 +34,8 @@ def computed(monkeypatch, store):
         return sorted(keys)
 
     monkeypatch.setattr(JobProcess, "run", run)
-    monkeypatch.setattr(keeper, "REST_FACTOR", 0)
-    monkeypatch.setattr(keeper, "BATCH_SECONDS", 600)
+    monkeypatch.setattr(refresher, "REST_FACTOR", 0)
+    monkeypatch.setattr(refresher, "BATCH_SECONDS", 600)
     return one_round
 
 
@@ -87,8 +87,8 @@ def test_a_long_queue_shortens_the_rests(store, clock, computed, monkeypatch):
     store.create_metric("paid")
     for key in "abc":
         add(store, clock, key)
-    monkeypatch.setattr(keeper, "REST_FACTOR", 1_000)
-    monkeypatch.setattr(keeper, "QUEUE_REST_SECONDS", 0.03)
+    monkeypatch.setattr(refresher, "REST_FACTOR", 1_000)
+    monkeypatch.setattr(refresher, "QUEUE_REST_SECONDS", 0.03)
     monkeypatch.setattr(store.worker.results._task.stopping, "wait", rest)
     assert computed() == ["a", "b", "c"]
     assert rests

@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
 from assign.services.results import alarms, wording
-from assign.services.results.analysing import analyse_rows
-from assign.services.results.keeping import keep_held_events
+from assign.services.results.metric_events import keep_held_events
+from assign.services.results.metric_figures import analyse_rows
+from assign.services.results.phases_and_holdouts import Address, Subject, find_subject
 from assign.services.results.plans import PhasePlan, holdout_plan, phase_plan
 from assign.services.results.report import (
     Alarm,
@@ -23,7 +24,6 @@ from assign.services.results.report import (
     Segment,
     State,
 )
-from assign.services.results.subjects import Address, Subject, find_subject
 from assign.stats import conclusion
 from assign.stats.conclusion import Progress
 from assign.store.config import records
@@ -32,7 +32,7 @@ from assign.store.health import counts
 from assign.store.results import changes, figures, kept_events
 from assign.store.results.figures import Basis
 from assign.store.results.kept_events import DAY, Name
-from assign.store.results.question import AFTER_END, SEVERAL_GROUPS, Question, Row
+from assign.store.results.sums_question import AFTER_END, SEVERAL_GROUPS, Question, Row
 
 # The pace of new units is that of so many days.
 RECENT_DAYS = 7
@@ -99,7 +99,7 @@ def read_setting(connection: Connection, subject: Subject) -> Setting:
 
 def compute(database: Database, address: Address, wanted_at: datetime | None = None) -> None:
     """Unless figures that were begun since `wanted_at` are stored by now."""
-    from assign.store.results.running import run_sums  # SQLGlot is slow to load.
+    from assign.store.results.sums_runner import run_sums  # SQLGlot is slow to load.
 
     with database.read() as connection:
         subject = find_subject(connection, address)

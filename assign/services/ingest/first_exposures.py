@@ -15,7 +15,7 @@ from assign.engine.exposures import segments_of
 from assign.engine.hashing import fingerprint
 from assign.engine.units import USER_ID, unit_name, unit_of
 from assign.engine.user_ids import MAX_ID_LENGTH
-from assign.services.ingest import linking
+from assign.services.ingest import unit_links
 from assign.store.data import erasures, retention
 from assign.store.database import Connection
 from assign.store.health import counts
@@ -82,7 +82,7 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
     if not sightings:
         return
     writer_lock.take(connection)
-    unit_names = linking.units_of(connection, {each.experiment for each in sightings})
+    unit_names = unit_links.units_of(connection, {each.experiment for each in sightings})
     sightings = _without_erased(connection, sightings, unit_names)
     phases: dict[tuple[str, int], _Earliest] = defaultdict(lambda: defaultdict(dict))
     last: dict[tuple[str, int], int] = defaultdict(int)
@@ -96,15 +96,15 @@ def save_sightings(connection: Connection, sightings: list[Sighting]) -> None:
     firsts = [
         row for key in sorted(phases) for row in _count(connection, *key, phases[key], last[key])
     ]
-    since = linking.know_units(connection, unit_names.values())
+    since = unit_links.know_units(connection, unit_names.values())
     for unit in set(unit_names.values()) - {USER_ID}:
         seen = [
             (each.user_id, Link(each.time, each.unit_id or each.user_id))
             for each in sightings
             if unit_names[each.experiment] == unit and each.user_id
         ]
-        linking.save_links(connection, unit, since[unit], seen)
-    linking.meet_events(connection, firsts, unit_names, since)
+        unit_links.save_links(connection, unit, since[unit], seen)
+    unit_links.meet_events(connection, firsts, unit_names, since)
     exposures.add(connection, firsts)
     changes.note_phases(connection, {(row.experiment, row.phase) for row in firsts})
 
@@ -133,7 +133,7 @@ def _count(
     before = counts.lock(connection, *key)
     known = exposures.known(connection, *key, units)
     if before.pruned_exposures and not before.is_final:
-        own_unit = linking.units_of(connection, [experiment])[experiment]
+        own_unit = unit_links.units_of(connection, [experiment])[experiment]
         for group, pruned in retention.pruned_among(connection, *key, own_unit, units).items():
             known.setdefault(group, {}).update(dict.fromkeys(pruned, -1))
     rows, replaced = _better_rows(connection, experiment, phase, seen, known)

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 
 from assign.store.database import Connection, Database
-from assign.store.results.question import Question, Row
 from assign.store.results.sums_query import Steps, SumsQuery
+from assign.store.results.sums_question import Question, Row
 
 SLICE_SECONDS = 0.02
 FIRST_SLICE_ROWS = 200

@@ -22,7 +22,7 @@ from assign.store.ingest.exposures import holdout_name
 from assign.store.results import changes
 from assign.store.results.changes import Changes, Input
 from assign.store.results.figures import Basis, Key
-from assign.store.results.question import Measured, Part, Question
+from assign.store.results.sums_question import Measured, Part, Question
 
 FindMetric = Callable[[str], Metric]
 

@@ -19,7 +19,7 @@ from assign.store.database import Connection, Database
 from assign.store.ingest import events, writer_lock
 from assign.store.results import kept_events
 from assign.store.results.kept_events import Kept, Name
-from assign.store.results.question import VALUE_LIMIT
+from assign.store.results.sums_question import VALUE_LIMIT
 
 # Some senders put an id into each name.
 MAX_UNREAD_NAMES = 1_000

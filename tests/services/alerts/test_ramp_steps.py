@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from assign.errors import Invalid
-from assign.services.alerts import ramping
+from assign.services.alerts import ramp_steps
 from assign.services.config import layers, proposals
 from assign.services.config.history import HistoryQuery, read_history
 from assign.services.config.settings.experiment_settings import NewExperiment
@@ -43,7 +43,7 @@ def age(scene, days, key="checkout"):
 
 
 def tick(scene, key="checkout"):
-    ramping.step_or_halt(scene.worker, scene.get(key))
+    ramp_steps.step_or_halt(scene.worker, scene.get(key))
     return place(scene.get(key))
 
 
@@ -88,7 +88,7 @@ def test_an_approved_plan_takes_each_step_once_and_skips_none_after_downtime(sce
     age(scene, days=30)
     seen = scene.get()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: ramping.step_or_halt(scene.worker, seen), range(3)))
+        list(pool.map(lambda _: ramp_steps.step_or_halt(scene.worker, seen), range(3)))
     assert tick(scene) == (60, "active")
     age(scene, days=1)
     assert tick(scene) == (60, "active")
@@ -215,9 +215,9 @@ def test_a_step_that_fell_due_in_downtime_first_lets_senders_catch_up(scene, mon
     scene.create(ramp_plan=PLAN)
     scene.enrol(50)
     age(scene, days=2)
-    task = ramping.ramping_task(scene.worker)
+    task = ramp_steps.ramping_task(scene.worker)
     task.run()
     assert scene.get().traffic == 50
-    monkeypatch.setattr(ramping, "GRACE", timedelta())
+    monkeypatch.setattr(ramp_steps, "GRACE", timedelta())
     task.run()
     assert scene.get().traffic == 60

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from assign.services.ingest import filing, holding, placing
+from assign.services.ingest import attribution, filing, held_events
 from assign.services.ingest.filing import Filer
 from assign.services.samples.estimates import EstimateQuery, estimate_groups
 from assign.store import database
@@ -69,7 +69,7 @@ def test_old_events_that_are_loaded_again_show_no_doubled_count(sqlite_store, cl
 
 def test_held_events_are_found_whether_or_not_their_keys_have_settled(store, clock, monkeypatch):
     monkeypatch.setattr(held_keys, "EVENTS_PER_SLICE", 5)
-    monkeypatch.setattr(holding, "KEYS_PER_WRITE", 7)
+    monkeypatch.setattr(held_events, "KEYS_PER_WRITE", 7)
     store.create(samplers=samplers(3)[:1])
     users, events = [f"user-{n}" for n in range(100)], live(100, time=clock.at(0))
     store.send(events[:60])
@@ -118,7 +118,7 @@ def test_writers_go_on_while_a_draw_works_out_the_waiting_events(store, clock, m
     seen(range(20, 30), 2)
     store.send(events := live(40, time=clock.at(10)))
     before = store.draw()
-    monkeypatch.setattr(placing, "EVENTS_PER_PAGE", 7)
+    monkeypatch.setattr(attribution, "EVENTS_PER_PAGE", 7)
     monkeypatch.setattr(stored_events, "load", load_after_writes)
     with ThreadPoolExecutor(1) as pool:
         during = store.draw()

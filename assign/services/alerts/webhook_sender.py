@@ -8,7 +8,7 @@ import standardwebhooks
 import structlog
 
 from assign.errors import NotFound, Unavailable
-from assign.services.alerts.posting import TIMEOUT_SECONDS, Networks, post
+from assign.services.alerts.webhook_http import TIMEOUT_SECONDS, Networks, post
 from assign.services.alerts.webhooks import stored
 from assign.services.periodic import PeriodicTask
 from assign.store.alerts import deliveries

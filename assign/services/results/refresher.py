@@ -16,10 +16,10 @@ import structlog
 from assign.errors import Unavailable
 from assign.services.config.snapshots import LiveConfig, LoadedConfig
 from assign.services.periodic import PeriodicTask
-from assign.services.results.computing import compute
-from assign.services.results.keeping import keep_held_events, missed_names
-from assign.services.results.process import JobProcess
-from assign.services.results.subjects import Subject, of_holdout, of_phase
+from assign.services.results.compute_job import compute
+from assign.services.results.job_process import JobProcess
+from assign.services.results.metric_events import keep_held_events, missed_names
+from assign.services.results.phases_and_holdouts import Subject, of_holdout, of_phase
 from assign.settings import Settings
 from assign.store.config import records
 from assign.store.database import Connection, Database
@@ -48,7 +48,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
-class ResultsKeeper:
+class ResultsRefresher:
     def __init__(self, database: Database, live: LiveConfig, settings: Settings) -> None:
         self._database = database
         self._live = live

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from assign.audit.events.manifest import day_date
 from assign.services.config.records import Metric
+from assign.services.results.phases_and_holdouts import Subject
 from assign.services.results.plans import PhasePlan
 from assign.services.results.report import (
     Comparison,
@@ -16,11 +17,10 @@ from assign.services.results.report import (
     Point,
     Segment,
 )
-from assign.services.results.subjects import Subject
 from assign.stats.lifts import Analysis, Change, analyse
 from assign.stats.plan import Role
 from assign.stats.sums import Estimate, Sums, total
-from assign.store.results.question import Row
+from assign.store.results.sums_question import Row
 
 # A unit dominates if it holds this part of a total, and so many times what others hold on average.
 DOMINANT_SHARE = 0.1

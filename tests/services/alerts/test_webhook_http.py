@@ -9,8 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from assign.services.alerts import posting
-from assign.services.alerts.posting import is_allowed, post
+from assign.services.alerts import webhook_http
+from assign.services.alerts.webhook_http import is_allowed, post
 from tests.support.receivers import LOOPBACK, Receiver
 
 LISTED = [ip_network(LOOPBACK)]
@@ -53,7 +53,7 @@ def test_no_redirect_is_followed_and_no_proxy_is_used(receiver, monkeypatch):
 
 @pytest.mark.parametrize("answer", ["hang", "drip"])
 def test_a_receiver_that_never_finishes_is_cut_off(answer, monkeypatch):
-    monkeypatch.setattr(posting, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(webhook_http, "TIMEOUT_SECONDS", 0.2)
     with Receiver(answer) as slow:
         assert post(slow.url, b"{}", {}, LISTED).problem == "no answer within 0.2 seconds"
 
@@ -82,7 +82,7 @@ def test_https_needs_a_trusted_certificate_for_the_name(tmp_path, monkeypatch):
     with Receiver(tls=serving) as secure:
         by_name = secure.url.replace("127.0.0.1", "localhost")
         assert "certificate" in post(by_name, b"{}", {}, LISTED).problem
-        monkeypatch.setattr(posting, "_tls", lambda: ssl.create_default_context(cafile=file))
+        monkeypatch.setattr(webhook_http, "_tls", lambda: ssl.create_default_context(cafile=file))
         assert "mismatch" in post(secure.url, b"{}", {}, LISTED).problem
         assert post(by_name, b"{}", {}, LISTED).problem is None
         assert len(secure.received) == 1

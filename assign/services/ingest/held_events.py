@@ -10,7 +10,7 @@ from functools import partial
 
 from assign.services.config.snapshots import LiveConfig
 from assign.services.ingest.filing import Filer, Filing
-from assign.services.ingest.linking import thin_out_links, units_in
+from assign.services.ingest.unit_links import thin_out_links, units_in
 from assign.services.periodic import PeriodicTask
 from assign.store.config import records
 from assign.store.database import Connection, Database
