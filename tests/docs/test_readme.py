@@ -18,7 +18,7 @@ def block(words):
     return found
 
 
-def test_the_shop_gets_a_draw_that_its_own_log_confirms(tmp_path):
+def test_the_shop_gets_a_result_and_a_draw_that_its_own_log_confirms(tmp_path):
     if not shutil.which("curl"):
         missing("curl")
     with Server(tmp_path) as server:
@@ -30,14 +30,15 @@ def test_the_shop_gets_a_draw_that_its_own_log_confirms(tmp_path):
             return subprocess.run(command, cwd=tmp_path, env=env, text=True, capture_output=True)
 
         run("bash", block('{"key": "checkout"').replace("export ASSIGN_TOKEN=...", ""))
-        # What the page's commands change before the shop opens.
-        groups = [{"key": "control", "weight": 40}, {"key": "treatment", "weight": 60}]
-        server.change("checkout", traffic=10, groups=groups, confirm_moves=True)
+        goal = run("bash", block("assign metric").replace("source .venv/bin/activate", "set -e"))
+        assert goal.returncode == 0, goal.stderr
         server.settle()
         shop = run(sys.executable, block("on_exposure"))
         assert (shop.returncode, shop.stderr) == (0, "")
+        results = run("bash", block("assign results").splitlines()[0].removeprefix("$ "))
         replay = run("bash", block("assign replay"))
 
+        assert results.stdout.startswith("Ship it: treatment raises revenue"), results.stderr
         assert replay.stdout.startswith("confirmed"), replay.stderr
         exposures, events = (
             list(map(json.loads, (tmp_path / name).read_text().splitlines()))
