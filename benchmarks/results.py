@@ -52,7 +52,7 @@ from assign.services.installation import connect
 from assign.services.results.compute_job import compute
 from assign.services.results.phases_and_holdouts import Address
 from assign.settings import Settings
-from assign.store.results import running
+from assign.store.results import sums_runner
 database, start, cpu = connect(Settings(data_dir=sys.argv[1])), time.time(), time.process_time()
 compute(database, Address("experiment", "checkout"))
 peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]

@@ -74,7 +74,7 @@ def read_answer(settings: Settings, attempt: Attempt, answer: Mapping[str, str])
             attempt.derive("nonce"),
             {
                 "iss": {"essential": True, "values": [issuer]},
-                "aud": {"essential": True, "values": [settings.oidc_client_id]},
+                "aud": {"essential": True, "values": [settings.oidc_client_id or ""]},
             },
         )
         if claims is None:

@@ -139,7 +139,8 @@ def _over_time(metric: Metric, role: Role, plan: PhasePlan, rows: Sequence[Row])
             by_day[row.day].append(row)
     # The ordinary test at a planned end is for all the units, and no part of them.
     before_end = plan.model_copy(update={"plan": replace(plan.plan, is_at_end=False)})
-    sums, points = dict.fromkeys(_groups(plan), Sums()), []
+    sums = dict.fromkeys(_groups(plan), Sums())
+    points: list[Point] = []
     for day in sorted(by_day):
         for row in by_day[day]:
             sums[row.group] = total([sums[row.group], row.sums])

@@ -30,7 +30,7 @@ def export_experiment(database: Database, key: str) -> ConfigFile:
 
 def _settings(experiment: Experiment) -> Entry:
     """Every one is spelt out, so that what was cleared here is cleared there."""
-    entry = {"key": experiment.key} | experiment.model_dump(
+    entry: Entry = {"key": experiment.key} | experiment.model_dump(
         mode="json", include=set(ExperimentSettings.model_fields)
     )
     for sampler in entry["samplers"]:
