@@ -8,7 +8,7 @@ import threading
 import structlog
 from structlog.typing import Processor
 
-# Nothing logs a token on purpose, but people paste them into reasons and other fields.
+# Nothing logs a token on purpose, but people paste them into names and other fields.
 _TOKEN_SECRET = re.compile(r"(assign_[0-9a-f]{12}_)[0-9a-f]{64}")
 
 

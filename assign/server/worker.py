@@ -30,12 +30,12 @@ class Worker:
         self.clients = ClientRegister(self.database, self.config)
         self.browser_tally = BrowserTally(self.database)
         self.pruner = Pruner(self.database, settings)
-        self.results = ResultsRefresher(self.database, self.config, settings)
         self.counters = Counters()
         self.readiness = ReadinessMonitor(self.counters, self.database, self.config, self.exposures)
         self.backlog = Backlog(
             self.database, self.exposures, settings.data_dir, self.readiness.is_any_in_memory
         )
+        self.results = ResultsRefresher(self.database, self.config, settings, self.backlog)
 
     def catch_up(self, seconds: float = 5) -> None:
         """Before reading a sample: stores the exposures just answered, and files what is due."""

@@ -66,7 +66,8 @@ def upgrade() -> None:
         *_phase_key(),
         sa.Column("stopped_at", sa.DateTime, nullable=False),
         sa.Column("actor", sa.Text, nullable=False),
-        sa.Column("figures", sa.Text, nullable=False),
+        sa.Column("is_settled", sa.Boolean, nullable=False),
+        sa.Column("figures", sa.Text),
     )
     op.create_table("loaded_sums", *_phase_key(), sa.Column("sums", sa.Text, nullable=False))
     op.create_table(

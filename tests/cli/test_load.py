@@ -14,6 +14,7 @@ from assign.cli.destination import StoreDestination
 from assign.files.load import job
 from assign.services.config.holdouts import NewHoldout, create_holdout
 from assign.services.ingest.exposure_exports import ExportRange, export_experiment, export_holdout
+from tests.support.clocks import StoreClock
 from tests.support.events import health
 from tests.support.servers import ASSIGN
 from tests.support.stores import Store, contents
@@ -210,3 +211,32 @@ def test_bulk_records_what_it_assigned_and_nothing_if_it_fails(store, cli, tmp_p
     assert (found.users, found.mismatches) == (Counter(row[2] for row in expected), 0)
     members = export_holdout(store.worker, "year", ExportRange()).pages()
     assert sum(map(len, members)) == 199
+
+
+def test_ids_that_a_csv_export_guards_come_back_as_they_were(store, load, sent):
+    ids = ["+4477", "-12", "-x", "=a", "'+4477", "'-12", "'plain"]
+    store.create()
+    store.expose(ids, datetime.now(UTC).isoformat())
+    export = export_experiment(store.worker, "checkout", ExportRange(after=0))
+    text = "".join(export.chunks("csv"))
+    assert ",=a," not in text
+    load("exposures", text)
+    assert sorted(each["user_id"] for each in sent) == sorted(ids)
+    for_warehouse = pq.read_table(pa.BufferReader(b"".join(export.chunks("parquet"))))
+    assert sorted(for_warehouse["user_id"].to_pylist()) == sorted(ids)
+
+
+def test_exposures_too_late_for_samples_are_told_with_a_way_in(store, load, monkeypatch):
+    clock = StoreClock(monkeypatch)
+    store.create(assigned_elsewhere=True, samplers=[{"key": "uniform", "kind": "uniform"}])
+    clock.seconds = 60
+    events = f"id,user_id,time,version\ne1,ann,{clock.at(20)},control\n"
+    load("events", events)
+    clock.let_go(store.worker)
+    rows = "userid,version,time\n{},control," + clock.at(10)
+    assert "let go" not in load("exposures", rows.format("bob"), AS_EXPOSURES)
+    told = load("exposures", rows.format("ann"), AS_EXPOSURES)
+    assert "1 of the new exposures of 'checkout' came after" in told
+    assert "--set experiment=checkout --map group=COLUMN" in told
+    load("events", events, AS_EXPOSURES)
+    assert [each.item["id"] for each in store.sample().groups["control"].events] == ["e1"]

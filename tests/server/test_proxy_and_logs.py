@@ -89,6 +89,7 @@ def test_printed_links_have_the_public_address_and_no_secret_is_logged(configure
     configured.create(reason=f"pasted {token} by mistake")
     answer(configured.admin.get("/v1/nothing", params={"token": token}), 404)
     logged = str(configured.log())
-    assert "by mistake" in logged
+    assert "config_changed" in logged
+    assert "by mistake" not in logged  # Erasure could not reach a reason there.
     session = joined.headers["set-cookie"].partition(";")[0].partition("=")[2]
     assert [secret for secret in (link[2], PASSWORD, token, session) if secret in logged] == []

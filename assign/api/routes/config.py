@@ -7,7 +7,7 @@ from assign.api.endpoints import JSON_HEADERS, Call, Reply, Router
 from assign.engine import ConfigDocument
 from assign.services.access.roles import Permission
 from assign.services.fields import Model
-from assign.services.ingest.load_targets import LoadTarget, load_target
+from assign.services.ingest.load_targets import LoadTarget, count_late_exposures, load_target
 
 route = Router("Decisions")
 
@@ -18,6 +18,8 @@ class Config(RootModel[ConfigDocument]):
 
 class LoadTargets(Model):
     experiments: dict[str, LoadTarget]
+    late_exposures: dict[str, int]
+    """Of the experiments that have any, in all phases: those too late for samples."""
 
 
 @route(
@@ -45,4 +47,7 @@ def list_load_targets(call: Call) -> LoadTargets:
     """What `assign load` checks and dates rows by."""
     call.worker.config.refresh()  # Another worker may just have created the experiment.
     experiments = call.worker.config.current.experiments
-    return LoadTargets(experiments={key: load_target(each) for key, each in experiments.items()})
+    return LoadTargets(
+        experiments={key: load_target(each) for key, each in experiments.items()},
+        late_exposures=count_late_exposures(call.database),
+    )

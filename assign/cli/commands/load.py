@@ -109,8 +109,8 @@ def command(
 
     check_not_an_input(refused_path, files)
     api = open_api()
-    destination, known = open_destination(api), api.call(list_load_targets).experiments
-    targets = {key: Target(**dict(each)) for key, each in known.items()}
+    destination, known = open_destination(api), api.call(list_load_targets)
+    targets = {key: Target(**dict(each)) for key, each in known.experiments.items()}
     wanted = [Filter(*each) for each in filters]
     plan = Plan(kind, targets, columns, constants, wanted, zone, time_format, start_of)
     with ExitStack() as stack:
@@ -125,6 +125,10 @@ def command(
             raise
     report = load.report
     click.echo("\n".join([*report.notes, *_summary(kind, report)]), err=True)
+    if kind == "exposures":
+        late = Counter(api.call(list_load_targets).late_exposures) - Counter(known.late_exposures)
+        for key, count in sorted(late.items()):
+            click.echo(_late_note(key, count), err=True)
     if refused := report.refused.total():
         is_listed = refused_path or max(report.refused.values()) <= SHOWN_PER_CAUSE
         hint = "" if is_listed else " List them all with --refused FILE."
@@ -139,6 +143,14 @@ def _show_refusal(shown: Counter[str], listing: TextIO | None, message: str, cau
         click.echo(f"refused: {message}", err=True)
     if listing:
         print(message, file=listing)
+
+
+def _late_note(key: str, count: int) -> str:
+    return (
+        f"{count:,} of the new exposures of {key!r} came after later events of their units had "
+        "been let go. Results count them in full, but samples lack those events. To get them in, "
+        f"load the events again with --set experiment={key} --map group=COLUMN."
+    )
 
 
 def _summary(kind: str, report: "LoadReport") -> list[str]:

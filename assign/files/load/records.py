@@ -19,7 +19,7 @@ from assign.files.cells import as_texts, coded_values
 from assign.files.load.plan import Filter, Plan, factors
 from assign.files.read.batch import Batch
 from assign.files.read.columns import list_names
-from assign.files.read.ids import read_ids
+from assign.files.read.ids import as_exported, read_ids
 from assign.files.read.numbers import NumberColumn
 from assign.files.read.spellings import MISSING
 from assign.files.read.times import seconds_of
@@ -87,7 +87,7 @@ class RecordReader:
     def _cells(self, batch: Batch, name: str, column: str) -> list[Any]:
         if name in self._id_fields:
             ids: list[str | None] = read_ids(batch, column).to_pylist()
-            return ids
+            return as_exported(batch, ids) if self._plan.kind == "exposures" else ids
         if (name in _OBJECTS or "." in name) and (typed := _typed(batch, name, column)):
             return typed
         parts = [

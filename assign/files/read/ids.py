@@ -18,6 +18,7 @@ from assign.files.read.batch import Batch
 from assign.files.read.spellings import MISSING
 
 _SPACE = "[ \t\r\n\u00a0]"
+_GUARDED = re.compile(r"'+(\s*[-=+@＝＋－＠]|[\t\r\n])")
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,13 @@ def read_ids(batch: Batch, name: str) -> pa.Array:
     if b"\0" in joined_bytes(ids) or (pc.max(pc.binary_length(ids)).as_py() or 0) > MAX_ID_LENGTH:
         _check_each(batch, name, ids)
     return ids
+
+
+def as_exported(batch: Batch, ids: list[str | None]) -> list[str | None]:
+    """A CSV export puts a quote before what a spreadsheet would run, such as a phone number."""
+    if batch.source.format in ("jsonl", "parquet"):
+        return ids
+    return [id[1:] if id and _GUARDED.match(id) else id for id in ids]
 
 
 def _without_damage(batch: Batch, name: str, ids: pa.Array, damage: _Damage) -> pa.Array:

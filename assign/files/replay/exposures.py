@@ -11,6 +11,7 @@ from assign.errors import Invalid
 from assign.files.cells import as_texts
 from assign.files.read.batch import Batch
 from assign.files.read.columns import matching_columns, missing_column
+from assign.files.read.ids import as_exported
 from assign.files.replay.events import cells_of, json_in, time_in
 
 _READERS: dict[str, Callable[[str], object]] = {
@@ -86,13 +87,6 @@ def _table_rows(batch: Batch, unit: str) -> Iterator[tuple[int, object]]:
     for name, column in (("user_id", "user_id"), ("unit_id", unit_column)):
         if column is None:
             continue
-        ids = as_texts(batch.column(column)).to_pylist()
-        columns[name] = ids if batch.source.format == "parquet" else list(map(_unescaped, ids))
+        columns[name] = as_exported(batch, as_texts(batch.column(column)).to_pylist())
     for row, cells in enumerate(zip(*columns.values(), strict=True)):
         yield row, dict(zip(columns, cells, strict=True))
-
-
-def _unescaped(cell: str | None) -> str | None:
-    """A CSV export puts a quote before what a spreadsheet would run, such as a phone number."""
-    is_escaped = cell and cell[0] == "'" and (cell[1:2].isspace() or cell[1:2] in [*"-=+@＝＋－＠"])
-    return cell[1:] if cell and is_escaped else cell

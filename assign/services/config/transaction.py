@@ -21,6 +21,7 @@ from assign.services.config.catalog import RecordT
 from assign.services.config.edits import Edit, need_approval, redated
 from assign.services.config.records import Experiment, Record
 from assign.services.json_input import same_json
+from assign.services.results import decisions
 from assign.store.config import history, proposals, records
 from assign.store.config.records import Document
 from assign.store.data import erasures
@@ -127,7 +128,7 @@ class Transaction:
         after: records.Document | None,
     ) -> None:
         """Adds to the history. `add`, `replace` and `remove` do so by themselves."""
-        what = {"action": action, "kind": kind, "key": key, "reason": self.reason}
+        what = {"action": action, "kind": kind, "key": key}
         history.add(
             self.connection,
             before,
@@ -135,6 +136,7 @@ class Transaction:
             config_version=self.config_version,
             time=self.time,
             actor=self.actor,
+            reason=self.reason,  # It may name a user, so it stays where erasure can reach it.
             **what | self.approval,
         )
         self.has_changes = True
@@ -151,9 +153,9 @@ class Transaction:
         return edits
 
     def _keep_results(self, before: Experiment, after: Experiment) -> None:
-        """A stop keeps the figures that were on show, for as long as the phase stays stopped."""
+        """A stop keeps the figures as they stood, for as long as the phase stays stopped."""
         if before.status in ("running", "paused") and after.status in ("stopped", "archived"):
-            figures.keep_decision(self.connection, (after.key, before.phase), self.time, self.actor)
+            decisions.note_stop(self.connection, before, self.time, self.actor)
         elif before.status in ("stopped", "archived") and after.status in ("running", "paused"):
             figures.drop_decision(self.connection, (after.key, after.phase))
 

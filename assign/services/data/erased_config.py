@@ -22,6 +22,7 @@ from assign.store.config import history, proposals
 from assign.store.config import records as config_records
 from assign.store.config.records import Document
 from assign.store.data import user_data
+from assign.store.results import figures
 
 
 def erase_from_config(transaction: Transaction, user_id: str, name: str, unit: str) -> list[str]:
@@ -37,6 +38,8 @@ def erase_from_config(transaction: Transaction, user_id: str, name: str, unit: s
             transaction.replace(current, cleared.model_copy(update=prose))
     for kind in (Layer, Holdout, Metric):
         _erase_from_shared(transaction, kind, user_id, name, unit)
+    cleared_figures = partial(_figures_without, user_id=user_id, name=name, unit=unit)
+    figures.rewrite_figures(connection, _compact_json(user_id)[1:-1], cleared_figures)
     keys, about_user = _erase_from_proposals(transaction, user_id, name, unit), []
     for id, key in history.mentioning(connection, Experiment.kind, spelling).items():
         documents = history.documents(connection, id)
@@ -88,6 +91,24 @@ def _shared_without(document: Document, user_id: str, name: str, unit: str) -> D
         listing = _without({"overrides": [], "targeting": filters}, user_id, name, unit)
         document = document | {"filters": listing.get("targeting", listing)}
     return document | _redacted_prose(document, user_id)
+
+
+def _figures_without(text: str, user_id: str, name: str, unit: str) -> str:
+    """Results quote their metrics' names, and the filters that were edited after the start."""
+    found, prose = json.loads(text), partial(redacted, user_id=user_id, is_related=False)
+    for change in found["plan"]["changes"]:
+        for side in ("before", "after") if change["field"] == "filters" else ():
+            metric = _shared_without({"filters": change[side]}, user_id, name, unit)
+            change[side] = metric["filters"]
+    for metric in found["metrics"]:
+        metric["name"] = prose(metric["name"])
+    sentences = {"sentence": prose(found["sentence"]), "notes": list(map(prose, found["notes"]))}
+    return _compact_json(found | sentences)
+
+
+def _compact_json(value: object) -> str:
+    """As stored figures are spelt."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _without(experiment: Document, user_id: str, name: str, unit: str) -> Document:

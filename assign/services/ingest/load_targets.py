@@ -4,6 +4,8 @@ import math
 
 from assign.services.config.records import Experiment
 from assign.services.fields import Model
+from assign.store.database import Database
+from assign.store.ingest import exposures
 
 
 class LoadTarget(Model):
@@ -35,3 +37,8 @@ def load_target(experiment: Experiment) -> LoadTarget:
         is_assigned_elsewhere=experiment.assigned_elsewhere,
         is_current=experiment.status not in ("draft", "archived"),
     )
+
+
+def count_late_exposures(database: Database) -> dict[str, int]:
+    with database.read() as connection:
+        return exposures.late_by_experiment(connection)

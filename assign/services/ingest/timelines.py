@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, groupby
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from assign.audit import Sampler
 from assign.audit.events.abridging import abridged, restored
@@ -24,11 +24,13 @@ from assign.engine.times import format_time
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.config.settings import sampler_settings
-from assign.services.config.snapshots import LoadedConfig
 from assign.store.config import history
 from assign.store.config.records import Document
 from assign.store.database import Connection, Database
 from assign.store.ingest import progress
+
+if TYPE_CHECKING:  # It imports the config transaction, which reads results at a stop.
+    from assign.services.config.snapshots import LoadedConfig
 
 _MICROSECOND = 1e-6
 
@@ -53,7 +55,7 @@ class Timelines:
         self._database = database
         self._held: dict[str, tuple[int, Audited]] = {}
 
-    def get(self, config: LoadedConfig, keys: Collection[str]) -> dict[str, Audited]:
+    def get(self, config: "LoadedConfig", keys: Collection[str]) -> dict[str, Audited]:
         """Those of `keys` that `config` has, as it has them or newer."""
         found, outdated = {}, []
         for key in config.experiments.keys() & keys:

@@ -10,7 +10,7 @@ import msgspec
 from pydantic import TypeAdapter
 
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
-from assign.services.results import alarms, wording
+from assign.services.results import alarms, decisions, wording
 from assign.services.results.metric_events import keep_held_events
 from assign.services.results.metric_figures import analyse_rows
 from assign.services.results.phases_and_holdouts import Address, Subject, find_subject
@@ -113,9 +113,12 @@ def compute(database: Database, address: Address, wanted_at: datetime | None = N
     with database.read() as connection:
         setting = read_setting(connection, subject := find_subject(connection, address))
         is_final = bool(stored) and _has_outlived_its_data(connection, setting)
+        stop = figures.decision(connection, subject.key)
     if is_final:
         with database.write(incidental=True, gives_way=True) as connection:
             figures.renew(connection, subject.key, _basis(setting, []))
+            last = figures.document(connection, subject.key, "figures")
+            decisions.settle(connection, subject.key, stop, last)
         return
     rows = setting.loaded or (run_sums(database, setting.question) if subject.roles else [])
     found, segments = work_out(setting, rows)
@@ -126,6 +129,7 @@ def compute(database: Database, address: Address, wanted_at: datetime | None = N
     }
     with database.write(incidental=True, gives_way=True) as connection:
         figures.put(connection, subject.key, _basis(setting, rows), **documents)
+        decisions.settle(connection, subject.key, stop, documents["figures"])
 
 
 def work_out(setting: Setting, rows: list[Row]) -> tuple[Figures, dict[str, list[Segment]]]:

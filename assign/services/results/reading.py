@@ -83,9 +83,12 @@ def _results(worker: Worker, address: Address, by: str | None, fresh: bool, wait
             must_compute = fresh and _is_stale(connection, subject, basis, basis.ripens_at, now)
         else:
             must_compute = (fresh or wait) and _has_data(connection, subject)
-        if not must_compute:
+        stop = figures.decision(connection, subject.key)
+        lacks_decision = (fresh or wait) and stop is not None and stop.figures is None
+        if not (must_compute or lacks_decision):
             return _read(connection, subject, by or None)
-    worker.results.run(compute, subject.address, now)
+    if fresh or not lacks_decision or not worker.backlog.catch_up(WAIT_SECONDS).behind:
+        worker.results.run(compute, subject.address, now)
     with worker.database.read() as connection:
         return _read(connection, find_subject(connection, subject.address), by or None)
 
@@ -117,7 +120,7 @@ def _read(connection: Connection, subject: Subject, by: str | None) -> Results:
         found = dict(work_out(read_setting(connection, subject), [])[0])
         if _has_data(connection, subject):
             found |= _PENDING | {"metrics": [], "plan": None, "notes": [], "is_stale": True}
-    if kept := figures.decision(connection, key):
+    if (kept := figures.decision(connection, key)) and kept.figures:
         then = Figures.model_validate_json(kept.figures)
         found["decision"] = Decision(stopped_at=kept.stopped_at, actor=kept.actor, figures=then)
     results = Results(**found, by=by)

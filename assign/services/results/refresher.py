@@ -15,6 +15,7 @@ import structlog
 
 from assign.errors import Unavailable
 from assign.services.config.snapshots import LiveConfig, LoadedConfig
+from assign.services.health.backlog import Backlog
 from assign.services.periodic import PeriodicTask
 from assign.services.results.compute_job import compute
 from assign.services.results.job_process import JobProcess
@@ -38,6 +39,7 @@ QUEUE_REST_SECONDS = 20
 BATCH_SECONDS = 10
 # In a long queue, for an experiment that a harmed guardrail would halt or pause.
 HEAD_START = timedelta(minutes=5)
+SPOOL_WAIT_SECONDS = 5
 LEASE = timedelta(seconds=30)
 RETRY_AFTER = timedelta(minutes=5)
 LOOK_ANYWAY_AFTER = timedelta(minutes=10)
@@ -49,7 +51,14 @@ log = structlog.get_logger()
 
 
 class ResultsRefresher:
-    def __init__(self, database: Database, live: LiveConfig, settings: Settings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        live: LiveConfig,
+        settings: Settings,
+        backlog: Backlog,
+    ) -> None:
+        self._backlog = backlog
         self._database = database
         self._live = live
         self._id = secrets.token_hex(8)
@@ -105,10 +114,15 @@ class ResultsRefresher:
             if figures.lease_holder(connection, now) not in (None, self._id):
                 return
             missed = missed_names(connection, config.metric_events)
-            due, look_at = self._due(connection, config, version, now)
+            stops = figures.unsettled_decisions(connection)
+            due, look_at = self._due(connection, config, version, now, stops)
         self._seen = config.identity, version, now if due or missed else look_at
         if missed and self._hold_lease():
             self._background.run(keep_held_events, missed, meanwhile=self._hold_lease)
+        # What a stop keeps must have every exposure that was answered before it.
+        has_stop = any(subject.key in stops for subject in due)
+        if has_stop and self._backlog.catch_up(SPOOL_WAIT_SECONDS).behind:
+            due = [subject for subject in due if subject.key not in stops]
         deadline = time.monotonic() + BATCH_SECONDS
         for subject in due:
             if time.monotonic() > deadline or not self._hold_lease():
@@ -117,7 +131,12 @@ class ResultsRefresher:
                 self._compute(subject, now, QUEUE_REST_SECONDS / len(due))
 
     def _due(
-        self, connection: Connection, config: LoadedConfig, version: int, now: datetime
+        self,
+        connection: Connection,
+        config: LoadedConfig,
+        version: int,
+        now: datetime,
+        stops: set[Key],
     ) -> tuple[list[Subject], datetime]:
         """The most urgent first. Also when the next is due, if nothing changes."""
         if not self._subjects or self._subjects[0] is not config:
@@ -128,7 +147,9 @@ class ResultsRefresher:
         due, look_at, self._settled = [], now + LOOK_ANYWAY_AFTER, version
         for subject in self._subjects[1]:
             basis, wanted_at = bases.get(subject.key), None
-            if basis is None:
+            if subject.key in stops:
+                wanted_at = now
+            elif basis is None:
                 wanted_at = now if counts.has_units(counters.get(subject.key)) else None
             elif basis.computed_at > now:  # By a command whose clock was fast.
                 wanted_at = now

@@ -184,4 +184,4 @@ class Results(Figures):
     segments: list[Segment] = Field(default_factory=list)
     """With `by`: the largest first."""
     decision: Decision | None = None
-    """Of an experiment that was stopped in this phase, and had figures by then."""
+    """Of an experiment that was stopped in this phase, and had metrics by then."""

@@ -17,7 +17,8 @@ _SAMPLE_COLUMNS = (
     *("config_version", "attributes", "payload"),
 )
 # A negative whole number is a common id and no formula, so it stays fit for a join.
-_FORMULA = re.compile(r"(?!-[0-9]+\Z)(\s*[-=+@＝＋－＠]|[\t\r\n])")
+# Text that only looks guarded is guarded too, so that a reader can always take one quote off.
+_FORMULA = re.compile(r"(?!-[0-9]+\Z)'*(\s*[-=+@＝＋－＠]|[\t\r\n])")
 
 
 def sample_lines(samples: Samples, format: Format) -> Iterator[str]:

@@ -225,6 +225,11 @@ def count_late(connection: Connection, experiment: str, phase: int) -> int:
     return connection.scalar(select(func.count()).where(*late, exposures.c.phase == phase)) or 0
 
 
+def late_by_experiment(connection: Connection) -> dict[str, int]:
+    query = select(exposures.c.experiment, func.count()).where(exposures.c.counts_from.is_not(None))
+    return dict(connection.execute(query.group_by(exposures.c.experiment)).all())
+
+
 def add(connection: Connection, rows: Sequence[NewRow]) -> None:
     """Also moves the rows that these replace out of the table."""
     if not rows:

@@ -3,13 +3,14 @@
 `name` is as the exposures have it: an experiment's key, or the name of a holdout's members.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Connection,
     Integer,
@@ -17,7 +18,6 @@ from sqlalchemy import (
     Text,
     bindparam,
     func,
-    literal,
     or_,
     select,
 )
@@ -54,7 +54,9 @@ decisions = Table(
     *_key(),
     Column("stopped_at", UtcTime, nullable=False),
     Column("actor", Text, nullable=False),
-    Column("figures", Text, nullable=False),
+    # Once figures have been computed after the stop. Until then, any that were up to date at it.
+    Column("is_settled", Boolean, nullable=False),
+    Column("figures", Text),
 )
 
 loaded_sums = Table("loaded_sums", metadata, *_key(), Column("sums", Text, nullable=False))
@@ -125,11 +127,22 @@ def renew(connection: Connection, key: Key, basis: Basis) -> None:
     connection.execute(results.update().where(_is(results, key)), basis._asdict())
 
 
-def keep_decision(connection: Connection, key: Key, time: datetime, actor: str) -> None:
+def keep_decision(
+    connection: Connection, key: Key, time: datetime, actor: str, figures: str | None
+) -> None:
     drop_decision(connection, key)
-    stamps = literal(time, UtcTime), literal(actor)
-    current = select(*results.primary_key, *stamps, results.c.figures).where(_is(results, key))
-    connection.execute(decisions.insert().from_select(decisions.c.keys(), current))
+    row = {"name": key[0], "phase": key[1], "stopped_at": time, "actor": actor, "figures": figures}
+    connection.execute(decisions.insert(), row | {"is_settled": False})
+
+
+def unsettled_decisions(connection: Connection) -> set[Key]:
+    query = select(decisions.c.name, decisions.c.phase).where(~decisions.c.is_settled)
+    return {(name, phase) for name, phase in connection.execute(query)}
+
+
+def settle_decision(connection: Connection, key: Key, stopped_at: datetime, figures: str) -> None:
+    waiting = _is(decisions, key), decisions.c.stopped_at == stopped_at, ~decisions.c.is_settled
+    connection.execute(decisions.update().where(*waiting).values(figures=figures, is_settled=True))
 
 
 def drop_decision(connection: Connection, key: Key) -> None:
@@ -157,6 +170,16 @@ def blank_segment(connection: Connection, value: str) -> None:
         old, new = (msgspec.json.encode({field: v}).decode()[1:-1] for v in (value, "(erased)"))
         naming = column.table.update().where(column.contains(old, autoescape=True))
         connection.execute(naming.values({column: func.replace(column, old, new)}))
+
+
+def rewrite_figures(connection: Connection, holding: str, rewrite: Callable[[str], str]) -> None:
+    """The latest and the kept ones whose JSON has this text, in any letter case."""
+    for table in (results, decisions):
+        has_it = table.c.figures.icontains(holding, autoescape=True)
+        query = select(table.c.name, table.c.phase, table.c.figures).where(has_it)
+        for name, phase, text in connection.execute(query).all():
+            unchanged = _is(table, (name, phase)), table.c.figures == text
+            connection.execute(table.update().where(*unchanged).values(figures=rewrite(text)))
 
 
 def lease_holder(connection: Connection, now: datetime) -> str | None:

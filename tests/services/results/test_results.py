@@ -12,10 +12,12 @@ from sqlalchemy import event
 from assign.errors import Conflict, Invalid, NotFound
 from assign.services.config import holdouts
 from assign.services.config.experiments import restart_experiment
+from assign.services.config.metrics import MetricChange, change_metric
 from assign.services.config.settings.experiment_settings import Restart
 from assign.services.data.erasures import NewErasure, erase_user
 from assign.services.data.retention import Pruner
-from assign.services.results import metric_data, reading
+from assign.services.results import metric_data, reading, refresher
+from assign.services.results.job_process import JobProcess
 from assign.services.results.report import FreshQuery, ResultsQuery
 from tests.support.events import LONG_AGO, moment
 from tests.support.stores import contents
@@ -77,6 +79,60 @@ def test_a_win_is_said_plainly_and_a_stop_keeps_it(store, clock):
     )
     store.change(status="running")
     assert store.results().decision is None
+
+
+@pytest.mark.parametrize("stored", ["none", "stale", "lacking a spool's exposure"])
+def test_a_stop_ends_up_with_all_that_came_before_it(store, clock, stored):
+    start(store)
+    expose(store, range(3), clock.at(0))
+    if stored == "stale":
+        store.results()
+    pay(store, range(3), clock.at(0))
+    if stored.startswith("lacking"):
+        store.results()
+    clock.seconds = 10
+    store.change(status="stopped")
+    if stored.startswith("lacking"):
+        expose(store, [3], clock.at(0))
+        store.results()
+    kept = store.results(fresh=False).decision.figures
+    assert (totals(kept), kept.units["treatment"]) == ([2, 1], 1 + stored.startswith("lacking"))
+    pay(store, range(3), clock.at(1), id="late")
+    later = store.results()
+    assert (totals(later), later.decision.figures) == ([4, 2], kept)
+
+
+def test_a_stop_is_settled_without_anyone_asking(sqlite_store, clock, monkeypatch):
+    store = sqlite_store
+    monkeypatch.setattr(JobProcess, "run", lambda _, job, *given, **__: job(store.database, *given))
+    monkeypatch.setattr(refresher, "REST_FACTOR", 0)
+    start(store)
+    expose(store, range(3), clock.at(0))
+    pay(store, range(3), clock.at(0))
+    clock.seconds = 10
+    store.change(status="stopped")
+    store.worker.config.refresh()
+    store.worker.results.refresh()
+    pay(store, range(3), clock.at(1), id="late")
+    assert totals(store.results().decision.figures) == [2, 1]
+
+
+def test_erasure_reaches_a_filter_that_results_quote(store, clock):
+    user = "zoë-4711"
+    start(
+        store,
+        metric={"filters": [{"attribute": "shop", "op": "not_in", "value": [user]}]},
+        unit="shop",
+    )
+    expose(store, [0], clock.at(0), attributes={"shop": "other"})
+    clock.seconds = 10
+    change_metric(store.database, "test", "paid", MetricChange(revision=1, filters=[]))
+    store.change(status="stopped")
+    assert user in store.results().decision.model_dump_json()
+    erase_user(store.worker, "test", NewErasure(user_id=user, unit="shop"))
+    after = store.results(fresh=False)
+    assert [change.field for change in after.decision.figures.plan.changes] == ["filters"]
+    assert user not in after.model_dump_json()
 
 
 @pytest.mark.parametrize("lift", [0, 0.5])
