@@ -75,7 +75,13 @@ def guarding(database: Database, request: Request) -> Iterator[Seals]:
     """Refuses a reviewer. An editor's look is committed before their answer can be sent."""
     found = _at_stake(database, request)
     if found and is_kept_blind(request.role):
-        raise Withheld(found)
+        # Name what was asked about, before a draw that only might share its events.
+        asked = {
+            draw_id: experiment
+            for draw_id, experiment in found.items()
+            if draw_id == request.draw_id or experiment == request.experiment
+        }
+        raise Withheld(asked or found)
     yield found
     if found and request.tells is not Tells.SETTINGS:
         _record(database, request.actor, request.opened, found)

@@ -19,7 +19,7 @@ from assign.services.access.roles import Permission
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.config.holdouts import NewHoldout, create_holdout
 from assign.services.reviews import queue, reports, reviews
-from assign.services.reviews.route_guard import Tells
+from assign.services.reviews.route_guard import Request, Tells, Withheld, guarding
 from assign.services.samples.draws import NewDraw, draw_samples
 from assign_admin.app import create_admin, mount_admin
 from assign_admin.web import blindness as page_blindness
@@ -251,6 +251,18 @@ def test_a_reviewer_keeps_what_tells_nothing_and_gets_the_rest_back(server, revi
     assert [(look["actor"], look["opened"]) for look in looks] == [
         ("token:admin", f"POST /v1/experiments/{key}/draws")
     ]
+
+
+def test_a_refusal_names_the_draw_that_was_asked_about(store):
+    keys = ("one", "other")
+    for key in keys:
+        store.create(key)
+        store.expose(["user"], "2025-03-01T09:00:00Z", key)
+    store.send([{"id": "shared", "user_id": "user", "time": "2025-03-01T10:00:00Z"}])
+    for key, draw_id in {key: store.draw(key=key).id for key in keys}.items():
+        request = Request("reader", "reviewer", "GET /events", Tells.EVENTS, draw_id=draw_id)
+        with pytest.raises(Withheld, match=f"{key}.*{draw_id}"), guarding(store.database, request):
+            pass
 
 
 @pytest.mark.parametrize("returns", [False, True])
