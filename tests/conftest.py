@@ -77,17 +77,36 @@ def database(database_url, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _servers(tmp_path_factory):
-    started = {}
+def _started():
+    """The shared servers that some test has asked for, by backend."""
+    return {}
 
+
+@pytest.fixture(autouse=True)
+def _no_event_reaches_the_next_test(request, _started):
+    yield
+    for name in {"server", "sqlite_server"}.intersection(request.fixturenames):
+        if (used := request.node.funcargs.get(name)) in _started.values():
+            used.outlast_events()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_blind_draw_reaches_the_next_file(_started):
+    yield
+    for server in _started.values():
+        server.close_blind_draws()
+
+
+@pytest.fixture(scope="session")
+def _servers(tmp_path_factory, _started):
     def on(backend, new_url):
-        if backend not in started:
-            started[backend] = Server(tmp_path_factory.mktemp(backend), new_url()).start()
-        return started[backend]
+        if backend not in _started:
+            _started[backend] = Server(tmp_path_factory.mktemp(backend), new_url()).start()
+        return _started[backend]
 
     yield on
-    for server in started.values():
-        server.close()
+    while _started:
+        _started.popitem()[1].close()
 
 
 @pytest.fixture(params=BACKENDS)

@@ -148,9 +148,8 @@ def test_a_revoked_token_keeps_deciding_and_its_successor_sends(sqlite_server, c
     client = connect(sqlite_server.url, made["token"])
     sqlite_server.admin.delete(f"/v1/tokens/{made['id']}").raise_for_status()
     eventually(lambda: "HTTP 401" in caplog.text)
-    user = f"user-of-{key}"  # Or events that other tests sent in this second would count too.
-    assert client.assign(key, user).reason == "assigned"
-    client.track(user, experiment=key)
+    assert client.assign(key, "u").reason == "assigned"
+    client.track("u", experiment=key)
     client.close(timeout=0.1)
     assert connect(sqlite_server.url, sqlite_server.service.token).flush(20)
     assert received(sqlite_server, key).total() == 1

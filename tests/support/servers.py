@@ -6,17 +6,23 @@ import secrets
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
 import httpx
+import msgspec
 import psutil
+from sqlalchemy import select
 
+from assign.audit.events.event import Event
 from assign.services.access.tokens import NewToken, create_token
 from assign.services.installation import open_store
 from assign.settings import Settings
 from assign.store.config.records import state
+from assign.store.ingest.events import events
+from assign.store.reviews.seals import sealed
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -175,6 +181,25 @@ class Server:
             reply = self.service.post("/v1/assign/batch", json={"experiment": key, "users": users})
             found += [assignment["group"] for assignment in answer(reply)["assignments"]]
         return found
+
+    def outlast_events(self):
+        """Waits until no new exposure can take an event that names no experiment.
+
+        Times are compared in whole seconds, so it takes those from earlier in its own second.
+        """
+        second = int(time.time())
+        recent = select(events.c.body).where(events.c.held_from > second)
+        with self.database() as database, database.read() as connection:
+            bodies = connection.scalars(recent).all()
+        if any(body and not msgspec.json.decode(body, type=Event).experiment for body in bodies):
+            eventually(lambda: time.time() >= second + 1)
+
+    def close_blind_draws(self):
+        """An open one shuts reviewers out of every route that could tell its groups."""
+        with self.database() as database, database.read() as connection:
+            draw_ids = sealed(connection)
+        for draw_id in draw_ids:
+            answer(self.admin.post(f"/v1/draws/{draw_id}/close"))
 
     def cli(self, *arguments, check=True, input=None):
         command = [self.program, *map(str, arguments)]
