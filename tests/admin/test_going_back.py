@@ -116,7 +116,7 @@ def test_the_next_person_on_the_tab_does_not_get_what_was_typed(sqlite_server, s
     page.goto("new-experiment")
     field(page, "hypothesis").fill("Private")
     page.get_by_role("link", name="Cancel").click()
-    page.wait_for_url("**/admin/")
+    page.wait_for_url("**/admin/experiments")
     theirs = staff("admin").cookies.items()
     page.context.add_cookies([{"name": k, "value": v, "url": sqlite_server.url} for k, v in theirs])
     page.go_back()

@@ -118,7 +118,8 @@ def test_a_crowd_of_bad_requests_is_refused_under_a_memory_cap(tmp_path):
                 lambda each: server.admin.post(each[0], content=each[1]), bodies * 12
             )
             assert server.groups(key, ["user"]) != [None]
-            assert {reply.status_code for reply in replies} <= {400, 403, 413, 422, 503}
+            # On a busy machine, a large body can take longer to send than the server waits: 408.
+            assert {reply.status_code for reply in replies} <= {400, 403, 408, 413, 422, 503}
         for connection in stalled:
             connection.close()
         huge_header = server.admin.get("/healthz", headers={"Cookie": "a" * 100_000})

@@ -94,11 +94,11 @@ def test_a_file_put_in_the_stores_place_is_noticed_and_no_cache_survives(new_sto
         for table, column in (("config_items", "document"), ("changes", "after")):
             change = f"{column} = json_set({column}, '$.updated_at', '{stamp}')"
             connection.exec_driver_sql(f"UPDATE {table} SET {change}")
-    store.send(live(20, "before"))
+    store.send(live(20, "before", experiment="checkout"))
     (other.settings.data_dir / "assign.db").replace(store.settings.data_dir / "assign.db")
     store.worker.config.refresh()
     assert store.worker.config.notice.kind == "other_store"
-    store.send(live(50))
+    store.send(live(50, experiment="checkout"))
     filed = [(key, e.item) for key, group in store.sample().groups.items() for e in group.events]
     assert len(filed) == 50
     assert all(store.decide(event["user_id"]).group == key for key, event in filed)

@@ -71,12 +71,14 @@ def draws(kind, risk):
 
 
 def outcomes(sample, count=REVIEWED):
-    return dict(list({e.unit: e.item.verdict for e in sample.events}.items())[:count])
+    settled = {e.unit: (e.item.verdict,) if e.item.verdict else () for e in sample.events}
+    return dict(list(settled.items())[:count])
 
 
 @cache
 def rates(kind, measure, risk):
-    return [Reviewed.of(each, outcomes(each)).rate("bad", measure) for each in draws(kind, risk)]
+    parts = (Reviewed.of(each, outcomes(each)) for each in draws(kind, risk))
+    return [part.rate("bad", measure).estimate for part in parts]
 
 
 def coverage(estimates, true):
