@@ -41,8 +41,7 @@ def test_each_role_reaches_its_own_endpoints_and_no_others(sqlite_server, role):
     for endpoint in every_endpoint():
         if endpoint.path not in PUBLIC:
             response = send(client, endpoint)
-            # Another test's blind draw may be open, which is no matter of roles.
-            allowed = response.status_code not in (401, 403) or '"blind"' in response.text
+            allowed = response.status_code not in (401, 403)
             assert allowed == is_allowed(role, endpoint), (endpoint.method, endpoint.path)
 
 
