@@ -6,6 +6,7 @@ from threading import Barrier
 import pytest
 
 from assign.errors import Unavailable
+from assign.server.background import Background
 from assign.server.worker import Worker
 from assign.services.reviews import reviews, standing
 from assign.settings import Settings
@@ -89,7 +90,7 @@ def test_a_replica_that_starts_after_downtime_freezes_each_missed_week_from_its_
         planned = date.fromisoformat(made["next_draw_on"])
         assert store.advance(connection, made["id"], planned, last_due - 2 * WEEK)
     monkeypatch.setattr(standing, "CHECK_SECONDS", 0.05)
-    replica = Worker(Settings(data_dir=tmp_path, database_url=str(database.engine.url)))
+    replica = Background(Worker(Settings(data_dir=tmp_path, database_url=str(database.engine.url))))
     replica.start()
     try:
         eventually(lambda: len(weeks(server, made)) == 3)
