@@ -28,7 +28,7 @@ lint: .venv/.installed-test $(JS)/dist
 	$(BIN)/lint-imports
 	$(if $(HAS_NPM),npm run --silent --prefix $(JS) lint,@echo 'Skipped linting $(JS): npm is not installed')
 
-floors: .venv/.installed-test
+floors: .venv/.installed-test $(JS)/dist
 	.ci/floors
 
 # Installs the peers. docs/performance.md has each benchmark's command.
