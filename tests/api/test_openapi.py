@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,9 +19,10 @@ values = ["uniform", "weighted"]
 "path.key" = { dictionary = "keys", probability = 0.7 }
 "path.sampler" = { dictionary = "samplers", probability = 0.7 }
 "body.experiment" = { dictionary = "keys", probability = 0.7 }
-# Its body has thousands of boundaries, which are walked through its preview.
+# Each has thousands of boundaries, which are walked once: in an experiment's preview, and in a
+# new metric.
 [[operations]]
-include-name = "PATCH /v1/experiments/{key}"
+include-name = ["POST /v1/experiments", "PATCH /v1/experiments/{key}", "PATCH /v1/metrics/{key}"]
 phases.coverage.enabled = false
 # The server would send alerts to whatever host was generated.
 [[operations]]
@@ -40,6 +42,7 @@ def fuzz(server, *selection):
             *("--suppress-health-check", "all", "--generation-database", "none"),
         ],
         cwd=server.folder,
+        env=os.environ | {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("fuzz_hooks.py"))},
         capture_output=True,
         text=True,
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,7 @@ def test_partitions_and_states_merge_fairly(uneven):
     paths, weights = uneven
     options, even = ReadOptions(partition_bytes=25), dict.fromkeys(weights, 1)
 
+    @cache
     def partitioned(seed, size, **columns):
         return sample_files(paths, Plan(size, seed, **columns), options=options).records()
 
@@ -120,6 +122,7 @@ def test_a_group_is_fair_across_its_reservoirs_and_its_loose_rows(tmp_path, weig
         for n, part in enumerate(parts)
     ]
 
+    @cache
     def part_of_pick(seed):
         [record] = sample_files(paths, Plan(1, seed, weight=weight, group_by="all")).records()
         return [next(part for part in parts if int(record.split(",")[0]) in part)]
