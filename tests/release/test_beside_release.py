@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import subprocess
 import threading
 from collections import Counter
@@ -12,7 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
-import psycopg
 import pytest
 
 from tests.release.recorded import Recorded
@@ -156,18 +154,13 @@ def test_replicas_upgraded_in_turn_lose_nothing(rollout):
 
 
 def test_replicas_that_a_migration_shuts_out_lose_nothing(rollout):
-    page = (Path(__file__).parents[2] / "docs" / "upgrading.md").read_text()
-    [shutting_out] = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
-    with psycopg.connect(rollout.servers[0].database_url, autocommit=True) as database:
-        database.execute(shutting_out)
-        rollout.wait_for("/exposures", 503)
-        for replica, server in enumerate(rollout.servers):
-            rollout.ask(replica, f"only-in-spool-{replica}")
-            assert server.readiness().status_code == 200
-        for server in rollout.servers:
-            server.kill()
-        # A release with such a migration would write to tables of its own.
-        database.execute("DROP FUNCTION refuse_old_release CASCADE")
+    rollout.servers[0].cli("token", "list")  # Any of today's commands migrates the store.
+    rollout.wait_for("/exposures", 503)
+    for replica, server in enumerate(rollout.servers):
+        rollout.ask(replica, f"only-in-spool-{replica}")
+        assert server.readiness().status_code == 200
+    for server in rollout.servers:
+        server.kill()
     for server in rollout.servers:
         server.launch()
     rollout.wait_for("/events", 200)
