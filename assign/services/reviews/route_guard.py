@@ -73,7 +73,7 @@ def is_kept_blind(role: str) -> bool:
 @contextmanager
 def guarding(database: Database, request: Request) -> Iterator[Seals]:
     """Refuses a reviewer. An editor's look is committed before their answer can be sent."""
-    found = _at_stake(database, request)
+    found = _at_stake(database, request.tells, request.experiment, request.draw_id)
     if found and is_kept_blind(request.role):
         # Name what was asked about, before a draw that only might share its events.
         asked = {
@@ -104,8 +104,7 @@ def without_withheld(database: Database, role: str, history: HistoryPage) -> His
 
 def shares_sealed_events(database: Database, draw_id: str) -> bool:
     """For a list of many draws' rates, which leaves such a draw's out."""
-    with database.read() as connection:
-        return bool(seals.sharing(connection, draw_id, seals.sealed(connection), by_user=False))
+    return bool(_at_stake(database, Tells.RATES, None, draw_id))
 
 
 def record_look(database: Database, actor: str, opened: str, experiments: Collection[str]) -> bool:
@@ -128,9 +127,10 @@ def _record(database: Database, actor: str, opened: str, found: Seals) -> None:
             seals.add_looks(connection, new, actor=actor, opened=opened, time=datetime.now(UTC))
 
 
-def _at_stake(database: Database, request: Request) -> Seals:
-    """The draws whose groups the request could tell."""
-    tells, experiment, draw_id = request.tells, request.experiment, request.draw_id
+def _at_stake(
+    database: Database, tells: Tells, experiment: str | None, draw_id: str | None
+) -> Seals:
+    """The draws whose groups a request about that experiment or draw could tell."""
     found = {} if tells is Tells.NOTHING else _sealed(database)
     is_of_one_draw = tells in (Tells.RATES, Tells.DRAW)
     if not found or (is_of_one_draw and draw_id in found):

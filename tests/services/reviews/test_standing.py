@@ -113,6 +113,7 @@ def test_a_blind_weeks_rates_appear_only_once_it_is_closed(server, reviewers):
     for client in (reviewer, server.admin):
         assert not [group for group in GROUPS if group in json.dumps(weeks(server, made, client))]
     draw.close()
+    Draw(server, experiment_with_events(server, 2))  # Other events, with the same ids.
     [week] = weeks(server, made, reviewer)
     assert week["rates"] == draw.get("report")["results"]["rates"]
     assert [rate["rate"]["value"] for rate in week["rates"][:2]] == [1, 0]
