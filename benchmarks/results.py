@@ -3,7 +3,6 @@
 query    computing and storing them, against DuckDB running the same sums on Parquet
 ingest   the rate of events that a metric reads, against that of events which none reads
 calm     how long decisions and pauses take while results are computed, against while they are not
-idle     a server's CPU time with 1,000 running experiments that have results, and no traffic
 """
 
 import argparse
@@ -20,9 +19,7 @@ from contextlib import closing
 from pathlib import Path
 
 import duckdb
-import psutil
 
-from assign.services.results.compute_job import compute
 from assign.services.results.phases_and_holdouts import Address, find_subject
 from assign.store.config import records
 from assign.store.health import counts
@@ -203,34 +200,6 @@ def calm(store, folder, users):
     )
 
 
-def idle(folder, experiments=1_000, seconds=10):
-    with closing(Store(folder / "idle" / "data")) as store:
-        store.create_metric("bought")
-        keys = [f"e{n}" for n in range(experiments)]
-        for key in keys:
-            store.create(key, metrics=[{"key": "bought"}], assigned_elsewhere=True)
-        about = {"user_id": "user-1", "time": moment()}
-        store.report([about | {"experiment": key, "group": "control"} for key in keys])
-        start = time.time()
-        for key in keys:
-            compute(store.database, Address("experiment", key))
-        each = (time.time() - start) / experiments
-    with Server(folder / "idle") as server:
-        time.sleep(3)
-        main = psutil.Process(server.process.pid)
-
-        def used():
-            return sum(sum(p.cpu_times()[:4]) for p in [main, *main.children(recursive=True)])
-
-        before = used()
-        time.sleep(seconds)
-        share = (used() - before) / seconds
-    print(
-        f"idle: the whole server takes {share:.1%} of a core. One small experiment's results take "
-        f"{1_000 * each:.0f} ms"
-    )
-
-
 CASES = {"query": query, "calm": calm, "ingest": ingest}
 
 
@@ -238,22 +207,19 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--only", choices=[*CASES, "idle"], action="append")
+    parser.add_argument("--only", choices=CASES, action="append")
     parser.add_argument("--users", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path, help="A folder that keeps the data between runs.")
     arguments = parser.parse_args()
-    cases = arguments.only or [*CASES, "idle"]
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.keep or Path(temporary)
         is_new = not (folder / "data").exists()
         with closing(Store(folder / "data")) as store:
-            if is_new and CASES.keys() & cases:
+            if is_new:
                 generate(folder, arguments.users)
                 fill(store, folder, arguments.users)
-            for name in filter(CASES.get, cases):
+            for name in arguments.only or CASES:
                 CASES[name](store, folder, arguments.users)
-        if "idle" in cases:
-            idle(Path(temporary))
 
 
 if __name__ == "__main__":
