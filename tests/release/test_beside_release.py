@@ -155,7 +155,8 @@ def test_replicas_upgraded_in_turn_lose_nothing(rollout):
 
 def test_replicas_that_a_migration_shuts_out_lose_nothing(rollout):
     rollout.servers[0].cli("token", "list")  # Any of today's commands migrates the store.
-    rollout.wait_for("/exposures", 503)
+    # The sender stays on whichever report is refused first: an exposure or an event.
+    eventually(lambda: {n for n, _, status in list(rollout.answers) if status == 503} == {0, 1})
     for replica, server in enumerate(rollout.servers):
         rollout.ask(replica, f"only-in-spool-{replica}")
         assert server.readiness().status_code == 200
