@@ -47,6 +47,8 @@ class BodyReader:
                 self._buffered += len(body)
             else:
                 body = await self._read_chunks(protocol, limit)
+        except MemoryError:
+            raise Unavailable("the server is short of memory; send this again") from None
         except (ProtocolClosed, ProtocolError) as error:
             raise Malformed(_CUT_SHORT) from error
         except asyncio.CancelledError:
@@ -77,8 +79,9 @@ class BodyReader:
                     refusal = Unavailable("the server is receiving too many large requests at once")
                     break
             else:
-                self._buffered += len(body)  # Until `release`.
-                return bytes(body)
+                whole = bytes(body)
+                self._buffered += len(whole)  # Until `release`.
+                return whole
         finally:
             self._buffered -= len(body)
             body.clear()

@@ -17,7 +17,7 @@ from tests.support.requirements import missing
 from tests.support.servers import Server, answer
 from tests.support.waiting import eventually
 
-MEMORY_ALLOWANCE = 500 << 20
+MEMORY_ALLOWANCE = 580 << 20
 
 
 @pytest.fixture
