@@ -15,7 +15,6 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
-    func,
     select,
 )
 
@@ -74,10 +73,10 @@ def webhooks_due(connection: Connection, now: datetime) -> set[str]:
 
 def first_due(connection: Connection, webhook_id: str, now: datetime) -> Any:
     """None while another is being sent to this webhook. First attempts go before retries."""
-    busy = select(func.count()).select_from(deliveries).where(_own.next_at > now)
-    if connection.scalar(busy.filter_by(webhook_id=webhook_id, state="sending")):
-        return None
-    query = select(deliveries).filter_by(webhook_id=webhook_id).where(_IS_DUE)
+    own = select(deliveries).filter_by(webhook_id=webhook_id)
+    busy = own.filter_by(state="sending").where(_own.next_at > now).correlate(None)
+    # In one statement, or another worker's claim could commit between the two.
+    query = own.where(_IS_DUE, ~busy.exists())
     order = (_own.state != "sending"), _own.attempts, _own.number
     return connection.execute(query.order_by(*order).limit(1), {"now": now}).first()
 

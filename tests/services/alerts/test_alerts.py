@@ -1,14 +1,16 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import standardwebhooks
+from sqlalchemy import event
 
 from assign.services.alerts import deliveries, webhooks
 from assign.services.alerts.open_alerts import open_alerts
 from assign.services.alerts.watcher import Watcher
-from assign.services.alerts.webhook_sender import Sender
+from assign.services.alerts.webhook_sender import Sender, sending
 from assign.services.config.store_settings import StoreSettingsChange, change_settings
 from assign.services.config.transaction import Proposed
 from assign.services.config.transfer.config_files import ConfigFile, apply_config, export_config
@@ -18,6 +20,7 @@ from assign.services.ingest import browser_reports
 from assign.services.ingest.exposures import report_exposures
 from assign.store.alerts import causes
 from assign.store.alerts.deliveries import deliveries as table
+from tests.services.alerts.conftest import Scene
 from tests.support.events import moment
 from tests.support.receivers import Receiver
 from tests.support.servers import HALVES
@@ -155,6 +158,28 @@ def test_a_delivery_keeps_its_id_through_failures_and_a_dead_sender(scene, recei
         assert causes.unknown(connection, ["change/1", "srm_alarm/checkout/1/"]) == {"change/1"}
 
 
+def test_a_claim_that_commits_while_another_worker_looks_keeps_the_order(
+    postgres, tmp_path, receiver
+):
+    with closing(Scene(tmp_path, postgres.create_database())) as scene:
+        webhook = scene.hook(receiver)
+        for key in "ab":
+            scene.create(key)
+        scene.watcher.look()
+        first, looked = scene.deliveries(webhook)[-1], []
+
+        @event.listens_for(scene.database.engine, "after_cursor_execute")
+        def claim_elsewhere(connection, cursor, statement, *_):
+            if table.name in statement and not looked:
+                looked.append(statement)
+                claim = table.update().filter_by(id=first.id).values(sending(0, datetime.now(UTC)))
+                with scene.database.write() as other:
+                    other.execute(claim)
+
+        Sender(scene.database, scene.settings.webhook_networks).send_due(webhook.id)
+    assert (len(looked), receiver.received) == (1, [])
+
+
 @ONE_DATABASE
 def test_a_receiver_that_hangs_holds_up_no_other(scene, receiver, monkeypatch):
     monkeypatch.setattr("assign.services.alerts.webhook_http.TIMEOUT_SECONDS", 60)
@@ -166,6 +191,7 @@ def test_a_receiver_that_hangs_holds_up_no_other(scene, receiver, monkeypatch):
             scene.create(key)
             scene.watcher.look()
             eventually(lambda n=count: sender.task.run() or len(receiver.received) == n)
+        eventually(lambda: hanging.received)
         assert [each.state for each in scene.deliveries(stuck)] == ["waiting", "waiting", "sending"]
         sender.task.stop()
     eventually(lambda: scene.deliveries(stuck)[-1].problem)
