@@ -113,6 +113,10 @@ class Database:
                     raise Unavailable(_UNCONFIRMED, code="unconfirmed") from error
                 raise
 
+    def writers_turn(self) -> AbstractContextManager[None]:
+        """For a write to SQLite that is no transaction. Bulk work gives way to it."""
+        return self._turns.take(gives_way=False, removes=False) if self._turns else nullcontext()
+
     @contextmanager
     def scratch(self) -> Iterator[Connection]:
         """For SQLite's temporary tables, which go with it. Each statement is a transaction."""

@@ -205,8 +205,9 @@ def list_erasures(database: Database) -> list[Erasure]:
 
 def _empty_spool(worker: Worker, ids: list[str]) -> None:
     """Draining drops the user's lines, and a file goes once its writer has begun another."""
-    deadline = time.monotonic() + SPOOL_WAIT_SECONDS
+    worker.exposures.finish_file()
     worker.exposures.flush()
+    deadline = time.monotonic() + SPOOL_WAIT_SECONDS
     paths = [path for path in worker.exposures.files() if any(_holds(path, id) for id in ids)]
     while any(map(Path.exists, paths)) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -139,6 +139,11 @@ class ExposureSpool:
             self._draining.release()
         return True
 
+    def finish_file(self) -> None:
+        """So that the next drain deletes this worker's file. A later exposure begins another."""
+        with self._writing:
+            self._finish_file()
+
     def files(self) -> list[Path]:
         """Of all this host's workers."""
         return spool_files.files_in(self._root / self._live.current.identity[0])

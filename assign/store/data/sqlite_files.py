@@ -65,7 +65,7 @@ def damage(path: Path) -> str | None:
 def compact(database: Database) -> None:
     """Rewrites the file. `secure_delete` would leave the copies that rearranging a page makes."""
     try:
-        with closing(_connect(path_of(database))) as connection:
+        with database.writers_turn(), closing(_connect(path_of(database))) as connection:
             connection.execute("VACUUM")
     except sqlite3.OperationalError as error:
         raise Unavailable(f"the database file could not be rewritten: {error}") from error

@@ -14,11 +14,6 @@ from tests.support.replays import replay
 from tests.support.stores import contents
 
 
-@pytest.fixture(autouse=True)
-def _no_wait_for_the_open_spool_file(monkeypatch):
-    monkeypatch.setattr("assign.services.data.erasures.SPOOL_WAIT_SECONDS", 0)
-
-
 def erase(store, id, **unit):
     return erase_user(store.worker, "test", NewErasure(user_id=id, **unit))
 
@@ -109,5 +104,6 @@ def test_one_persons_unit_needs_no_naming(new_store):
     see(store, [("guest", "guest"), ("ann", "phone"), ("bob", "bob"), ("cy", "bob")])
     assert (erase(store, "guest").unit_users, erase(store, "phone").unit_users) == (0, 1)
     assert erase(store, "bob").kept_units == ["account_id"]  # It has a colleague.
+    assert store.worker.exposures.files() == []
     assert store.exposed() == {"bob"}
     assert drawn(store.draw()) == {"by cy"}

@@ -1,6 +1,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -38,7 +39,9 @@ def holders(store, text):
             cells = " ".join(str(cell) for row in rows for cell in row)
             found |= {table.name for spelling in spellings if spelling in cells}
     for path in filter(lambda path: path.is_file(), store.settings.data_dir.rglob("*")):
-        found |= {path.suffix for spelling in spellings if spelling.encode() in path.read_bytes()}
+        with suppress(FileNotFoundError):  # A running server's journal comes and goes.
+            data = path.read_bytes()
+            found |= {path.suffix for spelling in spellings if spelling.encode() in data}
     return found
 
 

@@ -150,8 +150,6 @@ def test_erasure_and_retention_reach_units_members_and_replaced_rows(store):
         store.answer("annabel", now, account="shared-account", city="Zurich")
         store.answer("robert", now, account="closed-account")
         store.worker.exposures.flush()
-    store.worker.exposures.start()
-    store.worker.exposures.stop()  # An erasure would wait for the open file.
     for id in ("annabel", "closed-account"):
         erase_user(store.worker, "test", NewErasure(user_id=id))
     store.answer("robert", time.time(), account="closed-account")
