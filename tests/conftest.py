@@ -48,11 +48,17 @@ def _own_process_restored():
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, NoPandas)]
 
 
+class _SharedPostgres(Postgres):
+    def url(self, name):
+        """No test freezes it, so a stall on a busy machine must not pass for an outage."""
+        return f"{super().url(name)}?connect_timeout=30"
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not postgres_bin():
         missing("PostgreSQL")
-    server = Postgres()
+    server = _SharedPostgres()
     yield server
     server.remove()
 

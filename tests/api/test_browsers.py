@@ -16,6 +16,7 @@ from tests.support.browsers import SHOP, issue, page_client
 from tests.support.events import draw, health, moment, received, sample, sampled_ids, send
 from tests.support.servers import Server, answer, unique
 from tests.support.stores import Store
+from tests.support.waiting import eventually
 
 OPEN = {
     "/v1/assign",
@@ -124,7 +125,7 @@ def test_no_answer_tells_a_rule_or_a_private_experiment(sqlite_server, page):
     public = server.create(public=True, **rules)
     private = server.create(key=unique("secret"), holdout=holdout)
     key, reasons = public["key"], set()
-    for n, user_id in enumerate(["qa", *map(str, range(60))]):
+    for n, user_id in enumerate(["qa", *map(str, range(80))]):
         attributes = {"secret_plan": "pro"} if n % 2 else {}
         true, told = (ask(c, key, user_id, attributes=attributes) for c in (server.service, page))
         assert told["group"] == true["group"]
@@ -273,7 +274,9 @@ def test_forged_and_kept_groups_raise_no_alarm(sqlite_server, page):
     report(server.service, exposure(kept["user-0"], "user-0", group="Control"))
     found = health(server, key)
     assert (found["refused_reports"], found["refused_from_browsers"]) == (3, 2)
-    assert server.metrics()[f'assign_experiment_refused_reports{{experiment="{key}"}}'] == 1
+    # A scrape leaves the experiments out while their health is slow to read.
+    series = f'assign_experiment_refused_reports{{experiment="{key}"}}'
+    assert eventually(lambda: server.metrics().get(series)) == 1
 
     revision = server.change(key, traffic=100)["revision"]
     answer(server.admin.post(f"/v1/experiments/{key}/restart", json={"revision": revision}))

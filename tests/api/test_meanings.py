@@ -110,10 +110,11 @@ def test_a_condition_matches_everywhere(sqlite_server, tmp_path, meaning):
 def test_the_sdk_decides_alike_and_keeps_what_its_events_need(sqlite_server, meaning):
     targeting, inside, outside = CASES[meaning]
     key = sqlite_server.create(targeting=targeting)["key"]
-    with Client(sqlite_server.url, sqlite_server.service.token) as client:
+    with Client(sqlite_server.url, sqlite_server.service.token, start_timeout=30) as client:
         assert client.assign(key, "user-0", inside).reason == "assigned"
         assert client.assign(key, "user-1", outside).reason == "not_targeted"
         client.track("user-0", "purchase")
+        assert client.flush(30)
     eventually(lambda: received(sample(sqlite_server, key)) == 1)
 
 

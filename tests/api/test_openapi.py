@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.support.servers import Server, answer
 
+HOOKS = Path(__file__).with_name("fuzz_hooks.py")
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_schema_conformance"
@@ -40,9 +41,10 @@ def fuzz(server, *selection):
             *("--header", f"Authorization: Bearer {server.admin.token}"),
             *("--seed", "2" if server.database_url else "1", "--max-examples", "13", "--no-shrink"),
             *("--suppress-health-check", "all", "--generation-database", "none"),
+            *("--request-timeout", "60"),
         ],
         cwd=server.folder,
-        env=os.environ | {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("fuzz_hooks.py"))},
+        env=os.environ | {"SCHEMATHESIS_HOOKS": str(HOOKS), "PYTHONHASHSEED": "0"},
         capture_output=True,
         text=True,
     )

@@ -1,14 +1,31 @@
+import random
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 
 from assign.server.worker import Worker
+from assign.services.config import holdouts, layers, revisions
 from assign.services.config.experiments import create_experiment
+from assign.services.config.settings import sampler_settings
 from assign.services.config.settings.experiment_settings import NewExperiment
 from assign.settings import Settings
 from tests.support.clocks import StoreClock
 from tests.support.servers import HALVES
 from tests.support.stores import Store
+
+
+@pytest.fixture(autouse=True)
+def _seeded_salts(monkeypatch):
+    """And samplers' seeds, for stores in this process. Keys and ids stay random."""
+    generator = random.Random(0)
+
+    def token_hex(size=16):
+        return generator.randbytes(size).hex()
+
+    for module in (holdouts, layers, revisions):
+        monkeypatch.setattr(module, "new_salt", token_hex)
+    monkeypatch.setattr(sampler_settings, "secrets", SimpleNamespace(token_hex=token_hex))
 
 
 @pytest.fixture

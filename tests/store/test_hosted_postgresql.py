@@ -1,10 +1,13 @@
 """PostgreSQL as providers and administrators set it up."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
+from psycopg.pq import TransactionStatus
+from sqlalchemy import make_url
 
 from assign.errors import Unavailable
 from assign.store import postgresql
@@ -13,6 +16,7 @@ from tests.support.events import backfill
 from tests.support.pgbouncer import pooled
 from tests.support.ports import free_port
 from tests.support.servers import Server, answer, unique
+from tests.support.waiting import eventually
 
 POOL_SIZE = 3
 
@@ -24,7 +28,7 @@ def execute(url, statement):
 
 def database_with(postgres, setting):
     url = postgres.create_database()
-    execute(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET {setting}")
+    execute(url, f"ALTER DATABASE {make_url(url).database} SET {setting}")
     return url
 
 
@@ -113,7 +117,7 @@ def test_a_role_that_may_not_create_tables_gets_one_line(postgres, tmp_path):
     ("parameter", "cause"), [("pgbouncer=true", "pgbouncer"), ("connect_timeout=soon", "soon")]
 )
 def test_an_unusable_parameter_gets_one_line(postgres, tmp_path, parameter, cause):
-    line = refusal(tmp_path, f"{postgres.url('postgres')}?{parameter}")
+    line = refusal(tmp_path, f"postgresql://assign@127.0.0.1:{postgres.port}/postgres?{parameter}")
     assert "ASSIGN_DATABASE_URL" in line
     assert cause in line
 
@@ -127,17 +131,31 @@ def test_of_two_hosts_the_one_that_answers_is_used(postgres, tmp_path):
 
 
 @pytest.mark.parametrize("is_pooled", [False, True])
-def test_a_server_limits_each_statement_and_not_their_sum(postgres, monkeypatch, is_pooled):
-    monkeypatch.setattr(postgresql, "STATEMENT_SECONDS", 1)
+def test_a_server_limits_each_statement_and_not_their_sum(postgres, is_pooled):
+    def keep_waiting(connection, seconds):
+        """Starts a statement that `holder` holds up, and has it watched as if for so long."""
+        lock = f"SELECT pg_advisory_xact_lock({next(numbers)})"
+        holder.execute(lock)
+        driver = connection.connection.driver_connection
+        statement = thread.submit(connection.exec_driver_sql, lock)
+        eventually(lambda: driver.info.transaction_status == TransactionStatus.ACTIVE)
+        for _ in range(round(seconds / postgresql.WATCH_SECONDS)):
+            driver.watch()
+        return statement
+
+    numbers = itertools.count()
     with ExitStack() as stack:
-        url = postgres.create_database()
+        url, thread = postgres.create_database(), stack.enter_context(ThreadPoolExecutor(1))
+        holder = stack.enter_context(psycopg.connect(url))
         if is_pooled:
             url = stack.enter_context(pooled(postgres, url, POOL_SIZE))
         database = stack.enter_context(closing(Database(url)))
         database.limit_waits()
         with pytest.raises(Unavailable, match="does not answer"), database.read() as connection:
-            connection.exec_driver_sql("SELECT pg_sleep(20)")
+            keep_waiting(connection, postgresql.STATEMENT_SECONDS - 0.5).result()
         with database.read() as connection:
-            for _ in range(30):
-                connection.exec_driver_sql("SELECT pg_sleep(0.05)")
+            for _ in range(3):
+                statement = keep_waiting(connection, 0.6 * postgresql.STATEMENT_SECONDS)
+                holder.rollback()
+                statement.result()
         assert database.is_answering

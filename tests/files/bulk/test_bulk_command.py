@@ -6,6 +6,7 @@ import random
 import subprocess
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support.servers import ASSIGN, answer
@@ -87,6 +88,8 @@ def test_being_terminated_leaves_no_output(sqlite_server, tmp_path):
         process.stdin.write(b"id\n" + b"user\n" * 100_000)
         process.stdin.flush()
         eventually(lambda: os.listdir(tmp_path))
+        # Until it waits for more input: Python drops an exit that interrupts an import's callback.
+        eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
         process.terminate()
         process.stdin.close()
         assert process.wait(20) == 143

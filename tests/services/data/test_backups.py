@@ -12,6 +12,7 @@ from assign.services.data.backups import back_up, restore
 from assign.settings import Settings
 from tests.support.events import live
 from tests.support.stores import contents, documented
+from tests.support.waiting import eventually
 
 
 def without_history(rows):
@@ -52,13 +53,15 @@ def test_a_backup_taken_under_writes_holds_whole_batches(new_store, tmp_path):
     store.create()
 
     def keep_sending():
-        for n in itertools.takewhile(lambda _: not stop.wait(0.005), itertools.count()):
+        # No more events than a group's sample holds.
+        for n in itertools.takewhile(lambda _: not stop.wait(0.005), range(1_000 // 7)):
             sent.append(store.send(live(7, f"batch-{n}", experiment="checkout")).accepted)
 
     sender = threading.Thread(target=keep_sending)
     sender.start()
     try:
         least = []
+        eventually(lambda: sent)
         for n in range(4):
             stop.wait(0.05)
             least.append(sum(sent))

@@ -82,8 +82,8 @@ def test_a_server_that_keeps_running_loses_nothing_and_says_so(tmp_path, target,
             stop.set()
             sender.join()
         assert statuses == {200, 503}
-        eventually(lambda: old.log("store_moved"))
-        assert old.admin.get("/readyz").status_code == 503
+        eventually(lambda: old.admin.get("/readyz").status_code == 503)
+        assert old.log("store_moved")
         refusal = answer(old.admin.post("/v1/layers", json={"key": "page"}), 503)
         assert "moved to PostgreSQL" in refusal["error"]["message"]
         answer(old.service.post("/v1/assign", json={"experiment": "checkout", "user_id": "late"}))

@@ -122,6 +122,10 @@ def test_clients_that_are_too_old_or_whose_token_is_revoked_are_named(sqlite_ser
     eventually(lambda: [(c["version"], c["too_old"]) for c in seen()] == [("0.2.0", False)])
     assert sqlite_server.admin.delete(f"/v1/tokens/{name}").is_success
     assert seen()[0]["state"] == "revoked"
+    # Or it would be too old for other tests' experiments.
+    closed = about | {"sequence": 3, "closed": True}
+    assert sqlite_server.service.post("/v1/clients", json=closed).is_success
+    eventually(lambda: seen()[0]["state"] == "closed")
 
 
 def test_no_line_jams_the_spool(server):

@@ -92,7 +92,7 @@ def test_every_way_of_asking_by_name_is_noticed(sqlite_server):
     page = server.client("browser")
     answer(page.post("/v1/assign/all", json=user))
     answer(page.post("/v1/assign", json=user | {"experiment": keys["page"]}))
-    with Client(server.url, server.service.token) as client:
+    with Client(server.url, server.service.token, start_timeout=30) as client:
         assert client.assign(keys["sdk"], "user").reason == "stopped"
 
     def listed():

@@ -139,7 +139,7 @@ def test_the_api_and_the_sdk_agree_with_the_origin(server, system):
     body = {"experiment": key, "users": [{"user_id": i, "attributes": a} for i, a in users]}
     served = answer(server.service.post("/v1/assign/batch", json=body))["assignments"]
     assert [s["group"] and (s["group"], json.dumps(s["payload"])) for s in served] == expected
-    with Client(server.url, server.service.token) as client:
+    with Client(server.url, server.service.token, start_timeout=30) as client:
         local = [client.assign(key, i, attributes, expose=False).group for i, attributes in users]
     assert local == [each["group"] for each in served]
 

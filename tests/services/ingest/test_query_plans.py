@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 import psycopg
 import pytest
 
+from assign.store.data.transfer import every_table
 from tests.support.events import live, moment, samplers
 from tests.support.stores import Store
 
@@ -27,6 +28,9 @@ def test_a_small_batch_reads_few_rows_after_the_tables_have_grown(
 ):
     url = postgres.create_database()
     with closing(Store(tmp_path, url)) as store:
+        with store.database.write() as connection:  # Only the test may renew the statistics.
+            for table in every_table():
+                connection.exec_driver_sql(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
         store.create(samplers=samplers(500))
         deliver(store, "first", 1, today := moment())
         if statistics != "none":
