@@ -27,7 +27,7 @@ class EventField(Model):
     values: list[str]
     """A few, as JSON, cut short."""
     tells: Tell | None
-    """It names the event's group, has values that mark one group, or is the user's id."""
+    """It names the event's group, or has values that mark one group."""
     suggested: bool
     """It would be hidden if `hidden_fields` were null."""
     hidden: bool
@@ -69,11 +69,14 @@ def preview_review(
             units[unit].append(event)
     survey = Survey(examined, samples.groups)
     chosen = with_hiding_chosen(settings, survey)
-    applied = chosen if settings.blind else ReviewSettings(show_ids=True)
+    applied = chosen if settings.blind else ReviewSettings(blind=False, show_ids=True)
     # An order that stays the same from one preview to the next, and tells no group.
     first = sorted(units, key=lambda unit: sha256(unit.key.encode()).digest())[:EXAMPLES]
     with database.read() as connection:
-        examples = [blinded(connection, applied, samples.groups, units[unit]) for unit in first]
+        examples = [
+            blinded(connection, applied, samples.experiment, samples.groups, units[unit])
+            for unit in first
+        ]
         keys, time = [unit.key for unit in units], frozen_at or datetime.now(UTC)
         known = count_known(connection, samples.experiment, samples.sampler.kind, keys, time)
     return ReviewPreview(

@@ -1,9 +1,10 @@
 """Handing items to reviewers, and counting how far they have come."""
 
 import secrets
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 from assign.audit.reservoirs.base import T
 from assign.services.fields import Model
@@ -102,14 +103,39 @@ def interleave(queues: Mapping[str, Sequence[T]]) -> list[T]:
     return [next(rest[key]) for key in turns]
 
 
+def interleave_like(queues: Mapping[str, Sequence[T]], others: Iterable[Sequence[T]]) -> list[T]:
+    """Items that one of the `others` also has keep its order.
+
+    Both keep the order within a group, so two items that changed places would differ in group.
+    """
+    places = {item: place for place, item in enumerate(interleave(queues))}
+    follows = defaultdict(set)
+    for other in others:
+        for earlier, later in pairwise(item for item in other if item in places):
+            follows[later].add(earlier)
+    rest, merged = [deque(queue) for queue in queues.values()], dict[T, None]()
+    while rest := [queue for queue in rest if queue]:
+        free = [queue for queue in rest if follows[queue[0]] <= merged.keys()]
+        # None is free where the others contradict each other.
+        merged[min(free or rest, key=lambda queue: places[queue[0]]).popleft()] = None
+    return list(merged)
+
+
 def _begin(connection: Connection, review: Review, now: datetime) -> None:
     spans = items.spans(connection, review.draw_id, by_user=review.kind == "users")
     queues = defaultdict(list)
-    for group, position, events in spans:
-        queues[group].append({"group_key": group, "position": position, "events": events})
+    for span in spans:
+        queues[span.group_key].append(span)
+    # An item has the same rank in every draw of its sampler.
+    by_rank = {(span.group_key, span.rank): span for span in spans}
+    others = [
+        [by_rank[key] for key in order if key in by_rank]
+        for order in items.sealed_orders(connection, review.experiment, review.sampler)
+    ]
     rows = [
-        item | {"id": secrets.token_hex(12), "draw_id": review.draw_id, "turn": turn}
-        for turn, item in enumerate(interleave(queues))
+        {"id": secrets.token_hex(12), "draw_id": review.draw_id, "turn": turn}
+        | {"group_key": span.group_key, "position": span.position, "events": span.events}
+        for turn, span in enumerate(interleave_like(queues, others))
     ]
     reviews.put(connection, dict(settled(connection, review)) | {"started_at": now})
     items.add(connection, rows)

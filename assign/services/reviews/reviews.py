@@ -48,7 +48,8 @@ class ReviewSettings(Model):
     blind: Flag = True
     """Hides groups and other reviewers' verdicts until the draw is closed."""
     show_ids: Flag = False
-    """Shows event and user ids in a blind review. With the salt, a user's id gives their group."""
+    """Shows event and user ids in a blind review, unless its experiment is public: there,
+    anyone can ask for an id's group."""
     hidden_fields: Annotated[list[FieldPath], Field(max_length=MAX_HIDDEN_FIELDS)] | None = None
     """Left out of a blind review, such as `payload.url`. A path reaches into every item of a list.
     If null when reviewing begins, it becomes the fields that name their event's group, and

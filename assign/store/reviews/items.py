@@ -1,6 +1,7 @@
 """A review's queue. An item is one event, or one user's events, and holds no copy of them."""
 
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     Column,
@@ -16,10 +17,12 @@ from sqlalchemy import (
     select,
 )
 
-from assign.store.samples.draws import draw_events
-from assign.store.schema import metadata
+from assign.store.reviews.reviews import reviews
+from assign.store.samples.draws import draw_events, draws
+from assign.store.schema import is_sqlite, metadata
 
 _EVENT_KEY = ("draw_id", "group_key", "position")
+_ORDERING_LOCK = int.from_bytes(b"queues")
 
 review_items = Table(
     "review_items",
@@ -39,16 +42,49 @@ review_items = Table(
 )
 
 
-def spans(connection: Connection, draw_id: str, *, by_user: bool) -> list[tuple[str, int, int]]:
-    """The group, first position and number of events of each item to be, in rank order."""
+class Span(NamedTuple):
+    """An item to be."""
+
+    group_key: str
+    position: int
+    events: int
+    rank: float
+
+
+def spans(connection: Connection, draw_id: str, *, by_user: bool) -> list[Span]:
+    """Each group's are in rank order."""
     events, first = draw_events.c, func.min(draw_events.c.position)
     query = (
-        select(events.group_key, first, func.count())
+        select(events.group_key, first, func.count(), func.min(events.rank))
         .where(events.draw_id == draw_id)
         .group_by(events.group_key, events.user_id if by_user else events.position)
         .order_by(first)
     )
-    return [(group, position, count) for group, position, count in connection.execute(query)]
+    return [Span(*row) for row in connection.execute(query)]
+
+
+def sealed_orders(
+    connection: Connection, experiment: str, sampler: str
+) -> list[list[tuple[str, float]]]:
+    """The groups and ranks in each queue of the sampler's open, blind draws.
+
+    No other queue is made until the commit, so two that begin together do not miss each other.
+    """
+    if not is_sqlite(connection):
+        connection.execute(select(func.pg_advisory_xact_lock(_ORDERING_LOCK)))
+    item = review_items.c
+    joined = review_items.join(draw_events).join(reviews, reviews.c.draw_id == item.draw_id)
+    query = (
+        select(item.draw_id, item.group_key, draw_events.c.rank)
+        .select_from(joined.join(draws, draws.c.id == item.draw_id))
+        .where(draws.c.experiment == experiment, draws.c.sampler == sampler)
+        .where(reviews.c.blind, reviews.c.closed_at.is_(None))
+        .order_by(item.turn)
+    )
+    orders = defaultdict(list)
+    for draw_id, group, rank in connection.execute(query):
+        orders[draw_id].append((group, rank))
+    return list(orders.values())
 
 
 def add(connection: Connection, rows: list[dict[str, Any]]) -> None:

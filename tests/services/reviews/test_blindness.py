@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 from scipy.stats import chisquare
+from sqlalchemy import text
 
-from assign.services.reviews.queue import interleave
+from assign.services.reviews.queue import interleave, interleave_like
 from tests.support.reviews import GROUPS, Draw, experiment_with_events
 from tests.support.servers import answer
 
@@ -59,23 +60,55 @@ def test_ids_or_everything_can_be_shown(sqlite_server):
     assert draw.get("report")["results"]
 
 
+def test_no_id_that_a_browser_token_could_ask_about_is_shown(server):
+    key, user = server.create(unit="org", public=True)["key"], "u_9f3a8c41"
+    event = {"user_id": user, "time": "2025-03-01T10:00:00Z", "experiment": key, "group": "control"}
+    payload = {"url": f"/cart?of={user}_2", user: "asked by user 42", "size": 42, "org_id": 42}
+    events = [event | {"id": "e", "attributes": {"org": 42}, "payload": payload}]
+    assert not answer(server.admin.post("/v1/events", json={"events": events}))["rejected"]
+    for settings in ({}, {"show_ids": True}):
+        draw = Draw(server, key, **settings)
+        [shown] = draw.claim(server.admin)["events"]
+        assert (shown["user_id"], shown["attributes"]) == (None, {"org": "██"})
+        assert shown["payload"] == (
+            {"url": "/cart?of=██████_2", "██████": "asked by user ██", "size": 42, "org_id": "██"}
+        )
+    server.change(key, public=False)
+    assert draw.claim(server.admin)["events"][0]["payload"] == payload
+
+
 def test_every_order_of_groups_is_as_likely(monkeypatch):
     seeded = random.Random(1)
     monkeypatch.setattr("secrets.SystemRandom", lambda: seeded)
+
+    def unconstrained(queues):
+        numbered = {key: [f"{key}{n}" for n in range(len(each))] for key, each in queues.items()}
+        return [item[0] for item in interleave_like(numbered, [["b1", "gone"]])]
 
     def p_value(merge):
         orders = Counter("".join(merge({"a": "aa", "b": "bbb"})) for _ in range(2_000))
         return chisquare([*orders.values(), *[0] * (10 - len(orders))]).pvalue
 
     assert p_value(interleave) > 0.001
+    assert p_value(unconstrained) > 0.001
     assert p_value(lambda queues: "babab") < 0.001
 
 
-def test_two_draws_of_the_same_events_are_ordered_differently(sqlite_server):
-    key, orders = experiment_with_events(sqlite_server, 40), []
-    for draw in (Draw(sqlite_server, key), Draw(sqlite_server, key)):
-        draw.claim(sqlite_server.admin)
-        with sqlite_server.database() as database, database.read() as connection:
-            query = "SELECT group_key FROM review_items WHERE draw_id = ? ORDER BY turn"
-            orders.append(connection.exec_driver_sql(query, (draw.id,)).all())
-    assert orders[0] != orders[1]
+def test_draws_of_the_same_events_share_an_order_only_while_open(server):
+    def order(draw):
+        draw.claim(server.admin)
+        query = text(
+            "SELECT group_key, position FROM review_items WHERE draw_id = :id ORDER BY turn"
+        )
+        with database.read() as connection:
+            return connection.execute(query, {"id": draw.id}).all()
+
+    key = experiment_with_events(server, 40)
+    with server.database() as database:
+        draws = [Draw(server, key, size=size) for size in (30, None, None)]
+        smaller, larger, again = map(order, draws)
+        assert [item for item in larger if item.position < 30] == smaller
+        assert again == larger
+        for draw in draws:
+            draw.close()
+        assert order(Draw(server, key)) != larger
