@@ -25,7 +25,7 @@ def export_all_exposures(call: Call, query: ExportQuery) -> Response:
 def export_exposures(call: Call, key: str, query: ExportQuery) -> Response:
     """Each unit's first exposure for every phase and group.
 
-    While exposures that were answered are still to be stored, it is a 503 with the code `behind`.
+    While exposures that were answered may be waiting to be stored, it is a 503 `behind`.
     """
     export = exposure_exports.export_experiment(call.worker, key, query)
     return _download(f"{key}-exposures", export, query.format)

@@ -25,7 +25,7 @@ REPORT_SECONDS = 1
 POLL_SECONDS = 0.1
 # A replica that keeps up is never further behind than this.
 USUAL_DELAY = timedelta(seconds=5)
-# It may be gone for good, so it holds up no export after this. It is still named.
+# It may be gone for good, so nothing waits for it after this. It is still named.
 SILENT_AFTER = timedelta(seconds=30)
 NAMED_FOR = timedelta(days=1)
 

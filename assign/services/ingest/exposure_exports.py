@@ -143,6 +143,16 @@ def export_all(worker: Worker, wanted: ExportRange) -> Export:
             "Try again, or add allow_behind=true for those that are",
             code="behind",
         )
+    # A reader with a cursor gets the rest in a later export, or has asked for the past.
+    has_cursor = wanted.after or wanted.until is not None
+    if completeness.silent_replicas and not (has_cursor or wanted.allow_behind):
+        silent = completeness.silent_replicas[0]
+        raise Unavailable(
+            f"the server {silent.host} has been silent since {format_time(silent.last_seen)}, and "
+            "its data folder may hold exposures that are not stored yet. Start it again, or add "
+            "allow_behind=true for those that are",
+            code="behind",
+        )
     with worker.database.read() as connection:
         last = exposures.last_sequence(connection)
     until = last if wanted.until is None else min(wanted.until, last)
