@@ -1,6 +1,9 @@
 """Keeps stored results up to date in the background. Of all workers, one at a time does so.
 
 While nothing changes, a round is two small reads: no write, no process and no query.
+
+The experiments that a harmed guardrail would halt or pause have a lane of their own, with its own
+thread and process, so that no amount of other work makes them wait.
 """
 
 import secrets
@@ -8,12 +11,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 import structlog
 
 from assign.errors import Unavailable
+from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig, LoadedConfig
 from assign.services.health.backlog import Backlog
 from assign.services.periodic import PeriodicTask
@@ -37,7 +43,7 @@ REST_FACTOR = 3
 QUEUE_REST_SECONDS = 20
 # It then looks again at what is due, as a stop or an edit should not wait for a long queue.
 BATCH_SECONDS = 10
-# In a long queue, for an experiment that a harmed guardrail would halt or pause.
+# In a long queue, for an experiment whose guardrails may raise an alert.
 HEAD_START = timedelta(minutes=5)
 SPOOL_WAIT_SECONDS = 5
 LEASE = timedelta(seconds=30)
@@ -48,6 +54,24 @@ Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
 log = structlog.get_logger()
+
+
+@dataclass
+class _Lane:
+    is_guarded: bool
+    process: JobProcess
+    config: LoadedConfig | None = None
+    subjects: list[Subject] = field(default_factory=list)
+    # The config and the version of the data that were last looked at, and when to look again.
+    seen: tuple[object, int, datetime] | None = None
+    # Every change up to this version is in its subjects' stored results.
+    settled: int = 0
+
+    def follow(self, config: LoadedConfig) -> None:
+        if self.config is not config:
+            subjects = _guarded_subjects_in if self.is_guarded else _other_subjects_in
+            # One that comes from the other lane may lack changes that this lane has passed.
+            self.config, self.subjects, self.settled = config, list(subjects(config)), 0
 
 
 class ResultsRefresher:
@@ -62,29 +86,31 @@ class ResultsRefresher:
         self._database = database
         self._live = live
         self._id = secrets.token_hex(8)
-        self._background = JobProcess(settings)
+        self._lanes = {guarded: _Lane(guarded, JobProcess(settings)) for guarded in (False, True)}
         self._for_requests = JobProcess(settings)
         self._task = PeriodicTask("results", ROUND_SECONDS, self.refresh)
+        self._guarded_task = PeriodicTask(
+            "guarded_results", ROUND_SECONDS, partial(self.refresh, guarded=True)
+        )
         self._is_started = False
         # The arguments of the jobs that requests are waiting for.
         self._asked: list[tuple[object, ...]] = []
         self._lease_ends = 0.0
-        self._subjects: tuple[LoadedConfig, list[Subject]] | None = None
-        # The config and the version of the data that were last looked at, and when to look again.
-        self._seen: tuple[object, int, datetime] | None = None
-        # Every change up to this version is in the stored results.
-        self._settled = 0
         self._failed: dict[Key, tuple[str, datetime]] = {}
 
     def start(self) -> None:
         self._is_started = True
         self._task.start()
+        self._guarded_task.start()
 
     def stop(self) -> None:
         self._task.stopping.set()
-        self._background.stop()
+        self._guarded_task.stopping.set()
+        for lane in self._lanes.values():
+            lane.process.stop()
         self._for_requests.stop()
         self._task.stop()
+        self._guarded_task.stop()
         if time.monotonic() < self._lease_ends and self._database.is_prompt:
             with suppress(Unavailable):
                 self._take_lease(timedelta())
@@ -100,25 +126,28 @@ class ResultsRefresher:
             self._asked.remove(arguments)
         return answer
 
-    def refresh(self) -> None:
-        """One round."""
-        self._background.end_if_idle()
+    def refresh(self, *, guarded: bool = False) -> None:
+        """One round of one lane."""
+        lane, config = self._lanes[guarded], self._live.current
+        lane.process.end_if_idle()
         self._for_requests.end_if_idle()
-        config = self._live.current
         if not config.metrics or config.is_moved:
+            return
+        lane.follow(config)
+        if guarded and not lane.subjects:
             return
         with self._database.read() as connection:
             now, version = records.clock(connection), changes.version(connection)
-            if self._seen and self._seen[:2] == (config.identity, version) and now < self._seen[2]:
+            if lane.seen and lane.seen[:2] == (config.identity, version) and now < lane.seen[2]:
                 return
             if figures.lease_holder(connection, now) not in (None, self._id):
                 return
-            missed = missed_names(connection, config.metric_events)
+            missed = None if guarded else missed_names(connection, config.metric_events)
             stops = figures.unsettled_decisions(connection)
-            due, look_at = self._due(connection, config, version, now, stops)
-        self._seen = config.identity, version, now if due or missed else look_at
+            due, look_at = self._due(connection, lane, version, now, stops)
+        lane.seen = config.identity, version, now if due or missed else look_at
         if missed and self._hold_lease():
-            self._background.run(keep_held_events, missed, meanwhile=self._hold_lease)
+            lane.process.run(keep_held_events, missed, meanwhile=self._hold_lease)
         # What a stop keeps must have every exposure that was answered before it.
         has_stop = any(subject.key in stops for subject in due)
         if has_stop and self._backlog.catch_up(SPOOL_WAIT_SECONDS).behind:
@@ -128,24 +157,22 @@ class ResultsRefresher:
             if time.monotonic() > deadline or not self._hold_lease():
                 return
             if not any(subject.address in arguments for arguments in self._asked.copy()):
-                self._compute(subject, now, QUEUE_REST_SECONDS / len(due))
+                self._compute(lane, subject, now, QUEUE_REST_SECONDS / len(due))
 
     def _due(
         self,
         connection: Connection,
-        config: LoadedConfig,
+        lane: _Lane,
         version: int,
         now: datetime,
         stops: set[Key],
     ) -> tuple[list[Subject], datetime]:
         """The most urgent first. Also when the next is due, if nothing changes."""
-        if not self._subjects or self._subjects[0] is not config:
-            self._subjects = config, list(_subjects_in(config))
-        bases, changed = figures.bases(connection), changes.since(connection, self._settled)
-        new = {subject.key[0] for subject in self._subjects[1] if subject.key not in bases}
+        bases, changed = figures.bases(connection), changes.since(connection, lane.settled)
+        new = {subject.key[0] for subject in lane.subjects if subject.key not in bases}
         counters = counts.counters(connection, new)
-        due, look_at, self._settled = [], now + LOOK_ANYWAY_AFTER, version
-        for subject in self._subjects[1]:
+        due, look_at, lane.settled = [], now + LOOK_ANYWAY_AFTER, version
+        for subject in lane.subjects:
             basis, wanted_at = bases.get(subject.key), None
             if subject.key in stops:
                 wanted_at = now
@@ -154,7 +181,7 @@ class ResultsRefresher:
             elif basis.computed_at > now:  # By a command whose clock was fast.
                 wanted_at = now
             elif subject.has_changed(basis, changed):
-                self._settled = min(self._settled, basis.version)
+                lane.settled = min(lane.settled, basis.version)
                 wanted_at = basis.computed_at + MIN_AGE if basis.config == subject.config else now
             else:
                 wanted_at = basis.due_at
@@ -167,10 +194,10 @@ class ResultsRefresher:
                 look_at = min(look_at, wanted_at)
         return sorted(due, key=lambda each: _urgency(each, bases.get(each.key))), look_at
 
-    def _compute(self, subject: Subject, now: datetime, longest_rest: float) -> None:
+    def _compute(self, lane: _Lane, subject: Subject, now: datetime, longest_rest: float) -> None:
         began = time.monotonic()
         try:
-            self._background.run(compute, subject.address, now, meanwhile=self._hold_lease)
+            lane.process.run(compute, subject.address, now, meanwhile=self._hold_lease)
         except Exception as error:
             if self._task.stopping.is_set():
                 return
@@ -196,7 +223,20 @@ class ResultsRefresher:
         return is_ours
 
 
-def _subjects_in(config: LoadedConfig) -> Iterator[Subject]:
+def _guarded_phase(experiment: Experiment) -> int | None:
+    """The one in which a harmed guardrail would halt or pause it."""
+    acts = experiment.step_due_at or (experiment.pause_on_harm and experiment.status == "running")
+    return experiment.phase if acts and experiment.guardrails else None
+
+
+def _guarded_subjects_in(config: LoadedConfig) -> Iterator[Subject]:
+    for each in config.experiments.values():
+        with suppress(KeyError):
+            if phase := _guarded_phase(each):
+                yield of_phase(each, phase, config.metrics.__getitem__)
+
+
+def _other_subjects_in(config: LoadedConfig) -> Iterator[Subject]:
     """Those with metrics, all of which this release can read."""
     find_metric, holdouts = config.metrics.__getitem__, defaultdict(list)
     for each in config.experiments.values():
@@ -204,7 +244,8 @@ def _subjects_in(config: LoadedConfig) -> Iterator[Subject]:
             holdouts[each.holdout, each.holdout_share.salt].append(each)
         with suppress(KeyError):
             for phase in each.phases if each.metrics else ():
-                yield of_phase(each, phase.number, find_metric)
+                if phase.number != _guarded_phase(each):
+                    yield of_phase(each, phase.number, find_metric)
     for (key, salt), members in holdouts.items():
         with suppress(KeyError):
             if (subject := of_holdout(key, salt, members, find_metric)).roles:
@@ -218,5 +259,5 @@ def _urgency(subject: Subject, basis: Basis | None) -> float:
     has_ended = basis.ends_at and basis.ends_at <= basis.computed_at
     if basis.config != subject.config and not has_ended:
         return 1
-    is_guarded = any(each.step_due_at or each.pause_on_harm for each in subject.experiments)
-    return (basis.computed_at - HEAD_START * (is_guarded and not has_ended)).timestamp()
+    may_alert = not (has_ended or subject.is_holdout) and "guardrail" in subject.roles.values()
+    return (basis.computed_at - HEAD_START * may_alert).timestamp()

@@ -1,6 +1,7 @@
 """What is computed in the background, when, and by whom."""
 
 import sys
+import threading
 from contextlib import closing
 
 import pytest
@@ -76,6 +77,41 @@ def test_only_what_has_changed_is_computed(store, clock, computed):
     assert store.results("b", fresh=False).metrics[0].groups["control"].units == 1
     clock.seconds = 9_000
     assert computed() == []
+
+
+def test_no_other_work_holds_up_an_experiment_that_harm_would_pause(
+    sqlite_store, clock, monkeypatch
+):
+    def run(process, job, *arguments, meanwhile):
+        if job is compute:
+            processes[arguments[0].key] = process
+            if arguments[0].key == "slow":
+                began.set()
+                may_end.wait()
+        return job(store.database, *arguments)
+
+    store, processes, began, may_end = sqlite_store, {}, threading.Event(), threading.Event()
+    monkeypatch.setattr(JobProcess, "run", run)
+    monkeypatch.setattr(refresher, "REST_FACTOR", 0)
+    store.create_metric("paid")
+    add(store, clock, "slow")
+    store.create("guarded", metrics=[{"key": "paid", "role": "guardrail"}], pause_on_harm=True)
+    store.report(
+        [{"experiment": "guarded", "user_id": "u", "group": "control", "time": clock.at(0)}]
+    )
+    store.worker.config.refresh()
+    others = threading.Thread(target=store.worker.results.refresh)
+    others.start()
+    try:
+        assert began.wait(60)
+        assert "guarded" not in processes
+        store.worker.results.refresh(guarded=True)
+        assert "guarded" in processes
+        assert sum(store.results("guarded", fresh=False).units.values()) == 1
+        assert processes["guarded"] is not processes["slow"]
+    finally:
+        may_end.set()
+        others.join()
 
 
 def test_a_long_queue_shortens_the_rests(store, clock, computed, monkeypatch):
