@@ -10,7 +10,7 @@ from assign.errors import Malformed
 from assign.files.options import ReadOptions
 from assign.files.read.columns import matching_columns
 from assign.files.read.row_ends import Dialect
-from assign.files.read.spellings import needs_decimal_comma, readings
+from assign.files.read.spellings import MISSING, needs_decimal_comma, readings
 
 _ROWS_EXAMINED = 200
 _MOST_TITLE_ROWS = 30
@@ -66,6 +66,8 @@ def find_header(text: str, options: ReadOptions, wanted: Sequence[str], tabs: bo
     above, own = "".join(lines[: row.lines.start]), "".join(lines[row.lines.start : row.lines.stop])
     padded = 0 < len(row.cells) - 1 <= own.count(separator + " ")
     body = [each for each in rows if each.lines.start >= row.lines.start]
+    if options.header_line is None and len(body) > 1:
+        _refuse_units(body, wanted)
     widest, names = max(each.width for each in body), row.cells
     if options.header_line == 0:
         own, names = "", [str(number + 1) for number in range(widest)]
@@ -112,6 +114,24 @@ def _header_row(rows: list[_Row], wanted: Sequence[str]) -> _Row:
     if below and (may_be_title or below[0].follows_gap) and not below[0].has_number():
         raise _unsettled(below[0], "this could be data or the column names", first)
     return first
+
+
+def _refuse_units(body: list[_Row], wanted: Sequence[str]) -> None:
+    """A column that was asked for is left to its own rules: an id may be `ann` above `17`."""
+    header, first, *below = body
+    if header.width < 2 or first.has_number():
+        return
+    for index, (name, cell) in enumerate(zip(header.cells, first.cells, strict=False)):
+        if cell in ("", *MISSING) or any(matching_columns(each, [name]) for each in wanted):
+            continue
+        others = [row.cells[index] for row in below if index < row.width]
+        filled = [each for each in others if each not in ("", *MISSING)]
+        if len(filled) > 1 and all(map(readings, filled)):
+            raise Malformed(
+                f"line {first.lines.start + 1}: this looks like a row of units, as it has "
+                f"{cell[:40]!r} where the rows below have numbers. Delete it or, if it is data, "
+                f"add --header-line {header.lines.start + 1}"
+            )
 
 
 def _unsettled(row: _Row, cause: str, first: _Row) -> Malformed:

@@ -48,6 +48,19 @@ def test_a_row_is_never_promoted_on_a_guess(tmp_path):
     assert sample(path, "--header-line", 1).stdout == text
 
 
+@pytest.mark.parametrize("units", [",kg,€", "name,-,-"])
+def test_a_row_of_units_is_not_sampled_as_data(tmp_path, units):
+    text = f"id,weight,price\n{units}\nann,3,NA\nbob,4,2.5\n"
+    path = put(tmp_path / "a.csv", text)
+    for options in ([], ["--id", "id"]):
+        assert "line 2: this looks like a row of units" in refusal(
+            "sample", path, "-k", 9, *options
+        )
+    assert sample(path, "--header-line", 1).stdout == text
+    lacking = text.replace(units, "eve,NA,")
+    assert sample(put(path, lacking)).stdout == lacking
+
+
 def test_comments_above_the_header_are_skipped(tmp_path):
     path = put(tmp_path / "a.csv", "# a\n# b\n# c\nuser_id,n\nu1,3\n")
     assert sample(path).stdout == "user_id,n\nu1,3\n"
