@@ -83,12 +83,14 @@ class Sender:
             goals = [goal for spool in self.spools for goal in spool.ends().items()]
             self._wake.set()
             with self._progress:
-                while before := _bytes_left(goals):
+                before = None
+                while left := _bytes_left(goals):
+                    if timeout is None and left != before:
+                        self._hurry_until = deadline = time.monotonic() + patience
                     if (seconds := deadline - time.monotonic()) <= 0 or self._is_stopping:
                         return False
                     self._progress.wait(min(seconds, threading.TIMEOUT_MAX))
-                    if timeout is None and _bytes_left(goals) < before:
-                        self._hurry_until = deadline = time.monotonic() + patience
+                    before = left
             if not has_more:
                 return True
 
@@ -172,8 +174,8 @@ class Sender:
             headers = {"Assign-Store": chunk.store_id}
             answer = transport.request(f"/v1/{spool.kind}", body, headers)
             rejected = _rejected(answer, batch)
-        if self._is_stopping and not chunk.path:
-            return  # Closing has counted these as dropped.
+        if self._is_stopping:
+            return  # Closing leaves these to another process, or counts them as dropped.
         if rejected is not None:
             if self._notices.resolve(spool):
                 log.info("Sending %s succeeds again", spool.kind)

@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 
 from assign.sdk import Client, sender
+from tests.support import patience
 from tests.support.relay import Relay
 from tests.support.servers import Server
 
@@ -11,6 +14,13 @@ def spools(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("spools")
     monkeypatch.setenv("XDG_STATE_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """So `close` also returns only once the client has no batch under way."""
+    for wait in patience.WAITS:
+        monkeypatch.setattr(f"assign.sdk.{wait}", patience.SECONDS)
 
 
 @pytest.fixture
@@ -26,7 +36,7 @@ def connect(relay, monkeypatch):
     """Builds clients that go through the relay, and that poll and retry quickly."""
     for name in ("SEND_SECONDS", "MAX_RETRY_SECONDS", "HURRIED_RETRY_SECONDS"):
         monkeypatch.setattr(sender, name, 0.03)
-    clients = []
+    clients, earlier_threads = [], set(threading.enumerate())
 
     def build(url=relay.url, token="the-relay-has-one", **options):
         clients.append(Client(url, token, **{"poll_seconds": 0.03, "start_timeout": 20} | options))
@@ -35,6 +45,10 @@ def connect(relay, monkeypatch):
     yield build
     for client in clients:
         client.close(timeout=0)
+    # A poll that is under way would otherwise log its failure in the next test.
+    for thread in set(threading.enumerate()) - earlier_threads:
+        if thread.name == "assign-poll":
+            thread.join(patience.SECONDS)
 
 
 @pytest.fixture(scope="session")

@@ -91,7 +91,13 @@ def test_drops_count_once_and_outlive_their_process(fleet, monkeypatch):
 def test_health_lists_a_real_client(server, connect):
     key, name = server.create()["key"], unique("checkout-service")
     client = connect(server.url, server.service.token, name=name)
-    [listed] = eventually(lambda: [c for c in health(server, key)["clients"] if c["name"] == name])
+
+    def with_a_config():
+        """Its first report may come before its first poll has ended."""
+        seen = health(server, key)["clients"]
+        return [each for each in seen if each["name"] == name and each["config_version"]]
+
+    [listed] = eventually(with_a_config)
     assert listed["version"] == version("ab-assign")
     assert listed["config_version"] == client.config_version
     assert (listed["state"], listed["stale"], listed["processes"]) == ("live", False, 1)

@@ -64,8 +64,13 @@ def test_a_batch_that_arrived_just_before_a_kill_counts_once(sqlite_server, rela
     key = sqlite_server.create()["key"]
     relay.service = sqlite_server.service
     relay.faults["/v1/events"] = lambda request: relay.forward(request) and None
-    block = "signal.signal(signal.SIGUSR1, lambda *_: (buy(3), os._exit(0)))\n"
-    text = block + "buy(1); buy(2); client.flush(0)\nwhile True: time.sleep(0.01)"
+    text = """
+signal.signal(signal.SIGUSR1, lambda *_: (buy(3), os._exit(0)))
+with client._sender.events.lock:  # They go as one batch, since no second one would be sent.
+    buy(1); buy(2)
+client.flush(0)
+for _ in range(6_000): time.sleep(0.01)
+"""
     with program(relay, key, BUY + text) as process:
         eventually(lambda: received(sqlite_server, key).total() == 2)
         process.send_signal(signal.SIGUSR1)
@@ -84,11 +89,18 @@ def test_a_record_made_by_a_later_exit_handler_is_kept(sqlite_server):
 def test_a_fork_without_hooks_is_noticed(sqlite_server):
     key = sqlite_server.create()["key"]
     forking = """
-import ctypes
+import ctypes, threading
 client.close()
-client = Client(os.environ["URL"], os.environ["TOKEN"], poll_seconds=60)
+for thread in threading.enumerate()[1:]:
+    thread.join()
+# A child would wait for ever for a thread that wanted the interpreter's lock at the fork. So each
+# runs until it blocks, and then stays asleep.
+sys.setswitchinterval(600)
+sender.SEND_SECONDS = 600
+client = Client(os.environ["URL"], os.environ["TOKEN"], poll_seconds=600)
 buy("parent")
-time.sleep(0.2)  # Until its threads are idle.
+while sum(frame.f_code.co_name == "wait" for frame in sys._current_frames().values()) < 2:
+    time.sleep(0.01)
 if ctypes.PyDLL(None).fork() == 0:
     signal.alarm(20)
     buy("child")
@@ -120,6 +132,7 @@ def test_uwsgi_workers_send_and_see_a_pause(sqlite_server):
     ]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = f"--master --processes 2 --module shop:app --http-socket fd://{listener.fileno()}"
+        options += " --socket-timeout 30"
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         packages = [path for path in sys.path if path.endswith("site-packages")]
         paths = os.pathsep.join([str(APPS.parents[2]), *packages])
@@ -160,9 +173,7 @@ def test_a_frozen_process_can_wait_for_a_fresh_config(sqlite_server):
     key = sqlite_server.create()["key"]
     text = """
 client.close()
-client = Client(
-    os.environ["URL"], os.environ["TOKEN"], poll_seconds=60, max_config_age=0.2, start_timeout=20
-)
+client = Client(os.environ["URL"], os.environ["TOKEN"], poll_seconds=60, max_config_age=0.2)
 os.kill(os.getpid(), signal.SIGSTOP)
 print(client.config_age > 0.2, client.assign(KEY, "u").reason)
 """

@@ -13,8 +13,13 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 
+def logged(caplog):
+    """By the SDK. What other tests left behind may log at any time."""
+    return [record for record in caplog.records if record.name == "assign.sdk"]
+
+
 def errors(caplog):
-    return [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    return [record.getMessage() for record in logged(caplog) if record.levelname == "ERROR"]
 
 
 def reason(client, key):
@@ -29,7 +34,7 @@ def test_polls_with_an_etag_and_follows_a_change(sqlite_server, connect, relay, 
     sqlite_server.change(key, status="paused")
     eventually(lambda: reason(client, key) == Reason.PAUSED)
     relay.await_polls()
-    assert not caplog.records
+    assert not logged(caplog)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +124,7 @@ def test_a_replica_that_lags_causes_no_flapping_or_alarm(sqlite_server, connect,
     relay.answer("/v1/config", 200, old.content, etag=old.headers["etag"])
     relay.await_polls(5)
     assert reason(client, key) == Reason.PAUSED
-    assert not caplog.records
+    assert not logged(caplog)
     # Nor does a replica that lags because it has lost the database.
     relay.answer(f"/v1/config/known?config_version={client.config_version}", 503)
     relay.await_polls()

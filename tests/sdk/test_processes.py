@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.support.findings import health, sampled
+from tests.support.patience import patient
 from tests.support.waiting import eventually
 
 START = """
@@ -27,7 +28,7 @@ def environment(server, key):
 
 def program(server, key, text):
     return subprocess.Popen(
-        [sys.executable, "-c", START + text],
+        [sys.executable, "-c", patient(START) + text],
         env=environment(server, key),
         stdout=subprocess.PIPE,
         text=True,

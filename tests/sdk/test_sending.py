@@ -1,9 +1,11 @@
 import json
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 from uuid import UUID
 
 import numpy as np
@@ -56,7 +58,7 @@ def test_a_batch_that_outlasts_the_timeout_still_arrives_once(
 
     relay.faults["/v1/events"] = slowly
     client.track("user", experiment=key)
-    assert client.flush(10)
+    assert client.flush()
     assert sum(group["received"] for group in sampled(sqlite_server, key).values()) == 1
 
 
@@ -65,9 +67,8 @@ def test_only_a_new_phase_exposes_a_user_again(sqlite_server, connect, relay):
     client = connect()
 
     def visit_after(**changes):
-        before = client.config_version
         sqlite_server.change(key, **changes)
-        eventually(lambda: client.config_version > before)
+        assert client.refresh()
         client.assign(key, 42)
         client.assign(key, "42")
         assert client.flush()
@@ -292,13 +293,18 @@ def test_queues_and_batches_are_bounded_in_bytes(connect, relay, monkeypatch):
 
 
 def test_closing_waits_for_a_slow_server_and_not_for_an_absent_one(connect, relay, monkeypatch):
-    monkeypatch.setattr(sender, "FLUSH_PATIENCE_SECONDS", 1)
+    seconds_per_batch = sender.FLUSH_PATIENCE_SECONDS / 5
+
+    def clock():
+        return time.monotonic() + seconds_per_batch * len(relay.asked("/v1/events"))
+
     monkeypatch.setattr(sender, "MAX_BATCH_RECORDS", 1)
-    receipt = 200, {}, b'{"accepted": 1, "rejected": []}'
-    relay.faults["/v1/events"] = lambda request: time.sleep(0.1) or receipt
-    with connect() as client:
-        for _ in range(13):
-            client.track("u")
+    relay.answer("/v1/events", 200, b'{"accepted": 1, "rejected": []}')
+    with monkeypatch.context() as slow:
+        slow.setattr(sender, "time", SimpleNamespace(monotonic=clock, thread_time=time.thread_time))
+        with connect() as client:
+            for _ in range(13):
+                client.track("u")
     assert (len(relay.received("events")), client.dropped.events) == (13, 0)
 
     monkeypatch.setattr(sender, "FLUSH_PATIENCE_SECONDS", 0.05)
@@ -336,12 +342,42 @@ def test_a_refused_batch_holds_up_no_other(connect, relay, status):
     client.track("held")
     eventually(lambda: relay.asked("/v1/events"))
     client.track("later")
-    eventually(lambda: users() == ["later"])
+    # The client has had the answer to one batch once it sends the next.
+    eventually(lambda: users() == ["later"] and b"held" in relay.asked("/v1/events")[-1].body)
     client.close(timeout=0)
     relay.faults.clear()
     successor = connect()
     assert successor.flush(20)
     assert (users(), client.dropped.events, successor.dropped.events) == (["held", "later"], 0, 0)
+
+
+def test_a_batch_that_is_under_way_at_the_close_counts_once(
+    sqlite_server, connect, relay, monkeypatch
+):
+    key, may_answer = sqlite_server.create()["key"], threading.Event()
+    client = connect()
+
+    def hold_the_answer(request):
+        reply = relay.forward(request)
+        may_answer.wait(60)
+        return reply
+
+    relay.faults["/v1/events"] = hold_the_answer
+    with client._sender.events.lock:  # They go as one batch.
+        client.track("u", experiment=key)
+        client.track("u", experiment=key, group="misspelt")
+    eventually(lambda: sum(group["received"] for group in sampled(sqlite_server, key).values()))
+    with monkeypatch.context() as hurried:
+        hurried.setattr(sender, "LAST_REPORT_SECONDS", 0)
+        client.close(timeout=0)
+    may_answer.set()
+    client.close()  # It waits for the thread.
+    successor = connect()
+    assert successor.flush()
+    first, again = relay.asked("/v1/events")
+    assert first.body == again.body
+    assert sum(group["received"] for group in sampled(sqlite_server, key).values()) == 1
+    assert (client.dropped.events, successor.dropped.events) == (0, 1)
 
 
 def test_a_numpy_array_is_a_list(sqlite_server, connect, relay):

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.sdk.test_processes import environment, received
+from tests.support.patience import patient
 from tests.support.waiting import eventually
 
 
@@ -25,7 +26,6 @@ def leave(connect, relay):
         for id in ids:
             client.track("u", id=id)
         client.close(timeout=0)
-        eventually(lambda: not client._sender._thread.is_alive())
         relay.faults.clear()
 
     return events
@@ -85,7 +85,7 @@ def test_a_damaged_or_torn_line_costs_no_other(connect, relay, leave, spools):
     assert client.flush(20)
     assert ids(relay) == ["a", "c"]
     assert client.dropped.events == 3
-    assert files(spools) == []
+    eventually(lambda: files(spools) == [])
 
 
 def test_many_files_are_shared_out_and_each_is_sent_once(connect, relay, leave, spools):
@@ -114,7 +114,8 @@ def test_another_server_or_store_is_sent_nothing(
     long_ago = time.time() - 8 * 86_400
     os.utime(file, (long_ago, long_ago))
     assert other.flush(20)
-    assert (ids(relay), other.dropped.events, files(spools)) == ([], 1, [])
+    assert (ids(relay), other.dropped.events) == ([], 1)
+    eventually(lambda: files(spools) == [])
 
 
 def test_the_folder_is_bounded(connect, relay, leave, spools, monkeypatch, caplog):
@@ -166,7 +167,8 @@ from assign.sdk import Client
 with Client(os.environ["URL"], os.environ["TOKEN"]) as client:
     client.track("u", experiment=os.environ["EXPERIMENT"])
 """
-    subprocess.run([sys.executable, "-c", text], env=environment(sqlite_server, key), check=True)
+    command = [sys.executable, "-c", patient(text)]
+    subprocess.run(command, env=environment(sqlite_server, key), check=True)
     assert received(sqlite_server, key).total() == 1
 
 

@@ -24,7 +24,7 @@ class Details(NamedTuple):
 
 def python_provider(server, questions):
     headers = {"X-API-Key": server.service.token}
-    provider = OFREPProvider(server.url, headers_factory=lambda: headers)
+    provider = OFREPProvider(server.url, headers_factory=lambda: headers, timeout=30)
     with provider.session:
         return _ask(provider, questions)
 

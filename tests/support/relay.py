@@ -20,13 +20,14 @@ class Relay:
     """A proxy before a real server. It keeps every request, and a test can make it misbehave.
 
     `faults[path]` takes the request, and returns a status, headers and body, or `None` to hang up.
+    A request is listed before its sender has the answer, so a client that ends then sends it again.
     """
 
     def __init__(self, upstream):
         self.upstream = upstream
         self.requests = []
         self.faults = {}
-        self._http = httpx.Client(verify=False)
+        self._http = httpx.Client(timeout=30, verify=False)
         relay = self
 
         class Handler(BaseHTTPRequestHandler):

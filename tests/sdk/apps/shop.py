@@ -4,12 +4,17 @@ import os
 
 from flask import Flask
 
-from assign.sdk import Client
+from assign.sdk import Client, sender
 
 KEY = os.environ["EXPERIMENT"]
 
+# A loaded machine can stall for longer than the default waits.
+sender.FLUSH_PATIENCE_SECONDS = sender.LAST_REPORT_SECONDS = 20
+
 app = Flask(__name__)
-client = Client(os.environ["URL"], os.environ["TOKEN"], name="shop", poll_seconds=0.05)
+client = Client(
+    os.environ["URL"], os.environ["TOKEN"], name="shop", poll_seconds=0.05, start_timeout=20
+)
 client.track("master", "start", experiment=KEY)
 
 

@@ -17,7 +17,7 @@ app.conf.broker_transport_options = {
     "control_folder": f"{FOLDER}-control",
     "polling_interval": 0.01,
 }
-client = Client(os.environ["URL"], os.environ["TOKEN"])
+client = Client(os.environ["URL"], os.environ["TOKEN"], start_timeout=20)
 
 
 @app.task(name="buy")

@@ -6,7 +6,7 @@ import pytest
 
 from assign.engine.meanings import KNOWN
 from assign.sdk import Client
-from tests.support.events import health
+from tests.support.events import health, received, sample
 from tests.support.ports import free_port
 from tests.support.servers import answer, unique
 from tests.support.waiting import eventually
@@ -143,7 +143,9 @@ def test_callbacks_get_what_is_sent_and_cannot_spoil_it(sqlite_server, node, rel
           throw new Error("full");
         }
         const onEvent = async (record) => keep(record);
-        client = await Client.connect(url, "t", { logger, onExposure: keep, onEvent });
+        client = await Client.connect(url, "t", {
+          logger, onExposure: keep, onEvent, startTimeoutSeconds: 20,
+        });
         for (const account of [1, 1, 2]) client.assign(key, "ann", { country: "US", account });
         client.track("ann", "purchase", 59.9, { experiment: key });
         client.track("ann", "view");
@@ -181,6 +183,7 @@ def test_reports_segments_and_holdout_members_as_python_does(sqlite_server, node
     with Client(relay.url, "t", on_exposure=expected.append, start_timeout=20) as client:
         for question in questions:
             client.assign(*question)
+        assert client.flush(20)
     relay.requests.clear()
 
     node.connect(relay.url)
@@ -277,7 +280,9 @@ def test_nothing_is_lost_however_the_process_ends(sqlite_server, node, relay, en
 
     assert node.process.wait(60) == status
     assert users(sqlite_server, key) == 1 + ("late" in ending)
-    eventually(lambda: [event["name"] for event in relay.received("events")] == ["purchase"])
+    # A batch that is under way as the process ends is sent again, and counts once.
+    assert {event["name"] for event in relay.received("events")} == {"purchase"}
+    assert received(sample(sqlite_server, key)) == 1
     eventually(lambda: any(json.loads(each.body)["closed"] for each in relay.asked("/v1/clients")))
 
 
