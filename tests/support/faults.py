@@ -1,16 +1,38 @@
 """Ways to hurt a server that the tests have started."""
 
 import socket
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
+from tests.support.waiting import eventually
+
 
 def has_ended(process):
+    """Its files and ports stay open until its last thread has gone."""
+    return _has_every_thread(process, psutil.STATUS_ZOMBIE)
+
+
+def freeze(processes):
+    """Returns once they stand still. The other threads run on until one has taken the signal."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
+    halted = psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE
+    eventually(lambda: all(_has_every_thread(process, *halted) for process in processes))
+
+
+def thaw(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.resume()
+
+
+def _has_every_thread(process, *statuses):
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        return all(psutil.Process(each.id).status() in statuses for each in process.threads())
     except psutil.NoSuchProcess:
-        return True
+        return not process.is_running()
 
 
 @contextmanager

@@ -3,15 +3,14 @@
 import itertools
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import psycopg
 
+from tests.support.faults import freeze, thaw
 from tests.support.ports import free_port
 
 
@@ -50,10 +49,11 @@ class Postgres:
 
     def freeze(self):
         """The kernel still accepts connections and data, and nothing ever answers."""
-        self._signal(signal.SIGSTOP)
+        freeze([self.process()])  # First, so that it starts no more.
+        freeze(self.process().children())
 
     def thaw(self):
-        self._signal(signal.SIGCONT)
+        thaw([*self.process().children(), self.process()])
 
     def log(self):
         return (self.folder / "log").read_text()
@@ -76,13 +76,6 @@ class Postgres:
 
     def process(self):
         return psutil.Process(int((self.data / "postmaster.pid").read_text().split()[0]))
-
-    def _signal(self, number):
-        postmaster = self.process()
-        postmaster.send_signal(number)  # First, so that it starts no more.
-        for child in postmaster.children():
-            with suppress(psutil.NoSuchProcess):
-                child.send_signal(number)
 
     def _run(self, program, *arguments):
         command = [postgres_bin() / program, "-D", self.data, *arguments]

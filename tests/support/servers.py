@@ -23,6 +23,7 @@ from assign.settings import Settings
 from assign.store.config.records import state
 from assign.store.ingest.events import events
 from assign.store.reviews.seals import sealed
+from tests.support.faults import has_ended
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -38,6 +39,10 @@ def unique(prefix="test"):
 def answer(response, status=200):
     assert response.status_code == status, response.text
     return response.json()
+
+
+def _serves(worker, address):
+    return any(each.raddr == address for each in worker.net_connections("tcp4"))
 
 
 class Server:
@@ -93,10 +98,11 @@ class Server:
 
     def kill(self):
         """`kill -9` of the server and all its workers."""
+        workers = self.worker_processes() if self.process.poll() is None else []
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        eventually(self._is_gone)
+        eventually(lambda: all(map(has_ended, workers)) and self._is_gone())
 
     def close(self):
         for client in self._clients:
@@ -106,15 +112,30 @@ class Server:
 
     def worker_processes(self):
         children = psutil.Process(self.process.pid).children()
-        return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+        return [child for child in children if not has_ended(child)]
 
     def readiness(self):
-        return httpx.get(f"{self.url}/readyz", verify=False)
+        return httpx.get(f"{self.url}/readyz", timeout=30, verify=False)
+
+    def every_worker_says(self, check):
+        """Whether `check` holds for the readiness of each. False if one was not reached."""
+        if self.workers == 1:
+            return check(self.readiness().json())
+        met, workers = set(), self.worker_processes()
+        for _ in range(8 * self.workers):  # The kernel picks a worker for each new connection.
+            with httpx.Client(timeout=30, verify=False) as client:
+                reply = client.get(f"{self.url}/readyz")
+                if not check(reply.json()):
+                    return False
+                address = reply.extensions["network_stream"].get_extra_info("client_addr")
+                met.update(each for each in workers if each not in met and _serves(each, address))
+            if len(met) == self.workers:
+                return True
+        return False
 
     def is_well(self):
         assert self.process.poll() is None, self.log()[-10:]
-        asks = range(1 if self.workers == 1 else 4 * self.workers)
-        return all(self.readiness().json().get("status") == "ok" for _ in asks)
+        return self.every_worker_says(lambda said: said.get("status") == "ok")
 
     def metrics(self):
         """Each sample's value, by its name and labels as they are written."""
@@ -135,7 +156,10 @@ class Server:
         """An HTTP client whose new token the server already knows. It is in `.token`."""
         token = self.token(role, name)
         headers = {"Authorization": f"Bearer {token}"}
-        client = httpx.Client(base_url=self.url, headers=headers, timeout=30, verify=False)
+        # Past its limit, the pool closes connections that it has just given to other threads.
+        client = httpx.Client(
+            base_url=self.url, headers=headers, timeout=30, verify=False, limits=httpx.Limits()
+        )
         client.token = token
         self._clients.append(client)
         self.settle()
@@ -153,9 +177,9 @@ class Server:
         """Waits until the workers serve the store's latest config."""
         with self.database() as database, database.read() as connection:
             version = state(connection).config_version
-        # Each new connection reaches some worker, so ask often enough to have met them all.
-        asks = range(1 if self.workers == 1 else 8 * self.workers)
-        eventually(lambda: all(self.readiness().json()["config_version"] >= version for _ in asks))
+        eventually(
+            lambda: self.every_worker_says(lambda said: said.get("config_version", -1) >= version)
+        )
 
     def create(self, **settings):
         """A running 50/50 experiment with a key of its own, unless `settings` say otherwise."""
@@ -216,12 +240,11 @@ class Server:
         return file.read_text().strip() if file.exists() else None
 
     def log(self, event=None):
-        lines = map(json.loads, (self.folder / "log").read_text().splitlines())
-        return [line for line in lines if event in (None, line["event"])]
+        *whole, _being_written = (self.folder / "log").read_text().split("\n")
+        return [line for line in map(json.loads, whole) if event in (None, line["event"])]
 
     def _is_ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        # `settle` cannot meet a worker that does not listen yet.
         if self.workers > 1 and self._worker_starts() < self._starts_when_ready:
             return False
         with suppress(httpx.TransportError):
