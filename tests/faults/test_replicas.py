@@ -1,17 +1,19 @@
-import os
 import random
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import psycopg
 import pytest
 
 from assign.errors import Unavailable
+from assign.server.download_files import SMALL_BYTES
+from assign.services.ingest.exposure_exports import PAGE_ROWS
 from tests.support.events import (
     GROUPS,
     backfill,
     formula_ids,
+    health,
     live,
     received,
     sample,
@@ -20,7 +22,7 @@ from tests.support.events import (
     send,
 )
 from tests.support.exposures import add_exposures
-from tests.support.faults import full_disk
+from tests.support.faults import freeze, full_disk, thaw
 from tests.support.servers import answer
 from tests.support.waiting import eventually
 
@@ -31,9 +33,59 @@ def sql(server):
         yield connection.execute
 
 
-def is_waiting(execute, event):
-    query = "SELECT 1 FROM pg_stat_activity WHERE %s IN (wait_event, wait_event_type)"
-    return execute(query, [event]).fetchone()
+def holds_up_another(execute):
+    query = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    return execute(f"{query} AND NOT granted").fetchone()
+
+
+@contextmanager
+def gate(server, table, at_commit=False):
+    """Holds up whoever inserts into the table. Leaving opens it, and waits for their commit."""
+    with sql(server) as execute:
+        execute(
+            "SELECT pg_advisory_lock(1);"
+            "CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS "
+            "'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';"
+            f"CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON {table} "
+            f"{'INITIALLY DEFERRED' if at_commit else ''} FOR EACH ROW EXECUTE FUNCTION gate()"
+        )
+        try:
+            yield execute
+        finally:
+            execute("SELECT pg_advisory_unlock_all(); DROP FUNCTION gate CASCADE")
+
+
+@contextmanager
+def turnstile(server, table):
+    """Holds up the table's users. The function that it gives lets each have one transaction."""
+    lock = f"BEGIN; LOCK TABLE {table}"
+    queued = "SELECT 1 FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND NOT granted"
+    with ThreadPoolExecutor(1) as pool, sql(server) as holder, sql(server) as successor:
+
+        def turn():
+            nonlocal holder, successor
+            taking = pool.submit(successor, lock)
+            eventually(lambda: holder(queued).fetchone())
+            holder("COMMIT")
+            taking.result()
+            holder, successor = successor, holder
+
+        holder(lock)
+        yield turn
+
+
+@contextmanager
+def frozen_database(cluster):
+    cluster.postgres.freeze()
+    try:
+        yield
+        # A worker that had yet to give up could do so just after it had passed for well.
+        for replica in cluster.replicas:
+            eventually(partial(replica.every_worker_says, lambda said: said["problems"]))
+    finally:
+        cluster.postgres.thaw()
+    for replica in cluster.replicas:
+        eventually(replica.is_well)
 
 
 def decide(server, key, user="user"):
@@ -90,20 +142,21 @@ def test_a_frozen_replicas_locks_are_taken_from_it(replicas):
     other, frozen = replicas
     key = frozen.create()["key"]
     batch = live(10, experiment=key)
-    with sql(frozen) as execute, sql(frozen) as watch, ThreadPoolExecutor() as pool:
+    report = partial(frozen.service.post, "/v1/events", json={"events": batch})
+    with ThreadPoolExecutor() as pool, gate(frozen, "event_batches") as execute:
         # It is caught in the middle of a batch, holding the lock that every edit needs.
-        execute("BEGIN; LOCK TABLE reservoir_parts")
-        sending = pool.submit(frozen.service.post, "/v1/events", json={"events": batch})
-        eventually(lambda: is_waiting(watch, "Lock"))
-        os.killpg(frozen.process.pid, signal.SIGSTOP)
+        sending = pool.submit(report)
+        eventually(lambda: holds_up_another(execute))
+        freeze(workers := frozen.worker_processes())
         try:
-            execute("COMMIT")
+            execute("SELECT pg_advisory_unlock_all()")
             assert other.change(key, name="changed")["name"] == "changed"
         finally:
-            os.killpg(frozen.process.pid, signal.SIGCONT)
+            thaw(workers)
         assert sending.result().status_code == 503
-    assert other.log("abandoned_transaction_ended")
-    send(frozen.service, batch)
+    eventually(lambda: other.log("abandoned_transaction_ended"))
+    # If it was frozen while it connected, it takes the database for silent until its next check.
+    answer(eventually(lambda: (reply := report()).status_code != 503 and reply))
     assert received(sample(frozen, key)) == 10
 
 
@@ -111,23 +164,12 @@ def test_a_token_whose_commit_is_unconfirmed_is_made_once(cluster, replicas):
     headers = {"Idempotency-Key": "1", "Authorization": f"Bearer {replicas[1].admin.token}"}
     request = {"json": {"name": "once", "role": "service"}, "headers": headers}
     replicas[0].settle()
-    with sql(replicas[1]) as execute, ThreadPoolExecutor(1) as pool:
-        execute(
-            "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS "
-            "'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
-            "CREATE CONSTRAINT TRIGGER slow_commit AFTER INSERT ON tokens "
-            "INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()"
-        )
+    with ThreadPoolExecutor(1) as pool, gate(replicas[1], "tokens", at_commit=True) as execute:
         sending = pool.submit(replicas[1].admin.post, "/v1/tokens", **request)
-        eventually(lambda: is_waiting(execute, "PgSleep"))
-        cluster.postgres.freeze()
-        try:
+        eventually(lambda: holds_up_another(execute))
+        with frozen_database(cluster):
             refusal = sending.result()
-        finally:
-            cluster.postgres.thaw()
-        execute("DROP FUNCTION linger CASCADE")
     assert answer(refusal, 503)["error"]["code"] == "unconfirmed"
-    eventually(replicas[0].is_well)
     retry = replicas[0].admin.post("/v1/tokens", **request)
     assert answer(retry, 409)["error"]["code"] == "already_done"
     listed = answer(replicas[0].admin.get("/v1/tokens"))["tokens"]
@@ -138,17 +180,10 @@ def test_a_freeze_in_a_commit_is_a_503_and_the_retry_counts_once(cluster, replic
     server = replicas[1]
     key = server.create()["key"]
     batch = live(10, "late", experiment=key)
-    with sql(server) as execute, ThreadPoolExecutor(21) as pool:
-        execute(
-            "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS "
-            "'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
-            "CREATE CONSTRAINT TRIGGER slow_commit AFTER INSERT ON event_batches "
-            "INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()"
-        )
+    with ThreadPoolExecutor(21) as pool, gate(server, "event_batches", at_commit=True) as execute:
         sending = pool.submit(server.service.post, "/v1/events", json={"events": batch})
-        eventually(lambda: is_waiting(execute, "PgSleep"))
-        cluster.postgres.freeze()
-        try:
+        eventually(lambda: holds_up_another(execute))
+        with frozen_database(cluster):
             # More requests than there are threads.
             crowd = [pool.submit(server.admin.get, "/v1/history") for _ in range(20)]
             assert answer(decide(server, key))["reason"] == "assigned"
@@ -156,15 +191,11 @@ def test_a_freeze_in_a_commit_is_a_503_and_the_retry_counts_once(cluster, replic
             assert {reply.result().status_code for reply in crowd} == {503}
             eventually(lambda: answer(server.readiness())["problems"] == ["database"])
             metrics = eventually(lambda: (m := server.metrics())["assign_spool_bytes"] and m)
-        finally:
-            cluster.postgres.thaw()
-        execute("DROP FUNCTION dawdle CASCADE")
     assert answer(refusal, 503)["error"]["code"] == "unconfirmed"
     assert refusal.headers["retry-after"]
     assert metrics["assign_database_up"] == 0
     assert metrics["assign_config_age_seconds"] > 1
     assert "assign_srm_alarms" not in metrics
-    eventually(server.is_well)
     assert received(sample(server, key)) == 10, "it was committed after the 503"
     assert send(replicas[0].service, batch)["accepted"] == 10
     assert received(sample(server, key)) == 10
@@ -189,15 +220,13 @@ def test_an_export_that_an_outage_cuts_short_does_not_pass_for_whole(cluster, re
     server = replicas[1]
     key = server.create()["key"]
     with server.database() as database:
-        add_exposures(database, key, 200_000)
-    with ThreadPoolExecutor(1) as pool:
+        add_exposures(database, key, 3 * PAGE_ROWS, padding="x" * (SMALL_BYTES // PAGE_ROWS))
+    with ThreadPoolExecutor(1) as pool, turnstile(server, "first_exposures") as turn:
         export = pool.submit(server.admin.get, f"/v1/experiments/{key}/exposures")
-        eventually(lambda: list(server.data_dir.glob("download-*")))
-        cluster.postgres.freeze()
-        try:
+        # The file is begun before the second page is read, so the third is never reached.
+        eventually(lambda: list(server.data_dir.glob("download-*")) or turn())
+        with frozen_database(cluster):
             assert "database" in answer(export.result(), 503)["error"]["message"]
-        finally:
-            cluster.postgres.thaw()
 
 
 def test_a_replica_whose_own_disk_fails_steps_aside_and_comes_back(replicas):
@@ -206,9 +235,9 @@ def test_a_replica_whose_own_disk_fails_steps_aside_and_comes_back(replicas):
     with full_disk(server.worker_processes()):
         assert answer(decide(server, key))["reason"] == "assigned"
         assert "data folder" in answer(server.readiness(), 503)["error"]["message"]
-        assert replicas[0].is_well()
+        eventually(replicas[0].is_well)
     eventually(server.is_well)
-    assert sum(answer(server.admin.get(f"/v1/experiments/{key}/health"))["users"].values()) == 1
+    assert sum(health(server, key)["users"].values()) == 1
 
 
 def test_a_primary_that_turned_read_only_gives_a_503(replicas):
