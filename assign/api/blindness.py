@@ -21,6 +21,7 @@ _PATHS = {
         "/v1/holdouts/{key}",
         "/v1/holdouts/{key}/exposures",
         "/v1/holdouts/{key}/results",
+        "/v1/holdouts/{key}/results/sql",
         "/v1/housekeeping",
         "/v1/layers",
         "/v1/layers/{key}",

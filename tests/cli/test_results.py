@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from assign.cli.main import main
+from tests.support.events import moment
 from tests.support.servers import answer, unique
 from tests.support.waiting import eventually
 
@@ -99,3 +100,33 @@ def test_orders_become_the_same_results_by_every_road(sqlite_server, assign, tmp
     assert "has been run only on" in assign("results", key, "--sql", "oracle", code=2)
     assert "from a warehouse's sums" in assign("results", key)
     assert "from the store" in assign("results", key, "--drop-sums")
+
+
+def test_a_holdouts_export_and_query_give_its_results(sqlite_server, assign, tmp_path):
+    admin, key, metric, time = sqlite_server.admin, unique("year"), unique("paid"), moment(-5)
+    answer(admin.post("/v1/holdouts", json={"key": key, "traffic": 50}), 201)
+    answer(admin.post("/v1/metrics", json={"key": metric, "kind": "sum", "event": metric}), 201)
+    member = sqlite_server.create(holdout=key, metrics=[{"key": metric}])["key"]
+    members = [
+        {"holdout": key, "user_id": f"v{n}", "group": ("held_out", "included")[n % 2], "time": time}
+        for n in range(40)
+    ]
+    assert not answer(admin.post("/v1/exposures", json={"exposures": members}))["rejected"]
+    export, sums = tmp_path / "members.parquet", tmp_path / "sums.csv"
+    export.write_bytes(admin.get(f"/v1/holdouts/{key}/exposures?format=parquet").content)
+    with duckdb.connect() as warehouse:
+        warehouse.execute(f"""
+            CREATE VIEW holdout_members AS FROM '{export}';
+            CREATE VIEW events AS SELECT user_id AS id, user_id, time, '{metric}' AS name,
+                IF(m.group = 'included', 3, 2) AS value, '{member}' AS experiment,
+                NULL AS "group", NULL AS attributes FROM holdout_members AS m;
+            COPY ({assign("results", key, "--holdout", "--sql", "duckdb")}) TO '{sums}'
+        """)
+
+    def totals(*options):
+        found = json.loads(assign("results", key, "--holdout", "--json", *options))
+        return found["source"], [each["total"] for each in found["metrics"][0]["groups"].values()]
+
+    assert totals("--sums", sums) == ("warehouse", [40, 60])
+    assert f"the sums are of 'holdout/{key}/" in assign("results", member, "--sums", sums, code=1)
+    assert totals("--drop-sums") == ("store", [0, 0])

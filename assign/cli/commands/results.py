@@ -17,7 +17,13 @@ from assign.services.results.report import (
     Results,
     ResultsQuery,
 )
-from assign.services.results.warehouse import DialectName, LoadedSums, PhaseQuery, SqlQuery
+from assign.services.results.warehouse import (
+    DialectName,
+    DialectQuery,
+    LoadedSums,
+    PhaseQuery,
+    SqlQuery,
+)
 
 _COLUMNS = ["Metric", "Role", "Group", "Units", "Total", "Mean", "Lift", "Interval", "Verdict"]
 
@@ -68,14 +74,17 @@ def command(
 
     The options for reading files apply to --sums.
     """
-    if sum(map(bool, (holdout, dialect, sums, drop_sums))) > 1:
-        raise click.UsageError("Give only one of --holdout, --sql, --sums and --drop-sums.")
+    if sum(map(bool, (dialect, sums, drop_sums))) > 1:
+        raise click.UsageError("Give only one of --sql, --sums and --drop-sums.")
     if holdout and (phase or by):
         raise click.UsageError("A holdout has no phases and no segments.")
     api = open_api()
     if dialect:
-        query = SqlQuery(phase=phase, dialect=dialect)
-        click.echo(api.call(routes.get_results_sql, key, query).sql)
+        if holdout:
+            query = api.call(routes.get_holdout_sql, key, DialectQuery(dialect=dialect))
+        else:
+            query = api.call(routes.get_results_sql, key, SqlQuery(phase=phase, dialect=dialect))
+        click.echo(query.sql)
         return
     if sums:
         from assign.cli.sums_file import (
@@ -85,8 +94,11 @@ def command(
         rows = read_sums(sums, options)
         if phase not in (None, rows[0]["phase"]):
             raise click.UsageError(f"The sums are of phase {rows[0]['phase']}.")
-        phase = api.call(routes.put_sums, key, LoadedSums(rows=rows)).phase
-    if drop_sums:
+        put_sums = routes.put_holdout_sums if holdout else routes.put_sums
+        phase = api.call(put_sums, key, LoadedSums(rows=rows)).phase
+    if drop_sums and holdout:
+        api.call(routes.drop_holdout_sums, key)
+    elif drop_sums:
         api.call(routes.drop_sums, key, PhaseQuery(phase=phase))
     if holdout:
         results = api.call(routes.get_holdout_results, key, FreshQuery(fresh=not stored))

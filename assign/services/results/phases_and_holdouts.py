@@ -25,12 +25,13 @@ from assign.store.results.figures import Basis, Key
 from assign.store.results.sums_question import Measured, Part, Question
 
 FindMetric = Callable[[str], Metric]
+Kind = Literal["experiment", "holdout"]
 
 _MOST_DECIDING_LAST: tuple[Role, ...] = ("secondary", "guardrail", "goal")
 
 
 class Address(NamedTuple):
-    kind: Literal["experiment", "holdout"]
+    kind: Kind
     key: str
     phase: int | None = None
     """The current one, if None."""

@@ -9,15 +9,16 @@ import msgspec
 from pydantic import Field
 
 from assign.audit.events.event import DAY_SECONDS, MAX_SECONDS_AHEAD, MICROSECONDS
+from assign.engine.exposures import HELD_OUT, INCLUDED
 from assign.errors import Conflict, Invalid
 from assign.server.worker import Worker
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.fields import Model
 from assign.services.results.compute_job import compute
-from assign.services.results.phases_and_holdouts import Address, Subject, find_subject
-from assign.services.results.reading import read_results
-from assign.services.results.report import Results, ResultsQuery
+from assign.services.results.phases_and_holdouts import Address, Kind, Subject, find_subject
+from assign.services.results.reading import read_holdout_results, read_results
+from assign.services.results.report import FreshQuery, Results, ResultsQuery
 from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.ingest import writer_lock
@@ -36,13 +37,17 @@ class PhaseQuery(Model):
     """The current one, by default."""
 
 
-class SqlQuery(PhaseQuery):
+class DialectQuery(Model):
     dialect: DialectName
+
+
+class SqlQuery(DialectQuery, PhaseQuery):
+    pass
 
 
 class Sql(Model):
     sql: str
-    """It reads the tables `exposures` and `events`."""
+    """It reads the tables `exposures` and `events`, and for a holdout `holdout_members`."""
 
 
 class LoadedSums(Model):
@@ -53,6 +58,10 @@ class LoadedSums(Model):
 def warehouse_sql(worker: Worker, key: str, query: SqlQuery) -> Sql:
     address = Address("experiment", key, query.phase)
     return Sql(sql=worker.results.run(write_sql, address, query.dialect))
+
+
+def holdout_sql(worker: Worker, key: str, query: DialectQuery) -> Sql:
+    return Sql(sql=worker.results.run(write_sql, Address("holdout", key), query.dialect))
 
 
 def write_sql(database: Database, address: Address, dialect: DialectName) -> str:
@@ -66,19 +75,19 @@ def write_sql(database: Database, address: Address, dialect: DialectName) -> str
     return query.whole(query.warehouse_steps(linking), pretty=True)
 
 
-def load_sums(worker: Worker, key: str, sums: LoadedSums) -> Results:
+def load_sums(worker: Worker, key: str, sums: LoadedSums, kind: Kind = "experiment") -> Results:
     """They stand in for the store's own figures of that phase, until they are dropped."""
     rows = [_row(cells, index) for index, cells in enumerate(sums.rows)]
     with worker.database.read() as connection:
-        _check_whole(rows, key)
-        subject = find_subject(connection, Address("experiment", key, rows[0].phase))
+        _check_whole(rows, find_subject(connection, Address(kind, key)).key[0])
+        subject = find_subject(connection, Address(kind, key, rows[0].phase))
         _check_current(rows, subject, _question(connection, subject), records.clock(connection))
     return _set_sums(worker, subject, msgspec.json.encode(rows).decode())
 
 
-def drop_sums(worker: Worker, key: str, query: PhaseQuery) -> Results:
+def drop_sums(worker: Worker, key: str, query: PhaseQuery, kind: Kind = "experiment") -> Results:
     with worker.database.read() as connection:
-        subject = find_subject(connection, Address("experiment", key, query.phase))
+        subject = find_subject(connection, Address(kind, key, query.phase))
     return _set_sums(worker, subject, None)
 
 
@@ -88,6 +97,8 @@ def _set_sums(worker: Worker, subject: Subject, text: str | None) -> Results:
         figures.set_sums(connection, subject.key, text)
         changes.note_phases(connection, [subject.key])
     worker.results.run(compute, subject.address, None)
+    if subject.is_holdout:
+        return read_holdout_results(worker, subject.address.key, FreshQuery())
     return read_results(worker, subject.address.key, ResultsQuery(phase=subject.key[1]))
 
 
@@ -144,6 +155,8 @@ def _check_current(rows: list[Row], subject: Subject, question: Question, now: d
         if found[metric.key] != metric.definition:
             raise Invalid(f"the metric {metric.key!r} has changed since. {_AGAIN}")
     groups = {group for phase in subject.experiments[0].phases for group in phase.allocation}
+    if subject.is_holdout:
+        groups = {HELD_OUT, INCLUDED}
     if unknown := {row.group for row in rows} - groups - {SEVERAL_GROUPS, AFTER_END}:
         known = ", ".join(sorted(groups))
         raise Invalid(f"the sums have a group {min(unknown)[:60]!r}, which is not one of {known}")

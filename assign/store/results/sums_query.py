@@ -1,7 +1,7 @@
 """The one query behind results: from exposures and events to sums that add over units.
 
 It is a list of named steps, which read these three. The store has them, and `warehouse_steps`
-makes them from the two tables that docs/results.md describes. Times are microseconds.
+makes them from the tables that docs/results.md describes. Times are microseconds.
 
 | `phase_exposures` | first exposures up to this phase: unit_id, phase, group_key, time, segments |
 | `kept_events` | each event once, with the columns of the store's table |
@@ -16,6 +16,7 @@ from assign.audit.events.attribution import linking_name
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
 from assign.engine.units import USER_ID
 from assign.stats.sums import Sums
+from assign.store.ingest.exposures import holdout_key
 from assign.store.results.dialects import DIALECTS
 from assign.store.results.sql_draft import Draft
 from assign.store.results.sums_question import (
@@ -85,24 +86,28 @@ class SumsQuery:
         experiment, group = (
             f"COALESCE(CAST(r.{name} AS TEXT), '')" for name in ("experiment", '"group"')
         )
+        exposures, is_own = "exposures", f"r.experiment = {self.own_name}"
+        phase, reaches = "r.phase", f"AND {experiment} IN ('', {self.own_name})"
+        if question.is_holdout:
+            key = draft.texts(holdout_key(question.name))
+            exposures, is_own, phase, reaches = "holdout_members", f"r.holdout = {key}", "1", ""
         is_sound = f"ABS(r.value) BETWEEN {1 / VALUE_LIMIT} AND {VALUE_LIMIT}"
         steps = {
             "phase_exposures": f"""
                 SELECT n.unit_id, n.phase, n.group_key, n.time, n.segments FROM (
                     SELECT {unit if self.is_linked else user} AS unit_id, {group} AS group_key,
                         {time} AS time, {"r.segments" if question.segments else "NULL"} AS segments,
-                        r.phase AS phase, ROW_NUMBER() OVER (
-                            PARTITION BY r.{"unit_id" if self.is_linked else "user_id"}, r."group",
-                                r.phase
+                        {phase} AS phase, ROW_NUMBER() OVER (
+                            PARTITION BY r.{"unit_id" if self.is_linked else "user_id"}, r."group"
+                                {"" if question.is_holdout else ", r.phase"}
                             ORDER BY r.time {", r.segments IS NULL" if question.segments else ""}
                         ) AS place
-                    FROM exposures AS r
-                    WHERE r.experiment = {self.own_name} AND r.phase IN ({question.phases})
+                    FROM {exposures} AS r WHERE {is_own} AND {phase} IN ({question.phases})
                 ) AS n WHERE n.place = 1 AND n.unit_id <> ''
             """,
             "kept_events": f"""
                 SELECT n.user_id, n.name, n.experiment, n.group_key, n.time, n.value, n.attributes,
-                    CAST(NULL AS TEXT) AS only_in
+                    CAST(NULL AS TEXT) AS only_in {", FALSE AS is_extra" * question.is_holdout}
                 FROM (
                     SELECT {user} AS user_id, r.name AS name, {experiment} AS experiment,
                         {group} AS group_key, {time} AS time, r.attributes AS attributes,
@@ -111,18 +116,19 @@ class SumsQuery:
                             WHEN r.value IS NOT NULL THEN CAST(0 AS DOUBLE) END AS value,
                         ROW_NUMBER() OVER (
                             PARTITION BY r.name, r.id
-                            ORDER BY {experiment}, r.time, r.value NULLS LAST,
+                            ORDER BY {experiment} <> '', r.time, r.value NULLS LAST,
                                 LENGTH(CAST(r.attributes AS TEXT)) DESC NULLS LAST, {group}
                         ) AS place, r.id IS NULL AS has_no_id
-                    FROM events AS r
-                    WHERE r.name IN ({self.names}) AND {experiment} IN ('', {self.own_name})
+                    FROM events AS r WHERE r.name IN ({self.names}) {reaches}
                 ) AS n WHERE n.place = 1 OR n.has_no_id
             """,
         }
         if self.is_linked:
+            seen = f"SELECT {user} AS user_id, {unit} AS unit_id, {time} AS time"
+            members = f"UNION ALL {seen} FROM {exposures} AS r WHERE {is_own}"
             steps["links"] = f"""
-                SELECT {user} AS user_id, {unit} AS unit_id, {time} AS time FROM exposures AS r
-                WHERE r.experiment IN ({draft.texts(*linking)})
+                {seen} FROM exposures AS r WHERE r.experiment IN ({draft.texts(*linking)})
+                {members if question.is_holdout else ""}
                 UNION ALL SELECT {user} AS user_id, {self._own_unit("r")} AS unit_id, {time} AS time
                 FROM events AS r
             """

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from chdb.session import Session
 
+from assign.services.config import holdouts
 from assign.services.config.experiments import restart_experiment
 from assign.services.config.settings.experiment_settings import Restart
 from assign.services.results import warehouse
@@ -111,6 +112,19 @@ def traffic():
 
 
 EXPOSURES, EVENTS = traffic()
+SIDES = {"control": "held_out", "treatment": "included"}
+MEMBERS = [
+    {name: each[name] for name in ("user_id", "time", "attributes")}
+    | {"holdout": "year", "group": SIDES[each["group"]]}
+    for each in EXPOSURES
+    if each["experiment"] == "by-account"
+]
+# Nothing but the holdout ties this user to an account.
+MEMBERS.append(MEMBERS[0] | {"user_id": "kept-out", "time": START, "attributes": {"account": "x"}})
+EVENTS.append(
+    {"id": "of-kept-out", "user_id": "kept-out", "name": "buy", "time": STOP, "value": 777}
+    | {"attributes": {}}
+)
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +150,10 @@ def filled(folder, url=None):
             named = [{"key": each} for each in metrics]
             about = {"segments": ["country"], "assigned_elsewhere": True, "end_at": END}
             store.create(key, unit=unit, metrics=named, samplers=[], **about)
+        holdout = holdouts.NewHoldout(key="year", traffic=50, unit="account")
+        holdouts.create_holdout(store.database, "test", holdout)
+        goal = [{"key": "revenue"}]
+        store.create("member", unit="account", holdout="year", metrics=goal, samplers=[])
         clock.seconds = 0
         for key in EXPERIMENTS:
             restart_experiment(store.database, "test", key, Restart(revision=1))
@@ -144,7 +162,7 @@ def filled(folder, url=None):
             for key in EXPERIMENTS:
                 store.change(key, status=status)
     events, exposures = (
-        [e | {"time": e["time"].isoformat()} for e in of] for of in (EVENTS, EXPOSURES)
+        [e | {"time": e["time"].isoformat()} for e in of] for of in (EVENTS, EXPOSURES + MEMBERS)
     )
     assert not store.send(events[:1_000]).rejected
     store.report(exposures)
@@ -207,11 +225,13 @@ def tables():
         | {"segments": json.dumps(each["attributes"], ensure_ascii=False)}
         for each in EXPOSURES
     ]
+    members = [each | {"unit_id": own_unit(each, "account")} for each in MEMBERS]
     events = [e | {"attributes": json.dumps(e["attributes"], ensure_ascii=False)} for e in EVENTS]
     kinds = {"time": pa.timestamp("us", "UTC"), "phase": pa.int64(), "value": pa.float64()}
     shared = ["experiment", "user_id", "group", "time"]
     columns = {
         "exposures": (exposures, [*shared, "phase", "unit_id", "segments"]),
+        "holdout_members": (members, ["holdout", *shared[1:], "unit_id"]),
         "events": (events, [*shared, "id", "name", "value", "attributes"]),
     }
     return {
@@ -282,10 +302,14 @@ def test_a_warehouse_agrees_and_its_sums_give_the_same_results(
         pq.write_table(table, tmp_path / f"{name}.parquet")
     query = warehouse.SqlQuery(dialect=dialect)
     queries = [warehouse.warehouse_sql(lite.worker, key, query).sql for key in EXPERIMENTS]
-    for key, rows in zip(EXPERIMENTS, RUNNERS[dialect](request, tmp_path, queries), strict=True):
-        assert_agree(msgspec.convert(rows, list[Row], strict=False), *expected[key])
-        ours = warehouse.drop_sums(lite.worker, key, warehouse.PhaseQuery())
-        theirs = warehouse.load_sums(lite.worker, key, warehouse.LoadedSums(rows=rows))
+    queries.append(warehouse.holdout_sql(lite.worker, "year", query).sql)
+    answers = RUNNERS[dialect](request, tmp_path, queries)
+    for key, rows in zip([*EXPERIMENTS, "year"], answers, strict=True):
+        kind, group = ("holdout", "included") if key == "year" else ("experiment", "treatment")
+        if key in EXPERIMENTS:
+            assert_agree(msgspec.convert(rows, list[Row], strict=False), *expected[key])
+        ours = warehouse.drop_sums(lite.worker, key, warehouse.PhaseQuery(), kind)
+        theirs = warehouse.load_sums(lite.worker, key, warehouse.LoadedSums(rows=rows), kind)
         assert (ours.source, theirs.source) == ("store", "warehouse")
         assert (ours.sentence, ours.units, ours.left_out) == (
             theirs.sentence,
@@ -293,5 +317,6 @@ def test_a_warehouse_agrees_and_its_sums_give_the_same_results(
             theirs.left_out,
         )
         for one, other in zip(ours.metrics, theirs.metrics, strict=True):
-            wanted = pytest.approx(dict(one.comparisons["treatment"]))
-            assert dict(other.comparisons["treatment"]) == wanted
+            assert dict(other.comparisons[group]) == pytest.approx(dict(one.comparisons[group]))
+            totals = [[each.total for each in of.groups.values()] for of in (one, other)]
+            assert totals[1] == pytest.approx(totals[0])
