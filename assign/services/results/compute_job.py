@@ -10,6 +10,7 @@ import msgspec
 from pydantic import TypeAdapter
 
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
+from assign.services.ingest.timelines import load_audited
 from assign.services.results import alarms, decisions, wording
 from assign.services.results.metric_events import keep_held_events
 from assign.services.results.metric_figures import analyse_rows
@@ -58,6 +59,8 @@ class Setting:
     """None if they have changed, so that no split can be called uneven."""
     counters: Any
     names: dict[str, Name]
+    legacy_until: int
+    """The time of the newest event that 0.1.0 took in for it. Negative if there was none."""
     loaded: list[Row] | None
 
     @property
@@ -79,10 +82,12 @@ def read_setting(connection: Connection, subject: Subject) -> Setting:
     if subject.is_holdout:
         roles = list(subject.roles.values())
         plan, shares = holdout_plan(connection, subject.address.key, subject.experiments, roles)
+        legacy_until = -1.0
     else:
         [experiment] = subject.experiments
         plan = phase_plan(connection, experiment, phase, as_of)
         shares = experiment.phases[phase - 1].shares
+        legacy_until = load_audited(connection, [name])[name].timeline.legacy_until
     return Setting(
         subject=subject,
         now=now,
@@ -93,6 +98,7 @@ def read_setting(connection: Connection, subject: Subject) -> Setting:
         shares=shares,
         counters=counts.counters(connection, [name]).get(subject.key),
         names=kept_events.names(connection, subject.events),
+        legacy_until=round(legacy_until * MICROSECONDS),
         loaded=loaded,
     )
 
@@ -202,7 +208,8 @@ def _notes(setting: Setting, metrics: list[MetricResults], rows: list[Row]) -> I
     elif rows:
         start = min(row.day for row in rows if not row.segment) * DAY
         for event in sorted(setting.subject.events):
-            yield from wording.event_note(event, setting.names.get(event), start, unit)
+            seen = setting.names.get(event)
+            yield from wording.event_note(event, seen, start, setting.legacy_until, unit)
         yield from sorted(_events_that_stopped(setting, rows))
     for metric in metrics:
         yield from wording.metric_notes(metric, unit, setting.is_over)

@@ -117,8 +117,13 @@ def metric_notes(metric: MetricResults, unit: str, is_over: bool) -> Iterator[st
         )
 
 
-def event_note(event: str, seen: Name | None, first_day_start: int, unit: str) -> Iterator[str]:
-    """If its events are missing for some of the time since that first day of exposures."""
+def event_note(
+    event: str, seen: Name | None, first_day_start: int, legacy_until: int, unit: str
+) -> Iterator[str]:
+    """If its events are missing for some of the time since that first day of exposures.
+
+    Those that 0.1.0 took in, up to `legacy_until`, were neither kept nor seen.
+    """
     if not seen or seen.first_kept is None or seen.last_kept is None:
         yield f"No “{event}” event has been kept. Send some, or load earlier ones."
     elif seen.last_kept < first_day_start:
@@ -126,7 +131,10 @@ def event_note(event: str, seen: Name | None, first_day_start: int, unit: str) -
             f"The last “{event}” event is of {_day(seen.last_kept)}, before any "
             f"{unit_noun(unit).one} was exposed on {_day(first_day_start)}, so none counts."
         )
-    elif max(seen.first_seen, first_day_start) < seen.first_kept:
+    elif (
+        max(seen.first_seen, first_day_start) < seen.first_kept
+        or first_day_start <= legacy_until < seen.first_kept
+    ):
         yield (
             f"“{event}” events are kept only from {_day(seen.first_kept)}, as no metric read the "
             "earlier ones. Load those to fill in the past."

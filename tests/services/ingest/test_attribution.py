@@ -83,6 +83,19 @@ def test_a_time_that_was_cut_to_the_second_of_a_restart_or_a_stop_loses_no_event
     assert shop.filed(phase=2) == dict.fromkeys(["10", "10.7", "11", "20"], second)
 
 
+def test_an_event_in_two_phases_of_one_group_counts_once_over_both(shop, clock):
+    shop.store.create(assigned_elsewhere=True)
+    seen = {"experiment": "checkout", "user_id": "user", "group": "control"}
+    clock.seconds = 10.5
+    restart_experiment(shop.store.database, "test", "checkout", Restart(revision=1))
+    clock.seconds = 60
+    shop.store.report([seen | {"time": clock.at(at)} for at in (1, 10.6)])
+    shop.track("cut off", "user", 10, value=5)
+    for phase in (1, 2, None):
+        found = shop.store.sample(phase=phase).groups["control"]
+        assert (found.received, found.total) == (1, 5)
+
+
 def test_one_fast_clock_moves_no_other_event_across_a_launch_or_a_restart(shop, clock):
     shop.store.create(status="draft")
     users = [f"user-{n}" for n in range(12)]

@@ -19,6 +19,7 @@ from assign.services.data.retention import Pruner
 from assign.services.results import metric_data, reading, refresher
 from assign.services.results.job_process import JobProcess
 from assign.services.results.report import FreshQuery, ResultsQuery
+from assign.store.ingest.progress import progress
 from tests.support.events import LONG_AGO, moment
 from tests.support.stores import contents
 
@@ -252,6 +253,21 @@ def test_a_new_metric_takes_what_is_held_and_a_load_fills_in_the_rest(sqlite_sto
     assert pay(store, [0], clock.at(1), name="unread").rejected[0].code == "too_old"
     assert (totals(found := store.results()), found.notes) == ([22, 22], [])
     assert "private" not in str(contents(store.database))
+
+
+def test_results_say_that_events_from_before_an_upgrade_are_missing(sqlite_store, clock):
+    store = sqlite_store
+    start(store)
+    expose(store, range(4), clock.at(0))
+    clock.seconds = 3 * DAY
+    pay(store, range(4), clock.at(2 * DAY))
+    assert store.results().notes == []
+    with store.database.write() as connection:  # As the migration leaves it.
+        connection.execute(progress.update().values(legacy_newest=clock.START.timestamp() + DAY))
+    pay(store, range(4), clock.at(2 * DAY), id="more")
+    assert "kept only from 8 May 2024" in store.results().notes[0]
+    pay(store, range(4), clock.at(1), id="loaded")
+    assert store.results().notes == []
 
 
 def test_results_count_the_events_that_samples_count(sqlite_store, clock):
