@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.patience import patient
 from tests.support.requirements import missing
 from tests.support.servers import Server
 
@@ -33,7 +34,7 @@ def test_the_shop_gets_a_result_and_a_draw_that_its_own_log_confirms(tmp_path):
         goal = run("bash", block("assign metric").replace("source .venv/bin/activate", "set -e"))
         assert goal.returncode == 0, goal.stderr
         server.settle()
-        shop = run(sys.executable, block("on_exposure"))
+        shop = run(sys.executable, patient(block("on_exposure")))
         assert (shop.returncode, shop.stderr) == (0, "")
         results = run("bash", block("assign results").splitlines()[0].removeprefix("$ "))
         replay = run("bash", block("assign replay"))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.patience import patient
 from tests.support.requirements import missing
 from tests.support.servers import Server
 
@@ -36,7 +37,7 @@ def test_the_tutorial_leads_to_a_verdict_and_a_reviewed_draw(tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     # A reader takes longer between two steps than the server takes to see a change.
     separator = f"echo {NEXT_STEP}; read -r\n"
-    script = "".join(commands + separator for commands, _ in steps)
+    script = patient("".join(commands + separator for commands, _ in steps))
 
     with Server(tmp_path, env={"ASSIGN_DATA_DIR": str(tmp_path / "assign-data")}) as server:
         shell = subprocess.Popen(

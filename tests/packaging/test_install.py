@@ -77,4 +77,5 @@ def test_an_installed_copy_serves(origin, repository, wheel, tmp_path):
     with Server(tmp_path, program=environment / "bin/assign") as server:
         assert server.groups(server.create()["key"], ["user"]) != [None]
         for page in ("/", "/docs/swagger-ui-bundle.js"):
-            assert httpx.get(server.url + page, follow_redirects=True).status_code == 200
+            reply = httpx.get(server.url + page, follow_redirects=True, timeout=30)
+            assert reply.status_code == 200

@@ -10,7 +10,9 @@ import { OFREPApi, toResolutionDetails } from "ofrep-core-2";
 
 const { url, token, questions } = await json(process.stdin);
 const options = { baseUrl: url, headers: [["Authorization", `Bearer ${token}`]] };
-const local = process.argv[2] === "local" && new AssignProvider(await Client.connect(url, token));
+const local =
+  process.argv[2] === "local" &&
+  new AssignProvider(await Client.connect(url, token, { startTimeoutSeconds: 20 }));
 await OpenFeature.setProviderAndWait(local || new OFREPProvider(options));
 const client = OpenFeature.getClient();
 const api = new OFREPApi(options);

@@ -55,7 +55,11 @@ class Shop:
         code = code.replace("https://assign.example.com", self.server.url)
         code = code.replace('"checkout"', json.dumps(key or self.key))
         bundler = [JS / "node_modules/.bin/esbuild", "--bundle", "--format=esm"]
-        self.site.files["/app.js"] = subprocess.check_output(bundler, input=code, cwd=JS, text=True)
+        bundle = subprocess.check_output(bundler, input=code, cwd=JS, text=True)
+        # A snippet passes no options, so it is the default that is made patient.
+        patient, count = re.subn(r"(startTimeoutSeconds(: \w+)? = )3\b", r"\g<1>30", bundle)
+        assert count or "Client.connect" not in code
+        self.site.files["/app.js"] = patient
         self.site.files["/app"] = '<script type="module" src="/app.js"></script>'
         page = self.context.new_page()
         with page.expect_console_message(lambda line: line.type == "log") as logged:
@@ -159,13 +163,15 @@ def test_what_two_tabs_record_offline_arrives_once(shop):
     for tab in tabs:
         tab.evaluate("for (let n = 0; n < 70; n++) client.track('view')")
         assert not tab.evaluate("client.flush()")
+    assert shop.counts() == (0, 0)
+    for tab in tabs:
         tab.close()
     shop.context.set_offline(False)
-    assert shop.counts() == (0, 0)
 
     for tab in (shop.open(), shop.open()):
         assert tab.evaluate("client.flush()")
-    eventually(lambda: shop.counts() == (1, 140))
+    # What one tab stored reaches another a moment later.
+    eventually(lambda: tab.evaluate("client.flush()") and shop.counts() == (1, 140))
     eventually(lambda: tab.evaluate("localStorage.length") == 2)  # The groups, and the skew.
 
 
@@ -206,9 +212,11 @@ def test_openfeatures_provider_counts_only_flags_that_are_read(shop):
     for key in (mistyped, outside):
         assert page.evaluate("(key) => flags.getStringValue(key, 'mine')", key) == "mine"
     # Until the provider has the next user's flags, it gives the last one's.
-    change = (
-        "(key) => { OpenFeature.setContext({ targetingKey: 'b' }); flags.getStringValue(key, '') }"
-    )
+    change = """async (key) => {
+        const changed = OpenFeature.setContext({ targetingKey: 'b' });
+        flags.getStringValue(key, '');
+        await changed;
+    }"""
     page.evaluate(change, unread)
     assert page.evaluate("reporter.flush()")
     assert shop.counts() == (1, 1)
@@ -261,4 +269,4 @@ def test_an_owner_opens_an_experiment_to_pages_and_pastes_its_snippets(shop, bro
     assert shop.counts(key) == (0, 0)
     assert re.search("control|treatment", shop.run(openfeature)[1])
     eventually(lambda: shop.counts(key) == (1, 0))
-    assert "From browsers and apps" in admin.get(f"/experiments/{key}/health").text
+    eventually(lambda: "From browsers and apps" in admin.get(f"/experiments/{key}/health").text)

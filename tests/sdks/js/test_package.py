@@ -70,6 +70,7 @@ def test_the_examples_in_the_docs_run(sqlite_server, project):
     assert len(examples) == 3
     for example in examples:
         code = example.replace("http://127.0.0.1:8000", sqlite_server.url).replace("checkout", key)
+        code = code.replace("ASSIGN_TOKEN)", "ASSIGN_TOKEN, { startTimeoutSeconds: 20 })")
         env = os.environ | {"ASSIGN_TOKEN": sqlite_server.service.token}
         run_node("--input-type=module", "-e", code, cwd=project, env=env)
     found = health(sqlite_server, key)

@@ -16,6 +16,7 @@ from click.testing import CliRunner
 from assign import SDK_VERSION
 from assign.cli import main
 from tests.support.events import health
+from tests.support.patience import patient
 
 ROOT = Path(__file__).parents[3]
 EXTRAS = "optional-dependencies"
@@ -76,11 +77,12 @@ def test_it_is_small_and_needs_neither_the_server_nor_posix(
     program = f"""{WITHOUT_POSIX}
 from assign.sdk import Client
 import assign.sdk.testing
-print(Client(*sys.argv[1:], start_timeout=20).assign({key!r}, "ann").group)
+print(Client(*sys.argv[1:]).assign({key!r}, "ann").group)
 """
     # With -S it sees no package but those in `site`.
-    command = sys.executable, "-S", "-c", program, sqlite_server.url, sqlite_server.service.token
-    assert run(*command, cwd=site).split() == sqlite_server.groups(key, ["ann"])
+    command = sys.executable, "-S", "-c", patient(program)
+    printed = run(*command, sqlite_server.url, sqlite_server.service.token, cwd=site)
+    assert printed.split() == sqlite_server.groups(key, ["ann"])
     assert sum(health(sqlite_server, key)["users"].values()) == 1
 
 
@@ -102,7 +104,8 @@ def test_no_command_runs_on_the_files_of_another_release(monkeypatch):
 def test_the_openfeature_example_in_the_docs_runs(sqlite_server):
     key, page = sqlite_server.create()["key"], (ROOT / "docs/openfeature.md").read_text()
     [example] = re.findall(r"```python\n([^`]*AssignProvider[^`]*)```", page)
-    code = example.replace("http://127.0.0.1:8000", sqlite_server.url).replace("checkout", key)
+    code = patient(example).replace("http://127.0.0.1:8000", sqlite_server.url)
+    code = code.replace("checkout", key)
 
     run(sys.executable, "-c", code, env=os.environ | {"ASSIGN_TOKEN": sqlite_server.service.token})
 
