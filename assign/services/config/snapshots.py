@@ -1,7 +1,6 @@
 """The config that a worker holds in memory, so that no decision waits on the database."""
 
 import json
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from assign.services.data.store_notices import (
     moved_notice,
     replacement,
 )
+from assign.services.periodic import PeriodicTask
 from assign.store.config import history, records
 from assign.store.data import retention, sqlite_files
 from assign.store.database import Connection, Database
@@ -81,10 +81,7 @@ class LiveConfig:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._refreshing = threading.Lock()
-        self._stopping = threading.Event()
-        self._follower = threading.Thread(target=self._follow, name="config", daemon=True)
-        self._failing = False
+        self._follower = PeriodicTask("config_refresh", POLL_SECONDS, self._check, stop_seconds=1)
         self._notice: StoreNotice | None = None
         self._served: ServedFile | None = None
         self._file = sqlite_files.file_number(database)
@@ -119,27 +116,17 @@ class LiveConfig:
         self._follower.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._follower.join(timeout=1)
+        self._follower.stop()
 
     def refresh(self) -> None:
-        with self._refreshing:
-            try:
-                self._refresh()
-            except Exception as error:
-                if not self._failing:
-                    log.error("config_refresh_failed", error=str(error))
-                self._failing = True
-                return
-            if self._failing:
-                log.info("config_refresh_recovered")
-            self._failing, self._checked_at = False, time.monotonic()
+        """Never raises: a failure is logged, and the last config stays."""
+        self._follower.run()
 
-    def _follow(self) -> None:
-        while not self._stopping.wait(POLL_SECONDS):
-            self.refresh()
+    def _check(self) -> None:
+        self._load_changes()
+        self._checked_at = time.monotonic()
 
-    def _refresh(self) -> None:
+    def _load_changes(self) -> None:
         if (file := sqlite_files.file_number(self._database)) not in (None, self._file):
             self._database.close()  # Its connections would go on reading the file that is gone.
             self._file = file

@@ -7,7 +7,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import structlog
 from pydantic import Field
@@ -18,6 +18,7 @@ from assign.services.config.records import Experiment
 from assign.services.config.snapshots import LiveConfig
 from assign.services.fields import Count, Flag, Line, Model, Time
 from assign.services.health.stale_asks import Asks
+from assign.services.periodic import PeriodicTask
 from assign.store.access import tokens
 from assign.store.config import history, records
 from assign.store.database import Connection, Database
@@ -42,7 +43,7 @@ MAX_LISTED = 100
 MAX_HOSTS = 5
 
 State = Literal["live", "revoked", "silent", "closed"]
-_STATES: tuple[State, ...] = ("live", "revoked", "silent", "closed")
+_STATES: tuple[State, ...] = get_args(State)
 
 
 class ClientReport(Model):
@@ -72,15 +73,13 @@ class ClientRegister:
         self._config = config
         self._waiting: dict[str, clients.Row] = {}
         self._lock = threading.Lock()
-        self._stopping = threading.Event()
-        self._saver = threading.Thread(target=self._keep_saving, name="clients", daemon=True)
+        self._saver = PeriodicTask("clients", SAVE_SECONDS, self._try_saving, at_stop=True)
 
     def start(self) -> None:
         self._saver.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._saver.join(timeout=2)
+        self._saver.stop()
 
     def note(self, report: ClientReport, token_id: str | None = None) -> None:
         row = report.model_dump() | {"last_seen": datetime.now(UTC), "token_id": token_id}
@@ -100,14 +99,11 @@ class ClientRegister:
             self._save(rows)
         self.asks.save()
 
-    def _keep_saving(self) -> None:
-        stopping = False
-        while not stopping:
-            stopping = self._stopping.wait(SAVE_SECONDS)
-            try:
-                self.save_waiting()
-            except Exception as error:  # Live clients report again.
-                log.warning("client_reports_not_saved", error=str(error))
+    def _try_saving(self) -> None:
+        try:
+            self.save_waiting()
+        except Exception as error:  # Live clients report again.
+            log.warning("client_reports_not_saved", error=str(error))
 
     def _save(self, rows: list[clients.Row]) -> None:
         with self._database.write() as connection:
