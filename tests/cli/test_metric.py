@@ -3,7 +3,7 @@ import json
 import pytest
 
 from assign.errors import Invalid
-from assign.services.config.settings.metric_settings import duration_text, read_duration
+from assign.services.config.settings.durations import duration_text, read_duration
 
 GROUPS = ["--group", "old=1", "--group", "new=1"]
 

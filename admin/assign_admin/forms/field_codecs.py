@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from assign.engine.values import as_number, as_text
 from assign.errors import Invalid, Malformed
-from assign.services.config.settings.metric_settings import duration_text, read_duration
+from assign.services.config.settings.durations import duration_text, read_duration
 from assign.services.config.settings.ramp_plans import plan_text, read_plan
 from assign.services.json_input import read_json
 

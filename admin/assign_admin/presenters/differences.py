@@ -9,7 +9,7 @@ from assign.engine import ranges
 from assign.engine.hashing import BUCKETS_PER_PERCENT, fingerprint
 from assign.services.config.history import Difference
 from assign.services.config.previews import EditPreview, Preview
-from assign.services.config.settings.metric_settings import duration_text
+from assign.services.config.settings.durations import duration_text
 from assign.services.config.settings.ramp_plans import plan_text
 from assign.services.json_input import same_json
 from assign_admin.presenters import conditions, formats

@@ -9,9 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from assign.engine.times import format_time
-from assign.services.config.settings.metric_settings import duration_text
-
-_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+from assign.services.config.settings.durations import UNIT_SECONDS, duration_text
 
 
 def number(value: float, decimals: int = 0) -> str:
@@ -61,8 +59,8 @@ def ago(moment: datetime) -> Markup:
 
 def duration(seconds: float) -> str:
     """In the largest unit that fits, rounded down."""
-    unit, length = next((pair for pair in _UNITS if seconds >= pair[1]), _UNITS[-1])
-    return count(int(seconds // length), unit)
+    unit = next((unit for unit, length in UNIT_SECONDS.items() if seconds >= length), "second")
+    return count(int(seconds // UNIT_SECONDS[unit]), unit)
 
 
 def sentence(text: str) -> str:

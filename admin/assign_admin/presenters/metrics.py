@@ -1,6 +1,7 @@
 """Metrics in words."""
 
-from assign.services.config.settings.metric_settings import MetricSettings, duration_text
+from assign.services.config.settings.durations import duration_text
+from assign.services.config.settings.metric_settings import MetricSettings
 from assign_admin.presenters import formats
 
 KINDS = {

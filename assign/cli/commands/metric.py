@@ -8,7 +8,8 @@ from assign.cli.context import print_json, print_table, request_body, with_optio
 from assign.engine.values import as_number
 from assign.errors import Invalid
 from assign.services.config.metrics import MetricChange, NewMetric
-from assign.services.config.settings.metric_settings import Measure, read_duration
+from assign.services.config.settings.durations import read_duration
+from assign.services.config.settings.metric_settings import Measure
 from assign.services.fields import validate
 from assign.stats.plan import Better
 

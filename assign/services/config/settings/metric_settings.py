@@ -1,6 +1,5 @@
 """What can be set on a metric, and how an experiment names one."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from assign.engine.targeting import compile_targeting, leaves
 from assign.errors import Invalid
 from assign.services.config.settings.conditions import Condition
+from assign.services.config.settings.durations import UNIT_SECONDS
 from assign.services.fields import Key, Line, Model, Prose
 from assign.services.json_input import check_json
 from assign.stats.plan import Better, Role
@@ -29,13 +29,11 @@ SETTINGS_BY_MEASURE = {
 }
 MEASURE_SETTINGS = SETTINGS_BY_MEASURE["sum"] + SETTINGS_BY_MEASURE["ratio"]
 
-_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
-_SPELLINGS = {"d": 86_400, "w": 604_800, "week": 604_800, "h": 3_600, "min": 60, "s": 1} | _SECONDS
 _MAX_DAYS = 3_650
 
 
 def _within_years(seconds: int) -> int:
-    if seconds > _MAX_DAYS * _SECONDS["day"]:
+    if seconds > _MAX_DAYS * UNIT_SECONDS["day"]:
         raise ValueError(f"must be at most {_MAX_DAYS:,} days")
     return seconds
 
@@ -112,19 +110,3 @@ class ExperimentMetric(Model):
     key: Key
     role: Role = "goal"
     """A `goal` can win. A `guardrail` must not get worse. A `secondary` one decides nothing."""
-
-
-def read_duration(text: str) -> int:
-    """In seconds, from text such as `7 days` or `36h`."""
-    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) *([a-z]+?)s?", text.strip().lower())
-    if found and found[2] in _SPELLINGS:
-        return round(float(found[1]) * _SPELLINGS[found[2]])
-    if text.strip() == "0":
-        return 0
-    raise Invalid("must be a length of time, such as 7 days, 36 hours or 30 minutes")
-
-
-def duration_text(seconds: int) -> str:
-    """In the largest unit that gives it exactly."""
-    unit, length = next(pair for pair in _SECONDS.items() if not seconds % pair[1])
-    return f"{seconds // length} {unit}{'s' * (seconds != length)}"

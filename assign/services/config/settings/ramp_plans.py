@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from assign.errors import Invalid
-from assign.services.config.settings.metric_settings import duration_text, read_duration
+from assign.services.config.settings.durations import duration_text, read_duration
 from assign.services.fields import Model, Percent, Prose, Time, located
 
 MAX_STEPS = 50
