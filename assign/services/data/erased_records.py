@@ -7,14 +7,13 @@ from pydantic import computed_field
 
 from assign.engine.units import USER_ID
 from assign.services.data import erased_units
-from assign.services.data.erased_samples import erase_from_draw, may_be_in_draw
+from assign.services.data.erased_samples import draws_that_may_name, erase_from_draw
 from assign.services.fields import Model
 from assign.store import receipts
 from assign.store.data import user_data
 from assign.store.database import Connection, Database
 from assign.store.ingest import writer_lock
 from assign.store.results import kept_events
-from assign.store.samples import draws
 
 log = structlog.get_logger()
 
@@ -101,15 +100,10 @@ def _erase_from_draws(
     database: Database, user_id: str, erasure_id: str
 ) -> tuple[set[str], list[dict[str, Any]]]:
     """Gives the events' ids, and the summaries of the draws that changed."""
-    with database.read() as connection:
-        summaries = draws.summaries(connection, None)
     erased: set[str] = set()
     changed = []
-    for summary in summaries:
+    for summary in draws_that_may_name(database, user_id):
         draw_id = summary["id"]
-        with database.read() as connection:
-            if not may_be_in_draw(connection, draw_id, user_id):
-                continue
         with database.write() as connection:
             erased.update(user_data.drawn_event_ids(connection, draw_id, user_id))
             manifest = erase_from_draw(connection, draw_id, user_id)

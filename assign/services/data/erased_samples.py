@@ -5,7 +5,7 @@ not possible, as the next event in line was never stored.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from assign.audit.events.event import Event
@@ -91,7 +91,13 @@ def erase_from_draw(connection: Connection, draw_id: str, user_id: str) -> Manif
     return after
 
 
-def may_be_in_draw(connection: Connection, draw_id: str, user_id: str) -> bool:
-    """Much quicker than reading the manifest."""
-    spelling = json.dumps(user_id, ensure_ascii=False)[1:-1]
-    return user_data.may_be_in_draw(connection, draw_id, user_id, spelling)
+def draws_that_may_name(database: Database, id: str) -> Iterator[Row]:
+    """Their summaries. It is much quicker than reading each manifest."""
+    spelling = json.dumps(id, ensure_ascii=False)[1:-1]
+    with database.read() as connection:
+        summaries = draws.summaries(connection, None)
+    for summary in summaries:
+        with database.read() as connection:
+            may_name = user_data.may_be_in_draw(connection, summary["id"], id, spelling)
+        if may_name:
+            yield summary

@@ -12,7 +12,7 @@ from assign.engine.units import USER_ID
 from assign.errors import Invalid
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
-from assign.services.data.erased_samples import may_be_in_draw
+from assign.services.data.erased_samples import draws_that_may_name
 from assign.services.ingest.unit_links import units_of
 from assign.store.data import user_data
 from assign.store.database import Connection, Database
@@ -63,13 +63,8 @@ def remove_unit(connection: Connection, unit: str, id: str) -> int:
 
 def erase_from_manifests(database: Database, unit: str, id: str) -> list[dict[str, Any]]:
     """Their config may name it. Gives the summaries of the draws that changed."""
-    with database.read() as connection:
-        summaries = draws.summaries(connection, None)
     changed = []
-    for summary in summaries:
-        with database.read() as connection:
-            if not may_be_in_draw(connection, summary["id"], id):
-                continue
+    for summary in draws_that_may_name(database, id):
         with database.write() as connection:
             reviews.lock(connection, summary["id"])
             before = Manifest.model_validate_json(draws.manifest(connection, summary["id"]) or "")
