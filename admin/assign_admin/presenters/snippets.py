@@ -139,9 +139,9 @@ def _beside(value: object) -> Iterator[object]:
             yield from _beside(number)
 
 
-def snippets(experiment: Experiment) -> dict[str, str]:
+def snippets(experiment: Experiment, user: ExampleUser) -> dict[str, str]:
     """Running them records nothing, so trying one leaves the experiment's counts alone."""
-    url, user = current.server_url(), example_user(experiment)
+    url = current.server_url()
     if experiment.assigned_elsewhere:
         return _reporting_snippets(experiment, user)
     question: dict[str, object] = {"experiment": experiment.key, "user_id": user.user_id}
@@ -179,10 +179,9 @@ await client.close();""",
     }
 
 
-def page_snippets(experiment: Experiment) -> dict[str, str]:
+def page_snippets(experiment: Experiment, user: ExampleUser) -> dict[str, str]:
     """For a public experiment. The reader puts a token in place of `BROWSER_TOKEN`."""
     url, key = _literal(current.server_url()), _literal(experiment.key)
-    user = example_user(experiment)
     # A page sends its attributes as JSON, which has no bigint. Digits in text read the same.
     sendable = {
         name: str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
@@ -244,7 +243,11 @@ def _reporting_snippets(experiment: Experiment, user: ExampleUser) -> dict[str, 
 
 def exposing(experiment: Experiment) -> dict[str, str]:
     """The likeliest way to a first exposure."""
-    return dict(islice(snippets(experiment).items(), 1))
+    return dict(islice(snippets(experiment, example_user(experiment)).items(), 1))
+
+
+def first_call(experiment: Experiment) -> str:
+    return snippets(experiment, example_user(experiment))["curl"]
 
 
 def tracking(metric: Metric, unit: str) -> dict[str, str]:

@@ -33,10 +33,11 @@ def overview(key: str) -> Answer:
 @page("GET /experiments/<key>/code", Permission.READ)
 def code(key: str) -> Answer:
     experiment = current.experiment(key)
+    user = example_user(experiment)
     return render_template(
         "experiments/code.html",
         experiment=experiment,
-        user=example_user(experiment),
-        snippets=snippets(experiment),
-        page_snippets=page_snippets(experiment) if experiment.public else {},
+        user=user,
+        snippets=snippets(experiment, user),
+        page_snippets=page_snippets(experiment, user) if experiment.public else {},
     )

@@ -8,7 +8,7 @@ from flask import render_template, request
 from assign.services.access.roles import Permission
 from assign.services.health.checks import Health, read_health
 from assign_admin.presenters import charts
-from assign_admin.presenters.snippets import snippets
+from assign_admin.presenters.snippets import first_call
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages
 
@@ -25,7 +25,7 @@ def index(key: str) -> Answer:
     return render_template(
         "experiments/health.html",
         experiment=experiment,
-        first_call=snippets(experiment)["curl"],
+        first_call=first_call,
         health=health,
         total=total,
         shortest=min(health.users, key=lambda g: health.users[g] - total * health.shares[g]),

@@ -41,7 +41,7 @@ def of_experiment(key: str) -> Answer:
         is_current=is_current,
         health=summarise_health(current.worker(), [experiment])[key] if is_current else None,
         has_metrics=bool(current.config().metrics),
-        exposing=snippets.exposing(experiment),
+        exposing=snippets.exposing,
     )
 
 

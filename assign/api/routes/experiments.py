@@ -1,7 +1,7 @@
 from assign.api.endpoints import Call, Router
 from assign.services.access.roles import Permission
 from assign.services.config import experiments, previews
-from assign.services.config.catalog import Unreadable, list_unreadable
+from assign.services.config.catalog import Unreadable, list_stored
 from assign.services.config.explanations import Explanation, explain_decision
 from assign.services.config.previews import Preview, PreviewRequest
 from assign.services.config.records import Experiment
@@ -55,10 +55,10 @@ class ExplainQuery(Model):
 def list_experiments(call: Call, query: ExperimentFilter) -> ExperimentList:
     """Every experiment, by key."""
     withheld = withheld_experiments(call.database, call.role)
-    found = filter(query.matches, experiments.list_experiments(call.database))
+    found = [each for each in list_stored(call.database, Experiment) if each.key not in withheld]
     return ExperimentList(
-        experiments=[e for e in found if e.key not in withheld],
-        unreadable=[e for e in list_unreadable(call.database, Experiment) if e.key not in withheld],
+        experiments=[e for e in found if isinstance(e, Experiment) and query.matches(e)],
+        unreadable=[e for e in found if isinstance(e, Unreadable)],
         withheld=sorted(withheld),
     )
 

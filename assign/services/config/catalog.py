@@ -86,10 +86,13 @@ def every(connection: Connection, kind: type[RecordT], **fields: str) -> list[Re
     return [each for each in all_stored(connection, kind, **fields) if isinstance(each, kind)]
 
 
-def list_unreadable(database: Database, *kinds: type[Record]) -> list[Unreadable]:
+def list_stored(database: Database, kind: type[RecordT]) -> list[RecordT | Unreadable]:
     with database.read() as connection:
-        found = (each for kind in kinds for each in all_stored(connection, kind))
-        return [each for each in found if isinstance(each, Unreadable)]
+        return all_stored(connection, kind)
+
+
+def list_unreadable(database: Database, kind: type[Record]) -> list[Unreadable]:
+    return [each for each in list_stored(database, kind) if isinstance(each, Unreadable)]
 
 
 def store_settings(connection: Connection) -> StoreSettings:

@@ -157,15 +157,14 @@ def read_missing(database: Database, draw_id: str) -> Missing:
 
 
 def rate_lines(database: Database, draw_id: str, format: Format) -> Iterator[str]:
-    return table_lines(*rate_table(database, draw_id), format)
+    return table_lines(*rate_table(read_report(database, draw_id)), format)
 
 
 def verdict_lines(database: Database, reviewer: str, draw_id: str, format: Format) -> Iterator[str]:
     return table_lines(*verdict_table(database, reviewer, draw_id), format)
 
 
-def rate_table(database: Database, draw_id: str) -> Table:
-    report = read_report(database, draw_id)
+def rate_table(report: Report) -> Table:
     require_unsealed(report.review)
     assert report.results
     baseline = {"baseline": report.results.baseline}

@@ -20,9 +20,9 @@ _WIDE, _NARROWEST, _WIDEST = 70, 10, 40
 def report_workbook(database: Database, reader: str, draw_id: str) -> bytes:
     from xlsxwriter import Workbook  # Slow to import, and seldom needed.
 
-    rate_columns, [rates] = reports.rate_table(database, draw_id)
-    verdict_columns, [verdicts] = reports.verdict_table(database, reader, draw_id)
     report = reports.read_report(database, draw_id)
+    rate_columns, [rates] = reports.rate_table(report)
+    verdict_columns, [verdicts] = reports.verdict_table(database, reader, draw_id)
     assert report.results
     groups = [{"group": key} | dict(each) for key, each in report.results.groups.items()]
     facts = ({"fact": name, "value": value} for name, value in _facts(database, report))
