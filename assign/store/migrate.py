@@ -6,6 +6,7 @@ from sqlalchemy import func, inspect, select, text
 
 from assign.errors import Conflict
 from assign.store.database import Connection, Database
+from assign.store.schema import is_sqlite
 
 # Read from names such as r0001_config, as Alembic is slow to load and most starts do not need it.
 _SCRIPTS = files("assign_migrations.versions").iterdir()
@@ -32,7 +33,7 @@ def upgrade(connection: Connection) -> None:
     """Within the caller's write transaction."""
     from alembic import command, config
 
-    if connection.dialect.name == "postgresql":
+    if not is_sqlite(connection):
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", "assign_migrations:")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, Connection, LargeBinary, Table, Text, select
 
-from assign.store.schema import UtcTime, metadata, upsert
+from assign.store.schema import UtcTime, drop_old, metadata, upsert
 
 receipts = Table(
     "receipts",
@@ -45,8 +45,4 @@ def remove_answers(connection: Connection) -> None:
 
 
 def remove_before(connection: Connection, time: datetime) -> None:
-    """Never waits: rows that another writer is removing are left to it."""
-    old = select(receipts.c.id).where(receipts.c.created_at < time)
-    connection.execute(
-        receipts.delete().where(receipts.c.id.in_(old.with_for_update(skip_locked=True)))
-    )
+    drop_old(connection, receipts, receipts.c.created_at < time)

@@ -14,6 +14,7 @@ import msgspec
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     CursorResult,
     DateTime,
@@ -160,7 +161,7 @@ def remove_rows(connection: Connection, column: Column[Any], wanted: Collection[
     connection.execute(statement, {"wanted": numbers.format(",".join(map(str, wanted)))})
 
 
-def drop_up_to(connection: Connection, table: Table, last_id: int) -> None:
+def drop_old(connection: Connection, table: Table, is_old: ColumnElement[bool]) -> None:
     """Never waits: rows that another writer is dropping are left to it."""
-    old = select(table.c.id).where(table.c.id <= last_id).with_for_update(skip_locked=True)
+    old = select(table.c.id).where(is_old).with_for_update(skip_locked=True)
     connection.execute(table.delete().where(table.c.id.in_(old)))

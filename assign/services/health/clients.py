@@ -189,7 +189,9 @@ def clients_seen(
     with database.read() as connection:
         store_id = records.state(connection).store_id
         rows = clients.seen_since(connection, now - LISTED_FOR)
-        due = clients.version_due(connection, Experiment.kind, experiment, now - STALE_AFTER)
+        due = history.version_at(
+            connection, now - STALE_AFTER, kind=Experiment.kind, key=experiment
+        )
         exposures, events = clients.drops(connection, experiment)
         revoked = {t["id"]: t["revoked_at"] for t in tokens.every(connection) if t["revoked_at"]}
         held = {row["config_version"] for row in rows if not row["closed"]} - {None}

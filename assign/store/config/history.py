@@ -149,9 +149,10 @@ def _side(key: str, text: str | None) -> Document | None:
     return None if text is None else read_document(key, text)
 
 
-def version_at(connection: Connection, time: datetime) -> int:
+def version_at(connection: Connection, time: datetime, **record: str) -> int:
+    """Of the last change up to `time`, or 0. `record` narrows it to one `kind` and `key`."""
     query = select(func.max(changes.c.config_version)).where(changes.c.time <= time)
-    return connection.scalar(query) or 0
+    return connection.scalar(query.filter_by(**record)) or 0
 
 
 def mentioning(connection: Connection, kind: str, text: str) -> dict[int, str]:

@@ -81,7 +81,7 @@ def hold_config(connection: Connection) -> tuple[str, int]:
 
 def clock(connection: Connection) -> datetime:
     """The time where the store is, so that all who write to it share one clock."""
-    if connection.dialect.name == "sqlite":
+    if is_sqlite(connection):
         return datetime.now(UTC)
     now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
     return now.astimezone(UTC)

@@ -11,13 +11,11 @@ from sqlalchemy import (
     Connection,
     Table,
     Text,
-    func,
     select,
     text,
 )
 
-from assign.store.config.history import changes
-from assign.store.schema import UtcTime, metadata
+from assign.store.schema import UtcTime, is_sqlite, metadata
 
 Row = dict[str, Any]
 
@@ -51,7 +49,7 @@ client_drops = Table(
 
 def lock(connection: Connection) -> None:
     """Makes writers of both tables take turns. On SQLite a write transaction already does."""
-    if connection.dialect.name == "postgresql":
+    if not is_sqlite(connection):
         connection.execute(text("LOCK TABLE clients IN SHARE ROW EXCLUSIVE MODE"))
 
 
@@ -109,11 +107,3 @@ def drops(connection: Connection, experiment: str) -> tuple[int, int]:
 def dropped_exposures(connection: Connection) -> dict[str, int]:
     rows = connection.execute(select(client_drops.c.experiment, client_drops.c.exposures))
     return {row.experiment: row.exposures for row in rows}
-
-
-def version_due(connection: Connection, kind: str, key: str, time: datetime) -> int:
-    """The config version of the record's last change up to `time`, or 0."""
-    query = select(func.max(changes.c.config_version)).where(
-        changes.c.kind == kind, changes.c.key == key, changes.c.time <= time
-    )
-    return connection.scalar(query) or 0

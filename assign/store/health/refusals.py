@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Index, Integer, Table, Text
 
-from assign.store.schema import Insert, RowId, UtcTime, drop_up_to, metadata, upsert
+from assign.store.schema import Insert, RowId, UtcTime, drop_old, metadata, upsert
 
 KEPT_DIGESTS = 1_000_000
 
@@ -56,7 +56,7 @@ def add_digests(connection: Connection, found: Collection[int]) -> set[int]:
     rows = connection.execute(_add_digests(connection), [{"digest": d} for d in sorted(found)])
     ids = {row.digest: row.id for row in rows}
     if ids:
-        drop_up_to(connection, digests, max(ids.values()) - KEPT_DIGESTS)
+        drop_old(connection, digests, digests.c.id <= max(ids.values()) - KEPT_DIGESTS)
     return set(ids)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Table, Text, bindparam, or_, select
 
-from assign.store.schema import RowId, drop_up_to, metadata
+from assign.store.schema import RowId, drop_old, metadata
 
 KEPT_BATCHES = 1_000_000
 KEPT_REFUSALS = 20_000
@@ -44,13 +44,13 @@ def has_come(connection: Connection, digest: int) -> bool:
 def add(connection: Connection, digest: int) -> None:
     number = connection.execute(_ADD, {"digest": digest}).scalar_one()
     if number > KEPT_BATCHES and not number % 100:
-        drop_up_to(connection, batches, number - KEPT_BATCHES)
+        drop_old(connection, batches, batches.c.id <= number - KEPT_BATCHES)
 
 
 def add_refusals(connection: Connection, rows: list[dict[str, Any]]) -> None:
     if rows:
         newest = max(connection.scalars(refusals.insert().returning(refusals.c.id), rows))
-        drop_up_to(connection, refusals, newest - KEPT_REFUSALS)
+        drop_old(connection, refusals, refusals.c.id <= newest - KEPT_REFUSALS)
 
 
 def refusals_of(connection: Connection, batch: int) -> dict[int, dict[str, Any]]:
