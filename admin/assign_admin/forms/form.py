@@ -17,6 +17,7 @@ from assign.errors import AssignError, Conflict, Forbidden, Invalid, NotFound
 from assign.services.fields import problems
 from assign.services.json_input import read_json, same_json
 from assign_admin.forms.field_codecs import Codec
+from assign_admin.presenters import formats
 from assign_admin.web.routing import Answer
 
 # Bounds how deeply the fields' paths can nest.
@@ -30,9 +31,6 @@ _WORDING = {
     "must have at least 1 item, not 0": "add at least one",
     "must be after start_at": "must be after the start",
 }
-
-
-_MAX_QUOTED = 200
 
 
 def digest(value: object) -> str:
@@ -140,10 +138,8 @@ class RevisionForm(Form):
 
     def _merge(self, name: str, fresh: Self) -> None:
         if fresh[name] != self[name]:
-            theirs = fresh[name][:_MAX_QUOTED] + "…" * (len(fresh[name]) > _MAX_QUOTED)
-            message = (
-                f"{self.changed_by} changed this too, to “{theirs}”; saving again replaces that"
-            )
+            theirs = formats.quotation(fresh[name])
+            message = f"{self.changed_by} changed this too, to {theirs}; saving again replaces that"
             self.fail(Conflict(message, field=name))
 
     def _fingerprint(self, name: str) -> str:

@@ -9,9 +9,8 @@ from flask import request
 from assign.errors import Conflict, Invalid
 from assign.services.reviews.verdicts import NewVerdict
 from assign_admin.forms.form import Form
+from assign_admin.presenters import formats
 from assign_admin.web import current
-
-_MAX_QUOTED = 200
 
 
 class Saved(Protocol):
@@ -58,7 +57,7 @@ class VerdictForm(Form):
             if self._opened_on.startswith(json.dumps(self._typed()).removesuffix("}")):
                 return None
             verdict, note = self._saved["verdict"] or "Skip", self._saved["note"]
-            quoted = f", with the note “{note[:_MAX_QUOTED]}{'…' * (len(note) > _MAX_QUOTED)}”"
+            quoted = f", with the note {formats.quotation(note)}"
             raise Conflict(
                 f"since this page opened, “{verdict}” was saved{quoted if note else ''}; "
                 "saving again replaces that"

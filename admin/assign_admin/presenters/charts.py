@@ -29,6 +29,12 @@ def colour(index: int) -> str:
     return f"c{index % COLOURS}"
 
 
+def round_up(value: float, factors: tuple[float, ...]) -> float:
+    """To one of the factors times a power of ten."""
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next(unit * factor for factor in (*factors, 10, 20) if unit * factor >= value)
+
+
 def ticks(highest: float) -> list[int]:
     """Up to six round whole numbers, from 0 to at least `highest`."""
     unit = 10 ** max(0, math.floor(math.log10(max(highest, 1) / 5)))
@@ -114,8 +120,7 @@ def _points(sample: Sample[Json]) -> list[tuple[float, float]]:
 def _edges(low: float, high: float) -> list[float]:
     low, high = (min(max(value, -_LARGEST), _LARGEST) for value in (low, high))
     least = max((high - low or abs(high) or 1) / _BINS, abs(high) * 1e-12, 1 / _LARGEST)
-    unit = 10.0 ** math.floor(math.log10(least))
-    step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= least)
+    step = round_up(least, (1, 2, 5))
     indexes = range(math.floor(low / step), math.floor(high / step) + 2)
     # Rounded, or 0.3 would fall short of the edge 3 × 0.1.
     return [float(f"{index * step:.14g}") for index in indexes]

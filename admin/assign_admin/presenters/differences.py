@@ -5,14 +5,13 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from assign.engine import ranges
-from assign.engine.hashing import BUCKETS_PER_PERCENT, fingerprint
+from assign.engine.hashing import fingerprint
 from assign.services.config.history import Difference
 from assign.services.config.previews import EditPreview, Preview
 from assign.services.config.settings.durations import duration_text
 from assign.services.config.settings.ramp_plans import plan_text
 from assign.services.json_input import same_json
-from assign_admin.presenters import conditions, formats
+from assign_admin.presenters import buckets, conditions, formats
 
 _MAX_LENGTH = 400
 _CONTEXT = 40
@@ -192,7 +191,7 @@ def _override(override: Item) -> str:
 
 
 def _layer_share(share: Item) -> str:
-    return _percent(ranges.size(share["ranges"]) / BUCKETS_PER_PERCENT)
+    return _percent(buckets.percent_of(share["ranges"]))
 
 
 def _percent(value: float) -> str:

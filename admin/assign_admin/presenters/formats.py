@@ -4,12 +4,23 @@ import json
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from assign.engine.times import format_time
 from assign.services.config.settings.durations import UNIT_SECONDS, duration_text
+from assign.services.config.unit_nouns import Noun
+
+_MAX_QUOTED = 200
+
+
+class Badge(NamedTuple):
+    """The arguments of the macro `ui.badge`."""
+
+    text: str
+    tone: str
+    symbol: str
 
 
 def number(value: float, decimals: int = 0) -> str:
@@ -31,11 +42,15 @@ def percent(value: float, decimals: int = 1) -> str:
 
 
 def count(value: int, noun: str, plural: str = "") -> str:
-    return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
+    return Noun(noun, plural or f"{noun}s").counted(value)
+
+
+def short_day(moment: date) -> str:
+    return f"{moment.day} {moment:%b}"
 
 
 def day(moment: date) -> str:
-    return f"{moment.day} {moment:%b} {moment.year}"
+    return f"{short_day(moment)} {moment.year}"
 
 
 def time_text(moment: datetime, seconds: bool = False) -> str:
@@ -68,6 +83,11 @@ def sentence(text: str) -> str:
     if re.match(r"[a-z]+[ ,;]", text):
         text = text[0].upper() + text[1:]
     return text if text.endswith((".", "?")) else f"{text}."
+
+
+def quotation(text: str) -> str:
+    """For a message, so a long one is cut short."""
+    return f"“{text[:_MAX_QUOTED]}{'…' * (len(text) > _MAX_QUOTED)}”"
 
 
 def json_text(value: object, indent: int | None = None) -> str:

@@ -1,41 +1,33 @@
 """An experiment's health, in a word."""
 
-from typing import NamedTuple
-
 from assign.services.health.checks import Health, HealthSummary
-from assign_admin.presenters.formats import percent
+from assign_admin.presenters.formats import Badge, percent
 
 # An experiment is called healthy only once the loss of this part of a group would show.
 HEALTHY_UNSEEN_LOSS = 0.1
 
 
-class HealthLabel(NamedTuple):
-    text: str
-    tone: str
-    symbol: str
-
-
-def health_label(health: Health | HealthSummary) -> HealthLabel:
+def health_label(health: Health | HealthSummary) -> Badge:
     """The worst finding."""
     if health.mismatches:
-        return HealthLabel("Mismatches", "bad", "alert")
+        return Badge("Mismatches", "bad", "alert")
     if health.srm.alarm:
-        return HealthLabel("Uneven split", "bad", "alert")
+        return Badge("Uneven split", "bad", "alert")
     if health.users_in_several_groups:
-        return HealthLabel("Mixed groups", "warn", "alert")
+        return Badge("Mixed groups", "warn", "alert")
     if health.refused_reports:
-        return HealthLabel("Refused reports", "warn", "alert")
+        return Badge("Refused reports", "warn", "alert")
     if health.set_aside_exposures or health.dropped_exposures_in_phase:
-        return HealthLabel("Lost exposures", "warn", "alert")
+        return Badge("Lost exposures", "warn", "alert")
     if health.has_too_old_clients:
-        return HealthLabel("Old clients", "warn", "alert")
+        return Badge("Old clients", "warn", "alert")
     if health.behind or health.silent_replicas:
-        return HealthLabel("Counts behind", "warn", "alert")
+        return Badge("Counts behind", "warn", "alert")
     if any(health.users.values()):
         if health.unseen_loss > HEALTHY_UNSEEN_LOSS:
-            return HealthLabel("Too early to tell", "plain", "dash")
-        return HealthLabel("Healthy", "good", "check")
-    return HealthLabel("No users yet", "plain", "dash")
+            return Badge("Too early to tell", "plain", "dash")
+        return Badge("Healthy", "good", "check")
+    return Badge("No users yet", "plain", "dash")
 
 
 def unseen_loss(health: HealthSummary, units: str = "users") -> str:

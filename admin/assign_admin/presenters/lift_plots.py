@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from assign.services.results.report import Comparison, Interval, Point
 from assign_admin.presenters import formats
-from assign_admin.presenters.charts import COLOURS
+from assign_admin.presenters.charts import COLOURS, round_up
 
 _MAX_DAYS = 120
 _MAX_LABELS = 4
@@ -52,7 +52,7 @@ def interval_axis(comparisons: Iterable[Comparison]) -> Axis:
     for each in comparisons:
         if each.lift is not None and each.low is not None and each.high is not None:
             reach = max(reach, min(max(-each.low, each.high), _furthest(each.lift)))
-    step = _round_up(reach / 2, (1, 1.5, 2, 2.5, 3, 4, 5))
+    step = round_up(reach / 2, (1, 1.5, 2, 2.5, 3, 4, 5))
     return Axis(max(-2 * step, -1), 2 * step, step)
 
 
@@ -96,7 +96,7 @@ def trend(points: Sequence[Point]) -> Trend | None:
         traces[key] = Trace(line, highs + lows[::-1])
     parts = min(last - first, _MAX_LABELS - 1)
     labelled = [date.fromordinal(first + (last - first) * n // parts) for n in range(parts + 1)]
-    names = [formats.day(labelled[0]), *(f"{day.day} {day:%b}" for day in labelled[1:])]
+    names = [formats.day(labelled[0]), *map(formats.short_day, labelled[1:])]
     return Trend(
         traces,
         days,
@@ -118,18 +118,13 @@ def _trend_axis(days: list[list[Interval]]) -> Axis:
     # The first days' intervals are so wide that fitting them in would flatten the rest.
     spare = (max(needed) - min(needed)) / 2
     low, high = max(min(wanted), min(needed) - spare), min(max(wanted), max(needed) + spare)
-    step = _round_up(max(high - low, _LEAST_REACH) / 5, (1, 2, 2.5, 5))
+    step = round_up(max(high - low, _LEAST_REACH) / 5, (1, 2, 2.5, 5))
     return Axis(max(math.floor(low / step) * step, -1), max(math.ceil(high / step), 1) * step, step)
 
 
 def _furthest(lift: float) -> float:
     """An interval is cut here, as a vast one would flatten all else."""
     return max(1, 2 * lift)
-
-
-def _round_up(value: float, factors: tuple[float, ...]) -> float:
-    unit = 10.0 ** math.floor(math.log10(value))
-    return next(unit * factor for factor in (*factors, 10, 20) if unit * factor >= value)
 
 
 def _tick(lift: float) -> str:

@@ -19,13 +19,7 @@ from assign.services.results.report import (
 from assign.services.results.wording import amount, lift, signed
 from assign_admin.presenters import differences, formats, lift_plots
 from assign_admin.presenters.differences import Line
-
-
-class Badge(NamedTuple):
-    text: str
-    tone: str
-    symbol: str
-
+from assign_admin.presenters.formats import Badge
 
 _OUTCOMES = {
     "ship": Badge("Ship it", "good", "check"),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from assign.services.reviews.reports import Rate
 from assign.services.reviews.trends import Week
+from assign_admin.presenters import formats
 from assign_admin.presenters.charts import ticks
 
 _MAX_LABELS = 4
@@ -68,6 +69,6 @@ def _chart(
     labelled = range(len(weeks) - 1, -1, -math.ceil(len(weeks) / _MAX_LABELS))
     return RateChart(
         groups,
-        [(across(n), f"{weeks[n].first_day.day} {weeks[n].first_day:%b}") for n in labelled],
+        [(across(n), formats.short_day(weeks[n].first_day)) for n in labelled],
         [(down(level / 100), level) for level in levels],
     )

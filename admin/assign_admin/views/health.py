@@ -7,7 +7,7 @@ from flask import render_template, request
 
 from assign.services.access.roles import Permission
 from assign.services.health.checks import Health, read_health
-from assign_admin.presenters import charts
+from assign_admin.presenters import charts, formats
 from assign_admin.presenters.snippets import first_call
 from assign_admin.web import current
 from assign_admin.web.routing import Answer, Pages
@@ -44,4 +44,4 @@ def _growth(health: Health) -> charts.LineChart:
     for group in list(health.users)[:CHART_GROUPS]:
         new = [arrived.get(date, {}).get(group, 0) for date in dates[1:]]
         series[group] = list(accumulate(new, initial=health.users[group] - sum(new)))
-    return charts.line_chart([f"{date.day} {date:%b}" for date in dates], series)
+    return charts.line_chart(list(map(formats.short_day, dates)), series)

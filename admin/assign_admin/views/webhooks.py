@@ -35,7 +35,7 @@ def create() -> Answer:
         with form.checking():
             given = {"url": form["url"].strip(), "format": form["format"] or None}
             new = NewWebhook.model_validate(given | _read(form))
-            networks = current.worker().settings.webhook_networks
+            networks = current.settings().webhook_networks
             issued = webhooks.create_webhook(current.database(), current.actor(), new, networks)
     return form.render("webhooks/new.html", issued=issued, labels=ALERT_LABELS)
 
@@ -68,7 +68,7 @@ def edit(webhook_id: str) -> Answer:
 
 @page("POST /webhooks/<webhook_id>/test", Permission.ADMINISTER)
 def test(webhook_id: str) -> Answer:
-    settings = current.worker().settings
+    settings = current.settings()
     if deliveries.send_test(current.database(), settings, current.actor(), webhook_id).problem:
         return redirect(_url(webhook_id), 303)  # Its banner names the problem.
     return cookies.done("The test was delivered.", _url(webhook_id))
