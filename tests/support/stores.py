@@ -31,7 +31,7 @@ from assign.settings import Settings
 from assign.store.access.sessions import add_attempt
 from assign.store.data import transfer
 from assign.store.ingest import spools
-from assign.store.results import figures
+from assign.store.results import figures, lease
 from assign.store.reviews import rulings
 from tests.support.events import LONG_AGO, backfill, moment, samplers
 from tests.support.exposures import answer_decision
@@ -182,7 +182,7 @@ class Store:
         self.change("measured", status="stopped")
         with self.database.write() as connection:
             figures.set_sums(connection, ("measured", 2), "[]")
-            figures.take_lease(connection, "gone", LONG_AGO, LONG_AGO)
+            lease.take(connection, "gone", LONG_AGO, LONG_AGO)
 
     def _add_proposal(self, reason):
         def require(approval):

@@ -31,7 +31,7 @@ from assign.settings import Settings
 from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.health import counts
-from assign.store.results import changes, figures
+from assign.store.results import changes, figures, lease
 from assign.store.results.figures import Basis, Key
 
 ROUND_SECONDS = 1
@@ -140,7 +140,7 @@ class ResultsRefresher:
             now, version = records.clock(connection), changes.version(connection)
             if lane.seen and lane.seen[:2] == (config.identity, version) and now < lane.seen[2]:
                 return
-            if figures.lease_holder(connection, now) not in (None, self._id):
+            if lease.holder(connection, now) not in (None, self._id):
                 return
             missed = None if guarded else missed_names(connection, config.metric_events)
             stops = figures.unsettled_decisions(connection)
@@ -218,7 +218,7 @@ class ResultsRefresher:
         asked_at = time.monotonic()
         with self._database.write(incidental=True, gives_way=True) as connection:
             now = records.clock(connection)
-            is_ours = figures.take_lease(connection, self._id, now, now + length)
+            is_ours = lease.take(connection, self._id, now, now + length)
         self._lease_ends = asked_at + length.total_seconds() if is_ours else 0
         return is_ours
 

@@ -1,4 +1,4 @@
-"""Stored results, those that a stop has kept, loaded sums, and whose turn it is to compute.
+"""Stored results, those that a stop has kept, and loaded sums.
 
 `name` is as the exposures have it: an experiment's key, or the name of a holdout's members.
 """
@@ -60,14 +60,6 @@ decisions = Table(
 )
 
 loaded_sums = Table("loaded_sums", metadata, *_key(), Column("sums", Text, nullable=False))
-
-_lease = Table(
-    "results_lease",
-    metadata,
-    Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("holder", Text, nullable=False),
-    Column("until", UtcTime, nullable=False),
-)
 
 
 class Basis(NamedTuple):
@@ -180,21 +172,3 @@ def rewrite_figures(connection: Connection, holding: str, rewrite: Callable[[str
         for name, phase, text in connection.execute(query).all():
             unchanged = _is(table, (name, phase)), table.c.figures == text
             connection.execute(table.update().where(*unchanged).values(figures=rewrite(text)))
-
-
-def lease_holder(connection: Connection, now: datetime) -> str | None:
-    holder: str | None = connection.scalar(select(_lease.c.holder).where(_lease.c.until > now))
-    return holder
-
-
-@upsert
-def _add_lease(insert: Insert) -> Any:
-    return insert(_lease).on_conflict_do_nothing()
-
-
-def take_lease(connection: Connection, holder: str, now: datetime, until: datetime) -> bool:
-    """Or renews it. With `until` as `now`, it is given back."""
-    connection.execute(_add_lease(connection), {"id": 1, "holder": holder, "until": until})
-    is_free = or_(_lease.c.holder == holder, _lease.c.until <= now)
-    taking = _lease.update().where(is_free).values(holder=holder, until=until)
-    return bool(connection.execute(taking).rowcount)
