@@ -18,6 +18,7 @@ from sqlalchemy import URL, Engine, event, exc
 from sqlalchemy import Connection as Connection
 
 from assign.errors import Invalid, Unavailable
+from assign.store.schema import is_sqlite
 
 if TYPE_CHECKING:
     from assign.store.postgresql import PostgresServer
@@ -48,7 +49,7 @@ def before_commits(step: _CommitStep) -> Iterator[None]:
 
 def let_writers_in(connection: Connection) -> None:
     """The rest of a long read may see rows that are added meanwhile, and must pass them by."""
-    if connection.dialect.name == "sqlite":  # Elsewhere, a reader holds up nobody.
+    if is_sqlite(connection):  # Elsewhere, a reader holds up nobody.
         connection.rollback()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from assign.audit.events.event import MICROSECONDS
-from assign.services.config.unit_nouns import unit_noun
+from assign.services.config.unit_nouns import Noun, unit_noun
 from assign.services.results.report import Alarm, LeftOut, MetricResults
 from assign.stats.conclusion import Conclusion, Finding
 from assign.store.results.kept_events import Name
@@ -50,7 +50,7 @@ def opening_sentence(
     if conclusion.outcome == "too_little_data":
         return "It ended with too little data for a verdict."
     days = conclusion.days
-    how_long = f" for about {days:,} more day{'s' * (days != 1)}" if days else ""
+    how_long = f" for about {Noun('more day', 'more days').counted(days)}" if days else ""
     if conclusion.doubts:
         metric, group = conclusion.doubts[0]
         why = f"{by_key[metric].name} looks worse in {group}, but has too little data to tell"
@@ -96,7 +96,7 @@ def left_out_notes(left_out: LeftOut, unit: str) -> Iterator[str]:
             yield f"{unit_noun(unit).counted(count)} {were} {why}, and {are} left out."
     for count, cause in ((left_out.pruned, "by retention"), (left_out.erased, "on request")):
         if count:
-            yield f"{count:,} {'exposure was' if count == 1 else 'exposures were'} deleted {cause}."
+            yield f"{Noun('exposure was', 'exposures were').counted(count)} deleted {cause}."
 
 
 def metric_notes(metric: MetricResults, unit: str, is_over: bool) -> Iterator[str]:

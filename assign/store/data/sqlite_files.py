@@ -9,6 +9,7 @@ from sqlalchemy import URL, Connection, exc, inspect, text
 
 from assign.errors import Unavailable
 from assign.store.database import LOCK_WAIT_SECONDS, Database
+from assign.store.schema import is_sqlite
 
 MOVED = "this SQLite store was moved to PostgreSQL, which ASSIGN_DATABASE_URL must now name"
 # From the driver itself, and as SQLAlchemy wraps them.
@@ -87,7 +88,7 @@ def unseal(connection: Connection) -> None:
 
 
 def is_sealed(connection: Connection) -> bool:
-    return connection.dialect.name == "sqlite" and bool(connection.scalars(_SEALS).all())
+    return is_sqlite(connection) and bool(connection.scalars(_SEALS).all())
 
 
 def _connect(path: Path) -> sqlite3.Connection:
