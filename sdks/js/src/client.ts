@@ -9,7 +9,6 @@ import { holdoutSide, segmentsOf } from "./engine/exposures.js";
 import { type Id, idText, isStorable, unitOf } from "./engine/ids.js";
 import { cause, Log, type Logger } from "./log.js";
 import { Poller } from "./poller.js";
-import type { Kind } from "./queue.js";
 import { RecentExposures } from "./recent-exposures.js";
 import {
   asAttributes,
@@ -24,14 +23,16 @@ import type { EventRecord, ExposureRecord, TrackArguments } from "./records.js";
 import { Reporter } from "./reporter.js";
 import { Sender } from "./sender.js";
 import { flushAtShutdown, skipAtShutdown } from "./shutdown.js";
+import { type Kind, Spool } from "./spool.js";
 import { inTime, Transport } from "./transport.js";
-import { Unsent } from "./unsent.js";
 
 export interface ClientOptions {
   /** Labels this service on the health pages. The program's name by default. */
   name?: string;
-  /** A file for the last good config, to start from during an outage. Unsent records wait beside it. */
+  /** A file for the last good config, to start from during an outage. */
   snapshotPath?: string;
+  /** Where the client makes its private folder for unsent records. `~/.local/state` by default. */
+  spoolDir?: string;
   /** 2 by default. */
   pollSeconds?: number;
   /** How long `connect` and `refresh` wait for a poll. 3 by default. */
@@ -129,14 +130,26 @@ class ConnectedClient extends Client {
     const forget = ({ experiment, holdout = "", user_id }: ExposureRecord) => {
       this.exposed.forget(experiment ?? holdoutName(holdout), user_id);
     };
-    const unsent = path ? new Unsent(path, this.log) : undefined;
-    this.sender = new Sender(this.transport, this.reporter, this.log, maxQueued, forget, unsent);
+    const spool = new Spool(
+      options.spoolDir ? resolve(options.spoolDir) : undefined,
+      this.transport.url,
+      this.log,
+    );
+    const storeId = () => this.poller.config?.storeId;
+    this.sender = new Sender(
+      this.transport,
+      this.reporter,
+      this.log,
+      maxQueued,
+      forget,
+      spool,
+      storeId,
+    );
   }
 
   async start(): Promise<void> {
     await this.refresh();
     flushAtShutdown(this.sender);
-    this.sender.adopt();
     void this.sender.send();
   }
 
@@ -276,7 +289,7 @@ class ConnectedClient extends Client {
 
   private record(kind: Kind, line: string): void {
     const callback = kind === "events" ? this.options.onEvent : this.options.onExposure;
-    if (!this.sender.add(kind, line, this.poller.config?.storeId) || !callback) return;
+    if (!this.sender.add(kind, line) || !callback) return;
     // The promise catches what a callback throws, whether it is async or not.
     new Promise((done) => {
       done(callback(JSON.parse(line) as ExposureRecord & EventRecord));

@@ -119,8 +119,8 @@ export class Poller {
   }
 }
 
-/** A reader finds the old file or the new one, whole. Salts and user ids are for no other user. */
-export function savePrivately(path: string, text: string): void {
+/** A reader finds the old file or the new one, whole. Salts are for no other user. */
+function savePrivately(path: string, text: string): void {
   const draft = `${path}.${randomUUID()}`;
   mkdirSync(dirname(path), { recursive: true });
   try {

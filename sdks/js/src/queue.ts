@@ -1,6 +1,6 @@
-/** Exposures or events that wait in memory, as lines of JSON in batches. */
+/** Exposures or events that wait, as lines of JSON in batches. The spool has a copy of each. */
 
-export type Kind = "exposures" | "events";
+import type { Kind, Spool, SpoolFile } from "./spool.js";
 
 // Below the 1 MB that common proxies let through by default.
 export const MAX_BATCH_BYTES = 512 << 10;
@@ -10,7 +10,10 @@ const MAX_BYTES = 64 << 20;
 export interface Batch {
   lines: string[];
   bytes: number;
-  storeId: string | undefined;
+  /** The halves of a batch share it. */
+  file: SpoolFile;
+  /** Another process left it. It takes no room from this one's records. */
+  isAdopted: boolean;
   /** Grows with each new batch. The halves of a batch keep it. */
   serial: number;
 }
@@ -25,6 +28,7 @@ export class Queue {
   constructor(
     readonly kind: Kind,
     private readonly limit: number,
+    private readonly spool: Spool,
   ) {}
 
   get isFilling(): boolean {
@@ -38,13 +42,16 @@ export class Queue {
     let batch = this.open;
     if (
       !batch ||
-      batch.storeId !== storeId ||
+      batch.file.storeId !== storeId ||
       batch.lines.length >= MAX_BATCH_RECORDS ||
       batch.bytes + bytes > MAX_BATCH_BYTES
     ) {
-      batch = this.open = { lines: [], bytes: 0, storeId, serial: ++this.serial };
+      this.seal();
+      const file = this.spool.create(this.kind, storeId);
+      batch = this.open = { lines: [], bytes: 0, file, isAdopted: false, serial: ++this.serial };
       this.batches.push(batch);
     }
+    this.spool.append(batch.file, line);
     batch.lines.push(line);
     batch.bytes += bytes;
     this.bytes += bytes;
@@ -52,17 +59,33 @@ export class Queue {
     return true;
   }
 
+  /** It must go as the same batch, which may have arrived before. */
+  adopt(file: SpoolFile, lines: string[]): void {
+    this.seal();
+    this.batches.push({ lines, bytes: 0, file, isAdopted: true, serial: ++this.serial });
+  }
+
   /** Fixes the batches so far. The function lists those of them that still wait. */
   seal(): () => Batch[] {
     const last = this.serial;
+    if (this.open) this.spool.close(this.open.file);
     this.open = undefined;
     return () => this.batches.filter(({ serial }) => serial <= last);
   }
 
   remove(batch: Batch): void {
     this.batches = this.batches.filter((other) => other !== batch);
+    if (!this.batches.some(({ file }) => file === batch.file)) this.spool.delete(batch.file);
+    if (batch.isAdopted) return;
     this.records -= batch.lines.length;
     this.bytes -= batch.bytes;
+  }
+
+  /** Gives up every batch. Returns the lines that do not stay on disk. */
+  leave(): string[] {
+    const batches = this.seal()();
+    [this.batches, this.records, this.bytes] = [[], 0, 0];
+    return batches.flatMap(({ file, lines }) => (this.spool.leave(file) ? [] : lines));
   }
 
   halve(batch: Batch): void {

@@ -5,7 +5,7 @@ import { hostname } from "node:os";
 import { MEANINGS } from "./engine/definition.js";
 import type { Log } from "./log.js";
 import type { Poller } from "./poller.js";
-import type { Kind } from "./queue.js";
+import type { Kind } from "./spool.js";
 import { type Answer, type Request, VERSION } from "./transport.js";
 
 const HEARTBEAT_MILLISECONDS = 30_000;

@@ -6,12 +6,13 @@
  */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { isObject } from "./engine/values.js";
 import type { Log } from "./log.js";
-import { type Batch, type Kind, Queue } from "./queue.js";
+import { type Batch, Queue } from "./queue.js";
 import type { ExposureRecord } from "./records.js";
 import type { Reporter } from "./reporter.js";
+import type { Kind, Spool } from "./spool.js";
 import { type Answer, inTime, problem, type Request, type Transport } from "./transport.js";
-import type { Unsent } from "./unsent.js";
 
 // In milliseconds.
 const SEND_PAUSE = 1_000;
@@ -19,6 +20,8 @@ const MAX_RETRY_PAUSE = 5_000;
 const HURRIED_RETRY_PAUSE = 250;
 const PATIENCE = 5_000;
 const BRIEF_PATIENCE = 1_000;
+
+const MAX_ADOPTED = 16;
 
 const NOT_CAUSED_BY_THE_BATCH = [0, 401, 403, 408, 429, 502, 503, 504];
 const CAUSED_BY_A_RECORD = [400, 413];
@@ -30,7 +33,7 @@ export class Sender {
   private round?: Promise<boolean>;
   private failures = 0;
   private isClosed = false;
-  private hasLeftovers = false;
+  private hasLeft = false;
 
   /** `forget` gets each exposure that is dropped. */
   constructor(
@@ -39,15 +42,19 @@ export class Sender {
     private readonly log: Log,
     limit: number,
     private readonly forget: (exposure: ExposureRecord) => void,
-    private readonly unsent?: Unsent,
+    private readonly spool: Spool,
+    private readonly storeId: () => string | undefined,
   ) {
-    this.queues = { exposures: new Queue("exposures", limit), events: new Queue("events", limit) };
+    this.queues = {
+      exposures: new Queue("exposures", limit, spool),
+      events: new Queue("events", limit, spool),
+    };
   }
 
   /** False where the record is dropped. */
-  add(kind: Kind, line: string, storeId: string | undefined): boolean {
+  add(kind: Kind, line: string): boolean {
     const queue = this.queues[kind];
-    if (this.isClosed || !queue.add(line, storeId)) {
+    if (this.isClosed || !queue.add(line, this.storeId())) {
       this.drop(kind, line, this.isClosed ? "the client is closed" : "the queue is full");
       return false;
     }
@@ -55,28 +62,15 @@ export class Sender {
     return true;
   }
 
-  /** Takes over what earlier processes left, a file at a time, and while there is room. */
-  adopt(): void {
-    const hasRoom = () => !Object.values(this.queues).some((queue) => queue.isFilling);
-    for (let batches; hasRoom() && (batches = this.unsent?.take());) {
-      for (const { kind, lines, storeId } of batches) {
-        this.queues[kind].seal(); // It must go as the same batch, which may have arrived before.
-        for (const line of lines) this.add(kind, line, storeId);
-        this.queues[kind].seal();
-      }
-    }
-    this.hasLeftovers = !hasRoom();
-  }
-
   /** Starts a round, unless one is under way. False if some records must wait. */
   send(): Promise<boolean> {
     return (this.round ??= this.sendWaiting().then((isSent) => {
       this.round = undefined;
       this.failures = isSent ? 0 : this.failures + 1;
-      if (isSent && this.hasLeftovers && !this.isClosed) this.adopt();
+      const hasAdopted = isSent && !this.isClosed && this.adopt();
       const backoff =
         Math.min(SEND_PAUSE * 2 ** this.failures, MAX_RETRY_PAUSE) * (1 - Math.random() / 2);
-      const isBehind = Object.values(this.queues).some((queue) => queue.isFilling);
+      const isBehind = hasAdopted || Object.values(this.queues).some((queue) => queue.isFilling);
       const pause = !isSent ? backoff : isBehind ? 0 : SEND_PAUSE;
       clearTimeout(this.timer);
       if (!this.isClosed) this.timer = setTimeout(() => void this.send(), pause).unref();
@@ -86,16 +80,19 @@ export class Sender {
 
   /** With no time limit, it waits for as long as batches keep being settled. */
   async flush(milliseconds?: number): Promise<boolean> {
-    const sealed = Object.values(this.queues).map((queue) => queue.seal());
-    const waiting = () => sealed.flatMap((batches) => batches()).length;
     let deadline = performance.now() + (milliseconds ?? PATIENCE);
-    for (let before; (before = waiting());) {
-      const left = deadline - performance.now();
-      if (!(left > 0)) return false;
-      const isSent = await inTime(this.send(), Math.min(left, HURRIED_RETRY_PAUSE));
-      if (milliseconds === undefined && waiting() < before) deadline = performance.now() + PATIENCE;
-      if (isSent === false) await sleep(Math.min(left, HURRIED_RETRY_PAUSE));
-    }
+    do {
+      const sealed = Object.values(this.queues).map((queue) => queue.seal());
+      const waiting = () => sealed.flatMap((batches) => batches()).length;
+      for (let before; (before = waiting());) {
+        const left = deadline - performance.now();
+        if (!(left > 0)) return false;
+        const isSent = await inTime(this.send(), Math.min(left, HURRIED_RETRY_PAUSE));
+        if (milliseconds === undefined && waiting() < before)
+          deadline = performance.now() + PATIENCE;
+        if (isSent === false) await sleep(Math.min(left, HURRIED_RETRY_PAUSE));
+      }
+    } while (this.adopt());
     return true;
   }
 
@@ -114,12 +111,13 @@ export class Sender {
     const left = () => deadline - performance.now();
     const queues = Object.values(this.queues);
     for (const queue of queues) queue.seal();
-    while (left() > 0 && queues.some(({ batches }) => batches.length)) {
+    while (
+      left() > 0 &&
+      (queues.some(({ batches }) => batches.length) || (isEnding && this.adopt()))
+    ) {
       for (const queue of queues) {
         for (let batch; (batch = queue.batches[0]) && left() > 0;) {
-          if (
-            !this.settle(queue, batch, this.transport.postBlocking(request(queue, batch), left()))
-          ) {
+          if (!this.settle(queue, batch, this.transport.postBlocking(request(batch), left()))) {
             Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, HURRIED_RETRY_PAUSE);
             break;
           }
@@ -134,13 +132,32 @@ export class Sender {
     }
   }
 
+  /** Takes over a few of the batches that ended processes left. True while any of them waits. */
+  private adopt(): boolean {
+    const storeId = this.storeId();
+    const waits = () =>
+      Object.values(this.queues).some(({ batches }) => batches.some((batch) => batch.isAdopted));
+    if (storeId === undefined || this.hasLeft || waits()) return waits();
+    for (let taken, count = 0; count < MAX_ADOPTED && (taken = this.spool.take(storeId));) {
+      const [file, lines] = taken;
+      const whole = lines.filter(isRecord);
+      for (let damaged = lines.length - whole.length; damaged--;)
+        this.reporter.drop(file.kind, undefined, "their lines in the spool are damaged");
+      if (whole.length) {
+        this.queues[file.kind].adopt(file, whole);
+        count += 1;
+      } else this.spool.delete(file);
+    }
+    return waits();
+  }
+
   private async sendWaiting(): Promise<boolean> {
     await Promise.resolve(); // A loop that is adding records first runs to its end.
     let isSent = true;
     const sealed = Object.values(this.queues).map((queue) => [queue, queue.seal()] as const);
     for (const [queue, waiting] of sealed) {
       for (let batch; (batch = waiting()[0]);) {
-        if (this.settle(queue, batch, await this.transport.send(request(queue, batch)))) continue;
+        if (this.settle(queue, batch, await this.transport.send(request(batch)))) continue;
         isSent = false;
         break;
       }
@@ -181,16 +198,10 @@ export class Sender {
   }
 
   private abandon(): void {
-    const waiting = Object.values(this.queues).flatMap(({ kind, batches }) =>
-      batches.map(({ lines, storeId }) => ({ kind, lines, storeId })),
-    );
-    const isLeft = waiting.length > 0 && this.unsent?.leave(waiting);
+    this.hasLeft = true;
     for (const queue of Object.values(this.queues)) {
-      const batches = queue.seal()();
-      const why = "the client closed before the server confirmed them: ";
-      const lines = isLeft ? [] : batches.flatMap((batch) => batch.lines);
+      const [lines, why] = [queue.leave(), "the client closed before the server confirmed them: "];
       for (const line of lines) this.drop(queue.kind, line, why, String(lines.length));
-      for (const batch of batches) queue.remove(batch);
     }
   }
 
@@ -201,7 +212,15 @@ export class Sender {
   }
 }
 
-function request({ kind }: Queue, { lines, storeId }: Batch): Request {
+function isRecord(line: string): boolean {
+  try {
+    return isObject(JSON.parse(line));
+  } catch {
+    return false;
+  }
+}
+
+function request({ lines, file: { kind, storeId } }: Batch): Request {
   const headers = storeId === undefined ? undefined : { "assign-store": storeId };
   return { path: `/v1/${kind}`, body: `{"${kind}":[${lines.join()}]}`, headers };
 }

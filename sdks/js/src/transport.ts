@@ -42,7 +42,7 @@ const POSTING_THREAD = `import("node:worker_threads").then(({ workerData: { port
 
 export class Transport {
   readonly #headers: Record<string, string>;
-  private readonly url: string;
+  readonly url: string;
   private readonly protocol: typeof http | typeof https;
   private readonly agent: http.Agent;
   // A request that the server needs longer for would otherwise time out on every retry.
