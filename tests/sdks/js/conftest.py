@@ -40,7 +40,9 @@ class Node:
 
 
 @pytest.fixture
-def node():
+def node(tmp_path_factory, monkeypatch):
+    # A later relay may get the same port, and so the spool that this test leaves.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     with closing(Node()) as started:
         yield started
 

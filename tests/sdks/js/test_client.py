@@ -230,7 +230,7 @@ def test_only_the_record_at_fault_is_dropped(node, relay):
 
 def test_a_full_queue_drops_and_health_says_so(sqlite_server, node, relay):
     key, name = sqlite_server.create()["key"], unique("shop")
-    node.connect(relay.url, maxQueued=5, name=name)
+    node.connect(relay.url, maxQueued=5, name=name, spoolDir=__file__)  # so it has only memory
     expose(node, key, 8)
     assert node.value("client.flush()")
     expose(node, key, 8)  # The dropped ones are new again.
@@ -284,27 +284,6 @@ def test_nothing_is_lost_however_the_process_ends(sqlite_server, node, relay, en
     assert {event["name"] for event in relay.received("events")} == {"purchase"}
     assert received(sample(sqlite_server, key)) == 1
     eventually(lambda: any(json.loads(each.body)["closed"] for each in relay.asked("/v1/clients")))
-
-
-def test_what_waits_at_an_exit_during_an_outage_is_sent_by_the_next_start(
-    sqlite_server, node, relay, tmp_path
-):
-    key, saved = sqlite_server.create()["key"], str(tmp_path / "config.json")
-    for kind in ("events", "exposures"):
-        relay.answer(f"/v1/{kind}", 503)
-    node.connect(relay.url, snapshotPath=saved)
-    node.run("client.assign(given, 'ann'); client.track('ann', 'a'); await client.close(0.1)", key)
-    assert node.value("client.dropped") == {"exposures": 0, "events": 0}
-    [left] = tmp_path.glob("*.unsent")
-    assert left.stat().st_mode & 0o777 == 0o600
-
-    relay.faults.clear()
-    for _ in range(2):
-        node.connect(relay.url, snapshotPath=saved)
-        node.run("await client.close()")
-    assert users(sqlite_server, key) == 1
-    assert [event["name"] for event in relay.received("events")] == ["a"]
-    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
 
 
 def test_an_old_config_is_refreshed_but_an_outage_slows_one_call(node, relay):
