@@ -7,8 +7,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import fields
+from tests.support.admin import fields, follow, press
 from tests.support.servers import HALVES, answer, unique
+from tests.support.waiting import eventually
 
 AWKWARD = {
     "name": " two\nlines <b> ",
@@ -63,7 +64,7 @@ def test_a_browser_changes_only_what_was_touched(sqlite_server, staff, open_page
     before = sqlite_server.create(**AWKWARD)
     key, page = before["key"], open_page(sqlite_server, staff("editor"))
     page.goto(f"experiments/{key}/edit")
-    page.get_by_role("button", name="Save changes").click()
+    follow(page.get_by_role("button", name="Save changes"))
     expect(page.get_by_role("status")).to_have_text("Nothing was changed.")
     assert stored(sqlite_server, key) == before
 
@@ -71,16 +72,32 @@ def test_a_browser_changes_only_what_was_touched(sqlite_server, staff, open_page
     page.get_by_label("Display name").last.fill("Off")
     page.get_by_role("button", name="Remove condition 3").last.click()
     expect(page.get_by_label("Attribute")).to_have_count(4)
-    page.get_by_role("button", name="Save changes").click()
-    page.get_by_role("button", name="Back to editing").click()
-    page.get_by_label("Owner").press("Enter")
-    page.get_by_role("button", name="Confirm and save").click()
+    follow(page.get_by_role("button", name="Save changes"))
+    follow(page.get_by_role("button", name="Back to editing"))
+    page.get_by_label("Owner").focus()
+    press(page, "Enter")
+    follow(page.get_by_role("button", name="Confirm and save"))
     expect(page.get_by_role("status")).to_have_text("Your changes are saved.")
     before["groups"][2]["name"] = "Off"
     before["targeting"].pop()
     assert exactly(stored(sqlite_server, key), *AWKWARD, "phases") == exactly(
         before, *AWKWARD, "phases"
     )
+
+
+def test_rows_that_are_slow_to_come_all_come_and_take_no_typing(sqlite_server, staff, open_page):
+    page, held = open_page(sqlite_server, staff("editor")), []
+    page.goto("new-experiment")
+    page.route("**/new-experiment", lambda route: held.append(route))
+    for button in ("Add a condition", "Add a group"):
+        page.get_by_role("button", name=button).click()
+    page.get_by_label("Hypothesis").focus()
+    eventually(lambda: page.title() and len(held) == 2)  # Playwright hears only during a call.
+    for route in held:
+        route.continue_()
+    for row in ("Condition 1", "Group 3"):
+        expect(page.get_by_role("group", name=row)).to_be_visible()
+    expect(page.get_by_label("Hypothesis")).to_be_focused()
 
 
 def test_a_clone_has_the_same_settings_and_its_own_salt_and_seeds(sqlite_server, staff):

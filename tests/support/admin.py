@@ -1,6 +1,7 @@
 """People who use the admin UI: in a real browser, or over plain HTTP."""
 
 import re
+from contextlib import contextmanager
 from html.parser import HTMLParser
 
 import httpx
@@ -12,6 +13,8 @@ from tests.support.servers import unique
 PASSWORD = "correct horse battery"
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 844}
+# It catches a hang, and tests no speed. Some pages wait for a process that runs at low priority.
+WAIT_SECONDS = 60
 
 
 def invitation_url(server, role, email=None):
@@ -54,7 +57,8 @@ class Visitor(httpx.Client):
     """Keeps cookies, and follows no redirects. Paths are relative to /admin."""
 
     def __init__(self, server, **options):
-        super().__init__(base_url=f"{server.url}/admin", timeout=30, verify=False, **options)
+        url = f"{server.url}/admin"
+        super().__init__(base_url=url, timeout=WAIT_SECONDS, verify=False, **options)
 
     def submit(self, url, changes=None, **more):
         """Opens the form at `url`, changes some fields and sends it."""
@@ -91,7 +95,7 @@ class Tab:
         self.context = browser.new_context(
             **{"base_url": f"{server.url}/admin/", "viewport": LAPTOP} | options
         )
-        self.context.set_default_timeout(15_000)
+        self.context.set_default_timeout(1_000 * WAIT_SECONDS)
         cookies = visitor.cookies.items() if visitor else []
         self.context.add_cookies([{"name": k, "value": v, "url": server.url} for k, v in cookies])
         self.problems = []
@@ -112,15 +116,33 @@ class Tab:
             self.problems.append(f"a request to {request.url}")
 
 
+@contextmanager
+def next_page(page):
+    """What is done inside leads to another page, which is then whole and has run its scripts.
+
+    `expect_navigation` would also be content with a script that rewrites the history's entry.
+    """
+    page.wait_for_load_state()
+    with page.expect_event("load"):
+        yield
+
+
+def follow(control):
+    """Clicks a link or a button that leads to another page."""
+    with next_page(control.page):
+        control.click()
+
+
 def press(page, *keys):
     """The last key leads to another page."""
-    with page.expect_navigation():
+    with next_page(page):
         for key in keys:
             page.keyboard.press(key)
 
 
 def check_accessible(page):
     """No serious or critical axe-core finding, and nothing wider than the window."""
+    page.wait_for_load_state()
     if not page.evaluate("'axe' in window"):
         page.evaluate(AXE_SCRIPT)
     violations = page.evaluate("axe.run({resultTypes: ['violations']}).then(r => r.violations)")

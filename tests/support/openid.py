@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.admin import Visitor
+from tests.support.admin import WAIT_SECONDS, Visitor
 from tests.support.https_proxy import HttpsProxy, write_certificate
 from tests.support.node import JS, node_command
 from tests.support.ports import free_port
@@ -60,7 +60,7 @@ class SignOn:
     def control(self, **changes):
         """Sets `forged`, `isForgedByStranger` or `hangs`; `rotate=True` replaces its only key."""
         url = f"http://127.0.0.1:{self._port}/control"
-        httpx.post(url, json=changes, verify=False).raise_for_status()
+        httpx.post(url, json=changes, timeout=WAIT_SECONDS, verify=False).raise_for_status()
 
     def user(self, subject=None, **claims):
         """Adds a user to the provider, or changes one. Gives their subject."""

@@ -5,11 +5,13 @@
 
 const MAX_BODY_BYTES = 1 << 20;
 const TYPING_PAUSE_MS = 150;
-let latest = 0;
+// For each `ids`, the request whose answer is wanted.
+const latest = new Map();
 let timer;
 
 async function redraw(form, ids, action) {
-  const turn = ++latest;
+  const turn = Symbol();
+  latest.set(ids, turn);
   const fields = new URLSearchParams(new FormData(form));
   const url = new URL(form.getAttribute("action") ?? location.href, location.href);
   let options = {};
@@ -22,7 +24,7 @@ async function redraw(form, ids, action) {
   }
   const response = await fetch(url, options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (turn !== latest) return;
+  if (turn !== latest.get(ids)) return;
   const focused = document.activeElement.id;
   for (const id of ids.split(" ")) {
     const fresh = page.getElementById(id);
@@ -42,7 +44,7 @@ document.addEventListener("input", ({ target }) => {
   }
   if (!form?.dataset.live || "quiet" in target.dataset) return;
   // An answer that is on its way would undo this tick.
-  if (target.type === "checkbox") latest++;
+  if (target.type === "checkbox") latest.delete(form.dataset.live);
   clearTimeout(timer);
   // If it fails, submitting the form shows why.
   timer = setTimeout(() => redraw(form, form.dataset.live, "look").catch(() => {}), TYPING_PAUSE_MS);
@@ -78,6 +80,8 @@ document.addEventListener("submit", async (event) => {
   try {
     await redraw(form, id, button.value);
     const fresh = document.getElementById(id);
+    // Whoever has gone on to another field meanwhile may be typing in it.
+    if (document.activeElement !== document.body && !fresh.contains(document.activeElement)) return;
     (fresh.querySelector("[autofocus]") ?? [...fresh.querySelectorAll("button")].at(-1)).focus();
   } catch {
     part.inert = false;
