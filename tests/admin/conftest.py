@@ -3,10 +3,9 @@ from functools import cache
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import Tab, person
+from tests.support.admin import WAIT_SECONDS, Tab, person
 
-# The limit catches a hang, and tests no speed.
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=1_000 * WAIT_SECONDS)
 
 
 @pytest.fixture(scope="session")

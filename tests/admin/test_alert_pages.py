@@ -1,7 +1,7 @@
 import standardwebhooks
 from playwright.sync_api import expect
 
-from tests.support.admin import PHONE, check_accessible, person
+from tests.support.admin import PHONE, check_accessible, follow, person
 from tests.support.events import moment
 from tests.support.receivers import LOOPBACK, Receiver
 from tests.support.servers import Server, answer, unique
@@ -16,21 +16,21 @@ def test_an_admin_sets_up_a_webhook_tests_it_and_sees_why_it_fails(tmp_path, ope
         page.goto("new-webhook")
         page.get_by_label("URL", exact=True).fill(receiver.url.replace("127.0.0.1", "127.0.0.2"))
         page.get_by_label("A new draw needs verdicts").uncheck()
-        page.get_by_role("button", name="Create webhook").click()
+        follow(page.get_by_role("button", name="Create webhook"))
         expect(page.get_by_text("ASSIGN_WEBHOOK_NETWORKS does not list it")).to_be_visible()
         page.get_by_label("URL", exact=True).fill(receiver.url)
-        page.get_by_role("button", name="Create webhook").click()
+        follow(page.get_by_role("button", name="Create webhook"))
         secret = page.locator(".snippet code").inner_text()
         page.reload()
         [webhook] = answer(server.admin.get("/v1/webhooks"))["webhooks"]
         assert "review_waiting" not in webhook["events"]
 
-        page.get_by_role("button", name="Send a test").click()
+        follow(page.get_by_role("button", name="Send a test"))
         expect(page.get_by_text("The last attempt was delivered.")).to_be_visible()
         [test] = receiver.received
         assert standardwebhooks.Webhook(secret).verify(test.body, test.headers)["type"] == "test"
         receiver.answer = 500
-        page.get_by_role("button", name="Send a test").click()
+        follow(page.get_by_role("button", name="Send a test"))
         expect(page.locator(".banner.bad")).to_contain_text("The receiver answered 500")
         check_accessible(page)
 
@@ -41,10 +41,10 @@ def test_an_admin_sets_up_a_webhook_tests_it_and_sees_why_it_fails(tmp_path, ope
         assert secret not in seen
         assert "private-path" not in seen
         page.get_by_label("A new draw needs verdicts").check()
-        page.get_by_role("button", name="Save").click()
+        follow(page.get_by_role("button", name="Save"))
         expect(page.get_by_text("Alerts: all.")).to_be_visible()
         page.get_by_role("button", name="Delete").first.click()
-        page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+        follow(page.get_by_role("dialog").get_by_role("button", name="Delete"))
         expect(page.get_by_text("No alerts are sent yet")).to_be_visible()
 
 
@@ -67,10 +67,10 @@ def test_an_owner_plans_a_ramp_sees_it_halt_and_resumes_it(sqlite_server, staff,
     alerts = page.get_by_role("region", name="Needs attention").get_by_role("link")
     expect(alerts).to_contain_text(["has refused reports", "halted at 0.5%"])
     check_accessible(page)
-    alerts.last.click()
+    follow(alerts.last)
     expect(page.get_by_text("The traffic was lowered by hand.")).to_be_visible()
     check_accessible(page)
-    page.get_by_role("link", name="Resume the plan").click()
-    page.get_by_role("button", name="Resume the plan").click()
+    follow(page.get_by_role("link", name="Resume the plan"))
+    follow(page.get_by_role("button", name="Resume the plan"))
     expect(page.get_by_text("The ramp plan is resumed.")).to_be_visible()
     assert "resumed the ramp plan of" in editor.get(f"/experiments/{key}/history").text

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import PHONE, check_accessible, fields, person
+from tests.support.admin import PHONE, check_accessible, fields, follow, next_page, person
 from tests.support.servers import Server, answer, unique
 
 
@@ -41,24 +41,26 @@ def test_promoting_and_approving_in_the_browser(
     ann, bob = (open_page(production, each) for each in (production.ann, production.bob))
 
     def send_and_approve(shown):
-        ann.get_by_role("button", name="Preview").click()
+        follow(ann.get_by_role("button", name="Preview"))
         expect(ann.locator("main")).to_contain_text(shown)
         check(ann)
         ann.get_by_label("Reason").fill("Tried in staging")
-        ann.get_by_role("button", name="Send for approval").dblclick()
+        with next_page(ann):
+            ann.get_by_role("button", name="Send for approval").dblclick()
         expect(ann.locator("main")).to_contain_text("This change is not made yet")
         expect(ann.get_by_role("button", name="Approve")).to_have_count(0)
         bob.goto("experiments")
         check(bob)
-        bob.get_by_role("link", name=f"Change to {key}").click()
+        follow(bob.get_by_role("link", name=f"Change to {key}"))
         expect(bob.locator("main")).to_contain_text(shown)
         check(bob)
-        bob.get_by_role("button", name="Approve").dblclick()
+        with next_page(bob):
+            bob.get_by_role("button", name="Approve").dblclick()
         expect(bob.locator("main")).to_contain_text(f"Approved by {production.bob.email}")
 
     staging.goto(f"experiments/{key}/promote")
     ann.goto("experiments")
-    ann.get_by_role("link", name="Apply settings").click()
+    follow(ann.get_by_role("link", name="Apply settings"))
     ann.get_by_label("Settings", exact=True).fill(staging.locator(".snippet code").inner_text())
     check(ann)
     send_and_approve("Override for qa-1")

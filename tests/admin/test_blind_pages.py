@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.admin import PHONE, check_accessible, fields
+from tests.support.admin import PHONE, check_accessible, fields, follow, press
 from tests.support.reviews import GROUPS, Draw, experiment_with_events, quiz
 
 
@@ -23,14 +23,13 @@ def test_the_preview_follows_the_choices_and_is_what_reviewers_get(sqlite_server
     expect(preview).not_to_contain_text("Reviewers could tell the group")
     page.set_viewport_size(PHONE)
     check_accessible(page)
-    with page.expect_navigation():
-        page.get_by_role("button", name="Freeze draw").click()
+    follow(page.get_by_role("button", name="Freeze draw"))
 
     draw = page.url.rpartition("/")[2]
-    page.get_by_role("link", name="Settings").click()
+    follow(page.get_by_role("link", name="Settings"))
     expect(box).to_be_checked()
     check_accessible(page)
-    page.get_by_role("button", name="Save settings").click()
+    follow(page.get_by_role("button", name="Save settings"))
     expect(page.get_by_text("The settings are saved")).to_be_visible()
     [event] = sqlite_server.admin.post(f"/v1/draws/{draw}/claim").json()["item"]["events"]
     assert (set(event["payload"]), event["attributes"]) == ({"chosen", "text", "calls"}, None)
@@ -46,9 +45,7 @@ def test_ruling_by_keyboard_and_the_report_of_what_is_left(sqlite_server, staff,
     expect(page.get_by_role("link", name="Rule on 3 disputes")).to_be_focused()
     check_accessible(page)
     for keys in (["Enter"], ["l"], ["2", "Enter"]):
-        with page.expect_navigation():
-            for pressed in keys:
-                page.keyboard.press(pressed)
+        press(page, *keys)
         assert not [word for word in (*GROUPS, "strict") if word in page.content()]
     expect(page.get_by_text("2 disputes left")).to_be_visible()
     check_accessible(page)
@@ -58,7 +55,7 @@ def test_ruling_by_keyboard_and_the_report_of_what_is_left(sqlite_server, staff,
     page.get_by_role("button", name="Close draw").first.click()
     for words in ("1 of 8 verdicts missing", "2 ties have no ruling"):
         expect(page.get_by_role("dialog")).to_contain_text(words)
-    page.get_by_role("dialog").get_by_role("button", name="Close draw").click()
+    follow(page.get_by_role("dialog").get_by_role("button", name="Close draw"))
     for words in ("closed unfinished", "How far 2 unresolved events", f"{editor.email} gave"):
         expect(page.get_by_text(words)).to_be_visible()
     check_accessible(page)

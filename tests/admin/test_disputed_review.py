@@ -9,7 +9,7 @@ import openpyxl
 from playwright.sync_api import expect
 
 from assign.cli.demo import tickets
-from tests.support.admin import PHONE, check_accessible, person, press
+from tests.support.admin import PHONE, check_accessible, follow, next_page, person, press
 from tests.support.reviews import GROUPS, SAMPLERS, Draw
 from tests.support.servers import answer, unique
 
@@ -82,8 +82,7 @@ def review_chats(server, editor, laptop, phone):
     editor.get_by_label("Instructions").fill(tickets.INSTRUCTIONS)
     editor.get_by_label("Verdicts", exact=True).fill("\n".join(tickets.VERDICTS))
     editor.get_by_label("Reviewers per event").fill("2")
-    with editor.expect_navigation():
-        editor.get_by_role("button", name="Freeze draw").click()
+    follow(editor.get_by_role("button", name="Freeze draw"))
     overview = editor.url
 
     laptop.goto("./")
@@ -111,7 +110,7 @@ def review_chats(server, editor, laptop, phone):
     check_blind_and_in_view(phone)
     check_accessible(phone)
     phone.get_by_label("Accurate").tap()
-    with phone.expect_navigation():
+    with next_page(phone):
         phone.get_by_role("button", name="Save and next").tap()
     assert "007" not in phone.locator(".judging").inner_text()
     phone.get_by_label("Note").fill(NOTE)

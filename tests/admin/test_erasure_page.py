@@ -1,4 +1,4 @@
-from tests.support.admin import PHONE, Tab, check_accessible, person
+from tests.support.admin import PHONE, Tab, check_accessible, follow, person
 from tests.support.events import health, live, send
 from tests.support.reviews import Draw
 from tests.support.servers import answer, unique
@@ -17,7 +17,7 @@ def test_an_admin_sees_who_is_affected_and_then_erases(sqlite_server, browser):
     def ask_for(typed):
         page.goto("erasures")
         page.get_by_label("User id").fill(typed)
-        page.get_by_role("button", name="Continue").click()
+        follow(page.get_by_role("button", name="Continue"))
         page.get_by_role("heading", name=f"Erase {typed}?").wait_for()
 
     try:
@@ -27,7 +27,7 @@ def test_an_admin_sees_who_is_affected_and_then_erases(sqlite_server, browser):
         assert "1 exposure, in 1 experiment" in page.content()
         check_accessible(page)
         assert health(sqlite_server, key)["erased_exposures"] == 0
-        page.get_by_role("button", name="Erase for good").click()
+        follow(page.get_by_role("button", name="Erase for good"))
         page.get_by_text("The user is erased.").wait_for()
         check_accessible(page)
         assert user_id[-8:] not in page.content() + page.url

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import fields
+from tests.support.admin import fields, follow
 from tests.support.reviews import Draw, experiment_with_events
 from tests.support.servers import HALVES, answer, unique
 
@@ -17,8 +17,7 @@ def field(page, name):
 
 
 def save(page):
-    with page.expect_navigation():
-        page.locator("main form .button.primary").last.click()
+    follow(page.locator("main form .button.primary").last)
 
 
 def patch(server, path, **changes):
@@ -115,7 +114,7 @@ def test_the_next_person_on_the_tab_does_not_get_what_was_typed(sqlite_server, s
     page = open_page(sqlite_server, staff("editor"))
     page.goto("new-experiment")
     field(page, "hypothesis").fill("Private")
-    page.get_by_role("link", name="Cancel").click()
+    follow(page.get_by_role("link", name="Cancel"))
     page.wait_for_url("**/admin/experiments")
     theirs = staff("admin").cookies.items()
     page.context.add_cookies([{"name": k, "value": v, "url": sqlite_server.url} for k, v in theirs])

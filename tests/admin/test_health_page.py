@@ -1,20 +1,32 @@
-from tests.support.admin import person
-from tests.support.events import moment
+import re
+from functools import partial
+
+from tests.support.admin import WAIT_SECONDS, person
+from tests.support.events import GROUPS, moment
 from tests.support.servers import Server, unique
+from tests.support.waiting import eventually
 
 
 def test_no_page_says_healthy_beyond_what_was_checked(sqlite_server):
     server, key = sqlite_server, sqlite_server.create()["key"]
     editor, ios = person(server, "editor"), server.client("service", name := unique("ios"))
+    # The groups take turns, so that no salt can raise the alarm by chance.
+    groups = server.groups(key, range(17_000))
+    sides = ([n for n, group in enumerate(groups) if group == side] for side in GROUPS)
+    user_ids = [n for pair in zip(*sides, strict=False) for n in pair]
 
     def expose(first, last):
-        users = [{"user_id": n} for n in range(first, last)]
+        users = [{"user_id": n} for n in user_ids[first:last]]
         burst = {"experiment": key, "users": users, "expose": True}
         assert server.service.post("/v1/assign/batch", json=burst).is_success
 
+    def caught_up(path):
+        page = editor.get(path).text.lower()
+        return not re.search("counts (are )?behind", page) and page
+
     def pages():
         paths = (f"/experiments/{key}/health", f"/experiments/{key}", f"/?q={key}")
-        return [editor.get(path).text.lower() for path in paths]
+        return [eventually(partial(caught_up, path), WAIT_SECONDS) for path in paths]
 
     expose(0, 1_077)
     assert all("too early to tell" in page and "healthy" not in page for page in pages())

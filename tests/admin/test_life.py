@@ -9,9 +9,11 @@ import sys
 import pytest
 
 from tests.admin.test_changes import stored, text
-from tests.support.admin import fields
+from tests.support.admin import WAIT_SECONDS, fields
+from tests.support.events import health
 from tests.support.node import JS, node_command
 from tests.support.servers import answer, unique
+from tests.support.waiting import eventually
 
 USERS = [f"user-{number}" for number in range(4_000)]
 PAST = "2020-01-01T00:00:00Z"
@@ -57,6 +59,7 @@ def test_numbers_of_users_outlast_a_ramp(sqlite_server, staff, first, then, prop
     key = sqlite_server.create(traffic=first)["key"]
     body = {"experiment": key, "users": [{"user_id": user} for user in USERS], "expose": True}
     answer(sqlite_server.service.post("/v1/assign/batch", json=body))
+    eventually(lambda: not health(sqlite_server, key)["behind"], WAIT_SECONDS)
     sqlite_server.change(key, traffic=then)
     shown = text(preview(staff("editor"), key, "ramp", traffic=str(proposed)))
     users = int(re.search(r"45% about ([\d,]+) users", shown)[1].replace(",", ""))
@@ -146,6 +149,9 @@ def test_the_snippets_print_a_group_and_record_nothing(sqlite_server, staff):
     targeting = [condition("app", "version_gte", "2.1"), condition("app", "version_lt", "3")]
     targeting += [condition("__proto__", "in", ["a"]), condition("org", "eq", 2**53 + 1)]
     key, (python, curl, script, _) = snippets_of(server, staff("editor"), targeting, traffic=5)
+    # Left alone, a client whose server is slow to answer starts with no config.
+    python = python.replace('_TOKEN"])', f'_TOKEN"], start_timeout={WAIT_SECONDS})')
+    script = script.replace("_TOKEN)", f"_TOKEN, {{ startTimeoutSeconds: {WAIT_SECONDS} }})")
     for command in (
         (sys.executable, "-c", python),
         ("bash", "-c", curl),

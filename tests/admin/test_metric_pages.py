@@ -4,7 +4,7 @@ import re
 from playwright.sync_api import expect
 
 from assign.stats.sample_size import Baseline, units_needed
-from tests.support.admin import check_accessible, fields
+from tests.support.admin import check_accessible, fields, follow
 from tests.support.events import live, send
 from tests.support.servers import answer, unique
 from tests.support.waiting import eventually
@@ -26,11 +26,11 @@ def test_an_owner_defines_a_metric_and_plans_an_experiment_by_it(sqlite_server, 
     page.get_by_role("button", name="Add a condition").click()
     page.get_by_label("Attribute").fill("country")
     page.get_by_label("Value", exact=True).fill("US, DE")
-    page.get_by_role("button", name="Create metric").click()
+    follow(page.get_by_role("button", name="Create metric"))
     expect(page.locator("main")).to_contain_text("Must be a length of time")
     check_accessible(page)
     page.get_by_label("Window").fill("7 days")
-    page.get_by_role("button", name="Create metric").click()
+    follow(page.get_by_role("button", name="Create metric"))
     for words in (
         "“<b>purchase” events",
         "country is one of US, DE",
@@ -50,7 +50,7 @@ def test_an_owner_defines_a_metric_and_plans_an_experiment_by_it(sqlite_server, 
     page.get_by_role("button", name="Calculate").click()
     units = sum(units_needed(Baseline(0.05), 0.1, [50, 10], has_planned_end=True))
     expect(page.get_by_label("Planned size")).to_have_value(f"{units:,}")
-    page.get_by_role("button", name="Create draft").click()
+    follow(page.get_by_role("button", name="Create draft"))
     expect(page.locator("main")).to_contain_text(f"Planned for {units:,} users")
     saved = stored(sqlite_server, key, "experiments")
     assert saved["metrics"] == [{"key": metric, "role": "goal"}]

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from tests.support.admin import PASSWORD, PHONE, check_accessible
 from tests.support.admin_scene import expose
 from tests.support.servers import Server, answer
+from tests.support.waiting import eventually
 
 USERS = [f"user-{number}" for number in range(1_000)]
 
@@ -40,6 +41,14 @@ def shows(page, text):
     expect(page.locator("body")).to_contain_text(
         re.compile(r"\s*".join(map(re.escape, text.split())))
     )
+
+
+def copy(page, label):
+    button = page.get_by_role("button", name=f"Copy: {label}", exact=True)
+    code = page.locator(".snippet", has=button).locator("code").text_content()
+    button.click()
+    eventually(lambda: page.evaluate("navigator.clipboard.readText()") == code)
+    return code
 
 
 @pytest.fixture
@@ -137,8 +146,7 @@ def ramp_and_paste_the_code(page, token):
     press(page, "Save traffic")
     follow(page, "Code")
     for label, runner in (("Python", sys.executable), ("curl", "bash")):
-        press(page, f"Copy: {label}")
-        code = page.evaluate("navigator.clipboard.readText()")
+        code = copy(page, label)
         code = code.replace(", expose=False", "").replace(', "expose": false', "")  # For real.
         env = os.environ | {"ASSIGN_TOKEN": token}
         done = subprocess.run([runner, "-c", code], env=env, capture_output=True, text=True)

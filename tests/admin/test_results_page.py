@@ -5,6 +5,7 @@ import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from uuid import uuid4
 
 import httpx
 import msgspec
@@ -19,7 +20,7 @@ from assign.services.reviews import reports, reviews
 from assign.services.samples.draws import NewDraw
 from assign.store.results.sums_runner import run_sums
 from assign_admin.app import mount_admin
-from tests.support.admin import LAPTOP, PHONE, Visitor, check_accessible
+from tests.support.admin import LAPTOP, PHONE, Visitor, check_accessible, follow
 from tests.support.servers import answer, unique
 from tests.support.stores import Store
 
@@ -42,7 +43,7 @@ def exposures(key, size=400, groups=("control", "treatment"), **attributes):
 def events(key, name, value=1, **counts):
     """One for each of the first so many users of a group."""
     return [
-        {"id": unique(), "user_id": f"{key}-{group}-{n}", "name": name, "value": value}
+        {"id": uuid4().hex, "user_id": f"{key}-{group}-{n}", "name": name, "value": value}
         | {"time": (NOW - timedelta(hours=1)).isoformat()}
         for group, count in counts.items()
         for n in range(count)
@@ -69,7 +70,7 @@ def test_an_owner_goes_from_an_empty_tab_to_a_kept_decision(sqlite_server, staff
     page, event, spend = open_page(sqlite_server, staff("editor")), unique("buy"), unique("spend")
     main = page.locator("main")
     page.goto(f"experiments/{key}")
-    page.get_by_role("link", name="Results", exact=True).click()
+    follow(page.get_by_role("link", name="Results", exact=True))
     expect(main).to_contain_text("Name a goal to see who won")
 
     for metric, name, kind in ((event, "<b>Bought", "conversion"), (spend, "Spend", "sum")):
@@ -82,12 +83,13 @@ def test_an_owner_goes_from_an_empty_tab_to_a_kept_decision(sqlite_server, staff
 
     send("exposures", exposures(key))
     page.reload()  # It is not reloaded again: the first figures arrive by themselves.
-    expect(main).to_contain_text(f"--set name={event}", timeout=60_000)
+    expect(main).to_contain_text(f"--set name={event}")
+    expect(page.locator("#figures[data-awaited]")).to_have_count(0)
     check_accessible(page)
 
     send("events", events(key, event, control=80, treatment=160))
     send("events", events(key, event, 5_000, treatment=1))
-    page.get_by_role("link", name="Refresh").click()
+    follow(page.get_by_role("link", name="Refresh"))
     [_, goal] = answer(sqlite_server.admin.get(f"/v1/experiments/{key}/results"))["metrics"]
     interval = "from {low:+.2%} to {high:+.2%}".format(**goal["comparisons"]["treatment"])
     sentence = f"Ship it: treatment raises <b>Bought by 100.00% ({interval})."
@@ -101,25 +103,25 @@ def test_an_owner_goes_from_an_empty_tab_to_a_kept_decision(sqlite_server, staff
     expect(page.get_by_role("region", name="Segments")).to_contain_text("<i>DE268 users")
     expect(main).to_contain_text("The plan was changed after the start")
     check_both_ways()
-    page.get_by_role("navigation", name="Metric").get_by_role("link", name="Spend").click()
+    follow(page.get_by_role("navigation", name="Metric").get_by_role("link", name="Spend"))
     expect(page.get_by_role("region", name="Each group's Spend")).to_contain_text("5,001")
 
     page.goto(f"experiments?q={key}")
     expect(main).to_contain_text("treatment +100.00%")
-    page.get_by_role("link", name="Ship it").click()
-    page.get_by_role("link", name="Stop and ship").click()
+    follow(page.get_by_role("link", name="Ship it"))
+    follow(page.get_by_role("link", name="Stop and ship"))
     expect(page.get_by_role("heading", name=sentence)).to_be_visible()
     expect(page.get_by_role("radio", name="treatment")).to_be_checked()
     check_both_ways()
     page.get_by_label("Decision").fill("It sells.")
-    page.get_by_role("button", name="Stop").click()
+    follow(page.get_by_role("button", name="Stop"))
     expect(main).to_contain_text("It sells.")
 
     send("events", events(key, event, control=160))
     page.goto(f"experiments/{key}/results/refresh")
     expect(main).to_contain_text(f"They said: {sentence}")
     expect(goals).not_to_contain_text("80 of 400")
-    page.get_by_role("link", name="Kept at the stop").click()
+    follow(page.get_by_role("link", name="Kept at the stop"))
     expect(goals).to_contain_text("80 of 400")
 
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from sqlalchemy import text
 
 import assign_admin
-from tests.support.admin import PASSWORD, Visitor, fields, invitation_url, person
+from tests.support.admin import PASSWORD, Visitor, fields, invitation_url, next_page, person
 from tests.support.reviews import experiment_with_events
 from tests.support.servers import answer, unique
 
@@ -71,8 +71,9 @@ def test_the_same_values_in_a_new_form_are_a_new_request(staff):
 def test_a_reload_shows_the_same_token_and_later_none(sqlite_server, staff, open_page):
     page, name = open_page(sqlite_server, staff("admin")), unique()
     page.goto("tokens")
-    page.get_by_label("Name").fill(name)
-    page.get_by_role("button", name="Create token").dblclick()
+    page.get_by_label("Name", exact=True).fill(name)
+    with next_page(page):
+        page.get_by_role("button", name="Create token").dblclick()
     shown = page.locator(".snippet code").inner_text()
     page.reload()
     assert page.locator(".snippet code").inner_text() == shown
@@ -90,7 +91,8 @@ def test_a_reload_leaves_the_reset_link_working(sqlite_server, staff, open_page)
     page, email = open_page(sqlite_server, staff("admin")), person(sqlite_server, "editor").email
     page.goto("people")
     form = page.get_by_role("row").filter(has_text=email).locator("form[action$='/reset']")
-    form.evaluate("form => form.requestSubmit()")
+    with next_page(page):
+        form.evaluate("form => form.requestSubmit()")
     link = page.locator(".snippet code").inner_text()
     page.reload()
     assert page.locator(".snippet code").inner_text() == link

@@ -6,7 +6,15 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import PASSWORD, Visitor, check_accessible, fields, invitation_url, person
+from tests.support.admin import (
+    PASSWORD,
+    Visitor,
+    check_accessible,
+    fields,
+    follow,
+    invitation_url,
+    person,
+)
 from tests.support.https_proxy import HttpsProxy, write_certificate
 from tests.support.servers import Server, answer
 
@@ -74,15 +82,14 @@ def test_what_was_typed_outlasts_its_session(sqlite_server, open_page):
     page.goto(f"experiments/{key}/edit")
     page.get_by_label("Hypothesis").fill(typed)
     editor.act("/sign-out")
-    page.get_by_role("button", name="Save changes").click()
+    follow(page.get_by_role("button", name="Save changes"))
     for password in ("wrong", PASSWORD):
         expect(page.get_by_text("What you typed is kept")).to_be_visible()
         page.get_by_label("Email").fill(editor.email)
         page.get_by_label("Password").fill(password)
-        with page.expect_navigation():
-            page.get_by_role("button", name="Sign in").click()
+        follow(page.get_by_role("button", name="Sign in"))
     check_accessible(page)
-    page.get_by_role("button", name="Send the form").click()
+    follow(page.get_by_role("button", name="Send the form"))
     expect(page.get_by_role("status")).to_have_text("Your changes are saved.")
     saved = answer(sqlite_server.admin.get(f"/v1/experiments/{key}"))
     assert (saved["hypothesis"], saved["revision"]) == (typed, 2)

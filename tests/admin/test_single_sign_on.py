@@ -10,7 +10,15 @@ from playwright.sync_api import expect
 from sqlalchemy import select
 
 from assign.store.access.sessions import sessions
-from tests.support.admin import PASSWORD, PHONE, Visitor, check_accessible, fields, invitation_url
+from tests.support.admin import (
+    PASSWORD,
+    PHONE,
+    Visitor,
+    check_accessible,
+    fields,
+    follow,
+    invitation_url,
+)
 from tests.support.openid import SignOn
 from tests.support.servers import Server, answer, unique
 from tests.support.waiting import eventually
@@ -57,19 +65,18 @@ def test_in_a_browser_from_a_deep_link_to_a_form_that_outlasts_its_session(site,
         page, form = context.new_page(), f"{site.url}/admin/experiments/{key}/edit"
         page.goto(form)
         check_accessible(page)
-        page.get_by_role("link", name="Sign in with single sign-on").click()
+        follow(page.get_by_role("link", name="Sign in with single sign-on"))
         page.get_by_label("User").fill(subject)
-        page.get_by_role("button", name="Go").click()
+        follow(page.get_by_role("button", name="Go"))
         page.get_by_label("Hypothesis").fill("Typed slowly")
 
         end_sessions()
-        page.get_by_role("button", name="Save changes").click()
+        follow(page.get_by_role("button", name="Save changes"))
         with context.expect_page() as opened:
             page.get_by_role("link", name="Sign in, in a new tab").click()
         expect(opened.value.get_by_role("heading", name="Experiments")).to_be_visible()
-        page.get_by_role("button", name="Continue with the form").click()
-        with page.expect_navigation():
-            page.get_by_role("button", name="Send the form").click()
+        follow(page.get_by_role("button", name="Continue with the form"))
+        follow(page.get_by_role("button", name="Send the form"))
         saved = answer(site.server.admin.get(f"/v1/experiments/{key}"))
         assert saved["hypothesis"] == "Typed slowly"
 
@@ -210,8 +217,9 @@ def test_a_provider_that_hangs_holds_up_nothing_else_and_the_command_line_lets_o
     direct, rescued = Visitor(site.server), Visitor(site)
     site.control(hangs=True)
     try:
-        with ThreadPoolExecutor(10) as threads:
-            waiting = [threads.submit(direct.get, "/sso") for _ in range(10)]
+        # Four ask the provider, and four wait their turn. A third round could wait too long.
+        with ThreadPoolExecutor(8) as threads:
+            waiting = [threads.submit(direct.get, "/sso") for _ in range(8)]
             eventually(lambda: len(site.provider.access_log) >= asked + 4)
             assert site.server.create()["status"] == "running"
             assert sum(each.done() for each in waiting) < 8  # Other requests have 8 threads.

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from tests.support.admin import PHONE, check_accessible
+from tests.support.admin import PHONE, check_accessible, follow
 from tests.support.reviews import GROUPS, Draw, experiment_with_events
 from tests.support.servers import answer
 
@@ -17,22 +17,23 @@ def test_from_live_samples_to_rates_over_the_weeks(sqlite_server, staff, open_pa
     page.locator("summary", has_text="purchase").first.click()
     check_accessible(page)
     page.get_by_label("From (UTC)").fill(f"{now:%F}")
-    page.get_by_role("button", name="Show").click()
+    follow(page.get_by_role("button", name="Show"))
     expect(page.get_by_text("Nothing was sampled on these days")).to_be_visible()
 
+    sqlite_server.create()  # So that the list has two rows only once the search is answered.
     page.goto("reviews")
-    page.get_by_role("link", name="New standing review").click()
+    follow(page.get_by_role("link", name="New standing review"))
     page.get_by_label("Search").fill(key)
     expect(page.get_by_role("row")).to_have_count(2)
-    page.get_by_role("link", name=key).click()
+    follow(page.get_by_role("link", name=key))
     page.get_by_label("Every", exact=True).select_option(label=f"{now - timedelta(days=1):%A}")
     page.get_by_label("Starting on").fill(f"{now - timedelta(days=8):%F}")
     page.get_by_label("Verdicts", exact=True).fill("Fine")
-    page.get_by_role("button", name="Set up").click()
+    follow(page.get_by_role("button", name="Set up"))
     expect(page.get_by_text("Needs 2 to 9 verdicts")).to_be_visible()
     check_accessible(page)
     page.get_by_label("Verdicts", exact=True).fill("Fine\nFraud")
-    page.get_by_role("button", name="Set up").click()
+    follow(page.get_by_role("button", name="Set up"))
     table = page.get_by_role("region", name="Weeks")
     expect(table.locator("td")).to_contain_text(["No draw", "Blind"])
 
@@ -50,12 +51,12 @@ def test_from_live_samples_to_rates_over_the_weeks(sqlite_server, staff, open_pa
     expect(page.get_by_role("img", name="The rate of “Fraud”").locator("circle")).to_have_count(2)
     check_accessible(page)
 
-    page.get_by_role("link", name="Settings").click()
+    follow(page.get_by_role("link", name="Settings"))
     page.get_by_label("Size per group").fill("7")
-    page.get_by_role("button", name="Save settings").click()
+    follow(page.get_by_role("button", name="Save settings"))
     expect(page.get_by_text("7 per group")).to_be_visible()
     page.get_by_role("button", name="End").first.click()
-    page.get_by_role("dialog").get_by_role("button", name="End").click()
+    follow(page.get_by_role("dialog").get_by_role("button", name="End"))
     expect(page.get_by_text("The standing review has ended")).to_be_visible()
     for path in (f"reviews?experiment={key}", f"draws/{draw.id}/verdicts"):
         page.goto(path)

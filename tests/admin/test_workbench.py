@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.admin import PASSWORD, person, press
+from tests.support.admin import PASSWORD, follow, person, press
 from tests.support.reviews import Draw, experiment_with_events
 
 
@@ -63,6 +63,7 @@ def test_arrows_scroll_and_no_way_out_loses_a_change(bench):
     press(page, "q")
     assert saved(draw)[2:] == [(None, "Half a thought")]
 
+    expect(page.get_by_role("button", name="Continue reviewing")).to_be_focused()
     press(page, "Enter")
     draw.close()
     page.get_by_label("Note").fill("Too late")
@@ -113,7 +114,7 @@ def test_the_next_reviewer_on_a_tab_gets_nothing_of_the_firsts(bench, sqlite_ser
     for tab in (page, left_open):
         tab.get_by_label("Note").fill("The first one's")
         tab.get_by_label("Problem").check()
-    page.get_by_role("button", name="Sign out").click()
+    follow(page.get_by_role("button", name="Sign out"))
     page.get_by_label("Email").fill(person(sqlite_server, "reviewer").email)
     page.get_by_label("Password").fill(PASSWORD)
     press(page, "Enter")
@@ -124,8 +125,7 @@ def test_the_next_reviewer_on_a_tab_gets_nothing_of_the_firsts(bench, sqlite_ser
     assert page.url == first
 
     press(left_open, "Enter")
-    with left_open.expect_navigation():
-        left_open.locator("main .primary").click()
+    follow(left_open.locator("main .primary"))
     for tab in (page, left_open):
         expect(tab.get_by_label("Note")).to_have_value("")
         expect(tab.get_by_label("Problem")).not_to_be_checked()

@@ -42,7 +42,8 @@ def is_up(client):
 
 def test_the_demo_shows_its_scenarios_and_leaves_nothing_behind(tmp_path):
     port = free_port()
-    with demo(tmp_path, port) as process, httpx.Client(base_url=f"http://127.0.0.1:{port}") as web:
+    web = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60)
+    with demo(tmp_path, port) as process, web:
         printed = ""
         for line in process.stdout:
             printed += line

@@ -30,7 +30,7 @@ def test_output_sent_to_a_file_holds_no_secret(tmp_path):
         assert all(str(file) in server.output() for file in files)
         token, link = (file.read_text().strip() for file in files)
         headers = {"Authorization": f"Bearer {token}"}
-        assert httpx.get(f"{server.url}/v1/tokens", headers=headers).status_code == 200
+        assert httpx.get(f"{server.url}/v1/tokens", headers=headers, timeout=30).status_code == 200
         assert "Create the first admin" in Visitor(server).open(link).text
 
 

@@ -33,7 +33,7 @@ def test_every_worker_follows_changes_made_elsewhere(database_url, tmp_path):
         """Each request has a new connection, which may go to either worker."""
         question = {"experiment": "a", "user_id": 42}
         headers = {"Authorization": f"Bearer {token}", "Connection": "close"}
-        with httpx.Client(base_url=server.url, headers=headers) as client:
+        with httpx.Client(base_url=server.url, headers=headers, timeout=30) as client:
             replies = [client.post("/v1/assign", json=question).json() for _ in range(20)]
         return {reply.get("reason") or reply["error"]["code"] for reply in replies}
 

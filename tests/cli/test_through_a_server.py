@@ -2,12 +2,13 @@
 
 import json
 import logging
+import math
 import re
 
 import pytest
 from click.testing import CliRunner
 
-from assign.cli import destination
+from assign.cli import destination, file_jobs
 from assign.cli.main import main
 from tests.support.ports import free_port
 from tests.support.servers import HALVES, answer, unique
@@ -51,7 +52,8 @@ def approvals(run):
     run("settings", "--no-require-approval")
 
 
-def test_output_is_the_same_either_way(run, direct, tmp_path):
+def test_output_is_the_same_either_way(run, direct, tmp_path, monkeypatch):
+    monkeypatch.setattr(file_jobs, "_SECONDS_BETWEEN_LOG_LINES", math.inf)  # One may be slower.
     key, metric = unique("a:b"), unique()
     run("metric", "create", metric, "--kind", "sum", "--event", "purchase", "--cap-value", 9)
     run("metric", "change", metric, "--cap-value", "")
