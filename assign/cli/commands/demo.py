@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import signal
 from contextlib import closing
 from tempfile import TemporaryDirectory
@@ -23,9 +24,9 @@ from assign.settings import load_settings
 def command(host: str, port: int) -> None:
     """Serve generated experiments and traffic from a throwaway folder."""
     address = free_address(host, port)
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # Unwind, so that the folder is removed.
-        signal.signal(ending, signal.default_int_handler)
     with TemporaryDirectory(prefix="assign-demo-") as folder:
+        for ending in (signal.SIGTERM, signal.SIGHUP):  # Until the server takes them over.
+            signal.signal(ending, lambda *_: _abandon(folder))
         _use_only(folder)
         click.echo(f"Generating two weeks of traffic in {folder} ...", err=True)
         welcome = _prepare(server_url(host, port))
@@ -36,6 +37,12 @@ def command(host: str, port: int) -> None:
             click.echo(welcome)
 
         serve_http("assign.cli.demo.entrance:create_demo_app", address, port, 1, announce)
+
+
+def _abandon(folder: str) -> None:
+    """It does not unwind: Python drops an exception that lands in a finalizer, and would go on."""
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)
 
 
 def _use_only(folder: str) -> None:
