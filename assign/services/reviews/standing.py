@@ -188,8 +188,11 @@ def _check(connection: Connection, standing: Standing) -> None:
 
 
 def _freeze_weeks(database: Database, standing_id: str, now: datetime) -> None:
-    with suppress(_Overtaken):
-        while (standing := get_standing(database, standing_id)).next_draw_at <= now:
+    """When it returns, every week that is due is done, by this worker or another."""
+    while (standing := get_standing(database, standing_id)).next_draw_at <= now:
+        if standing.ended_at:
+            return
+        with suppress(_Overtaken):
             _freeze_week(database, standing)
 
 
