@@ -44,8 +44,15 @@ def test_orders_become_the_same_results_by_every_road(sqlite_server, assign, tmp
     assign("load", "events", orders, "--set", f"name={metric}")
 
     eventually(lambda: "Ship it" in server.admin.get(f"/v1/experiments/{key}/results").text, 60)
-    ours = answer(server.admin.get(f"/v1/experiments/{key}/results?fresh=true&by=country"))
-    assert json.loads(assign("results", key, "--by", "country", "--json")) == ours
+
+    def of_one_computing():
+        """A request and the server's own round may each compute the first figures."""
+        ours = answer(server.admin.get(f"/v1/experiments/{key}/results?fresh=true&by=country"))
+        printed = json.loads(assign("results", key, "--by", "country", "--json"))
+        return ours["as_of"] == printed["as_of"] and (ours, printed)
+
+    ours, printed = eventually(of_one_computing, 60)
+    assert printed == ours
     plain = answer(server.admin.get(f"/v1/experiments/{key}/results?phase=&by=&fresh="))
     assert (plain["metrics"], plain["segments"]) == (ours["metrics"], [])
     shown = assign("results", key, "--by", "country")

@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
 from threading import Barrier
 
@@ -13,6 +14,7 @@ from assign.settings import Settings
 from assign.store.reviews import standing as store
 from tests.support.reviews import GROUPS, Draw, experiment_with_events
 from tests.support.servers import answer
+from tests.support.stores import Store
 from tests.support.waiting import eventually
 
 WEEK = timedelta(weeks=1)
@@ -78,6 +80,17 @@ def test_a_week_is_frozen_once_by_one_of_many_and_survives_a_failure(server, mon
     review = answer(server.admin.get(f"/v1/draws/{draw['id']}/review"))
     assert review["title"] == f"Tone, week of {days[0]}"
     answer(server.admin.post(f"/v1/draws/{draw['id']}/close"))
+
+
+def test_whoever_loses_a_week_to_another_goes_on_with_the_next(tmp_path, monkeypatch):
+    start, real = today() - 2 * WEEK + timedelta(days=2), standing._freeze_week
+    weekday = standing.WEEKDAYS[start.weekday()]
+    new = standing.NewStanding(sampler="uniform", size=1, weekday=weekday, starts_on=start)
+    monkeypatch.setattr(standing, "_freeze_week", lambda *week: (real(*week), real(*week)))
+    with closing(Store(tmp_path)) as own:
+        own.create()
+        made = standing.create_standing(own.database, "test", "checkout", new)
+    assert made.next_draw_on == start + 2 * WEEK
 
 
 def test_a_replica_that_starts_after_downtime_freezes_each_missed_week_from_its_own_days(
