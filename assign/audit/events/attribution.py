@@ -19,7 +19,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, Event
+from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, Event, to_microseconds
 from assign.audit.events.legacy import NO_PHASE, LegacyRule
 from assign.audit.events.timeline import Timeline
 from assign.engine.units import unit_of
@@ -50,7 +50,7 @@ def links_in(events: Iterable[Event], unit: str) -> list[tuple[str, Link]]:
     """Each with its user."""
     name = linking_name(unit)
     return [
-        (event.user_id, Link(round(event.time * MICROSECONDS), unit_id))
+        (event.user_id, Link(to_microseconds(event.time), unit_id))
         for event in events
         if may_reach(event, name)
         and (unit_id := unit_of(unit, event.user_id, event.attributes)) is not None

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Generic
 
 from msgspec import Meta, Struct, structs
@@ -25,6 +25,8 @@ MAX_DETAIL_DEPTH = 24
 MAX_SECONDS_AHEAD = 300
 DAY_SECONDS = 86_400
 MICROSECONDS = 1_000_000
+DAY_MICROSECONDS = DAY_SECONDS * MICROSECONDS
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 # As a float, the last microseconds of 9999 round up to this, which no datetime can hold.
 _YEAR_10000 = 253_402_300_800
@@ -131,6 +133,15 @@ def read_time(text: object) -> float:
 
 def time_text(seconds: float) -> str:
     return format_time(datetime.fromtimestamp(seconds, UTC))
+
+
+def to_microseconds(seconds: float) -> int:
+    """Since 1970, as exposures, links and the events that metrics read are dated."""
+    return round(seconds * MICROSECONDS)
+
+
+def from_microseconds(time: int) -> datetime:
+    return EPOCH + timedelta(microseconds=time)
 
 
 def future_time() -> Invalid:

@@ -13,7 +13,13 @@ from assign.audit.events.attribution import (
     unit_id_of,
     without_repeats,
 )
-from assign.audit.events.event import MICROSECONDS, Event, content_digest, read_time
+from assign.audit.events.event import (
+    MICROSECONDS,
+    Event,
+    content_digest,
+    read_time,
+    to_microseconds,
+)
 from assign.audit.events.legacy import is_in_phase
 from assign.audit.events.manifest import DrawnGroup, Manifest, day_numbers
 from assign.audit.events.redaction import erased_among
@@ -71,7 +77,7 @@ class Evidence:
             # Of those for one group, the earliest stays.
             own[:] = {each[:3]: each for each in sorted(own, reverse=True)}.values()
             if user_id is not None and timeline.unit != USER_ID:
-                seen.append((user_id, Link(round(time * MICROSECONDS), unit_id)))
+                seen.append((user_id, Link(to_microseconds(time), unit_id)))
         self.add_links(seen)
 
     def add_links(self, seen: Iterable[tuple[str, Link]]) -> None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, read_time
+from assign.audit.events.event import DAY_MICROSECONDS, DAY_SECONDS, MICROSECONDS, read_time
 from assign.audit.events.manifest import day_date
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
@@ -130,7 +130,7 @@ def _exposure_steps(database: Database, first_day: int) -> Steps:
     start = datetime.fromtimestamp(first_day * DAY_SECONDS, UTC)
     with database.write() as connection:
         retention.remove_examples(connection, start)
-    while _remove(database, retention.remove_links, first_day * DAY_SECONDS * MICROSECONDS):
+    while _remove(database, retention.remove_links, first_day * DAY_MICROSECONDS):
         yield "exposures", 0
     with database.read() as connection:
         experiments = {each.key: each for each in catalog.every(connection, Experiment)}
@@ -139,7 +139,7 @@ def _exposure_steps(database: Database, first_day: int) -> Steps:
     for key, phase in phases:
         ended_at = _ended_at(experiments[key], phase) if key in experiments else None
         yield from _phase_steps(database, key, phase, start, bool(ended_at and ended_at < start))
-    yield from _kept_event_steps(database, first_day * DAY_SECONDS * MICROSECONDS)
+    yield from _kept_event_steps(database, first_day * DAY_MICROSECONDS)
 
 
 def _kept_event_steps(database: Database, before_time: int) -> Steps:

@@ -15,6 +15,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from assign.audit.events.event import EPOCH
 from assign.services.fields import Model, Time
 from assign.services.ingest.spool import ExposureSpool
 from assign.services.periodic import PeriodicTask
@@ -29,7 +30,6 @@ USUAL_DELAY = timedelta(seconds=5)
 SILENT_AFTER = timedelta(seconds=30)
 NAMED_FOR = timedelta(days=1)
 
-_NEVER = datetime.fromtimestamp(0, UTC)
 _MAX_CHECKPOINTS = 600
 
 
@@ -119,7 +119,7 @@ class Backlog:
 
     def _report(self) -> None:
         """While this fails, other replicas see the silence."""
-        id, checkpoints, stored_until = self._id() or self._new_id(), self._checkpoints, _NEVER
+        id, checkpoints, stored_until = self._id() or self._new_id(), self._checkpoints, EPOCH
         with self._database.write() as connection:
             now, is_all_on_disk = spools.clock(connection), not self._is_any_in_memory()
             waiting = set(self._spool.files())

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from assign.audit.events.event import (
     MAX_SECONDS_AHEAD,
-    MICROSECONDS,
     Event,
     read_event,
     read_time,
+    to_microseconds,
 )
 from assign.audit.events.timeline import Check
 from assign.engine.units import unit_of
@@ -66,7 +66,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
             user_id = recorded_user(batch.config, batch.public[key], exposure.user_id)
             who = user_id, exposure.attributes
             served = check.phase, exposure.group or "", version
-            moment = round(exposure.time * MICROSECONDS)
+            moment = to_microseconds(exposure.time)
             sightings.append(sighting_in_experiment(definition, *served, *who, moment))
     return batch.finish(counted, sightings)
 

@@ -4,11 +4,11 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from assign.audit.events.event import from_microseconds
 from assign.engine.hashing import fingerprint
 from assign.engine.times import format_time
 from assign.engine.units import USER_ID
@@ -45,7 +45,6 @@ _COLUMNS = {
 }
 _BASIC_COLUMNS = tuple(_COLUMNS)[:6]
 _HOLDOUT_COLUMNS = ("holdout", "user_id", "group", "time", "unit_id", "cursor", "replaces")
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 Page = list[dict[str, Any]]
 
@@ -208,7 +207,7 @@ def _held_by_reader(connection: Connection, rows: list[Any], after: int) -> dict
 
 
 def _time_text(microseconds: int) -> str:
-    return format_time(_EPOCH + timedelta(microseconds=microseconds))
+    return format_time(from_microseconds(microseconds))
 
 
 def _as_json(row: dict[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from msgspec import structs
 
 from assign.audit.events.event import (
     MAX_SECONDS_AHEAD,
-    MICROSECONDS,
     Event,
     future_time,
     read_event,
+    to_microseconds,
 )
 from assign.engine import Definition
 from assign.engine.exposures import HELD_OUT, INCLUDED
@@ -53,7 +53,7 @@ def report_exposures(worker: Worker, sender: Token, items: Sequence[object]) -> 
         assert key is not None
         assert group is not None
         definition, user_id = config.snapshot.definitions[key], exposure.user_id
-        attributes, moment = exposure.attributes, round(exposure.time * MICROSECONDS)
+        attributes, moment = exposure.attributes, to_microseconds(exposure.time)
         if (unit_id := unit_of(unit_name(definition), user_id, attributes)) is None:
             errors[index] = no_unit(definition)
             continue
@@ -100,7 +100,7 @@ def _holdout_sightings(
             errors[index] = no_unit(definition)
         else:
             about = member.config_version, member.user_id, member.attributes
-            moment = round(member.time * MICROSECONDS)
+            moment = to_microseconds(member.time)
             sightings.append(sighting_in_holdout(definition, side, *about, moment))
     return sightings
 

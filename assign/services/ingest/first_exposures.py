@@ -9,7 +9,12 @@ import msgspec
 from msgspec import Meta
 
 from assign.audit.events.attribution import Link
-from assign.audit.events.event import DAY_SECONDS, MAX_NAME_LENGTH, MAX_VERSION, MICROSECONDS
+from assign.audit.events.event import (
+    DAY_MICROSECONDS,
+    MAX_NAME_LENGTH,
+    MAX_VERSION,
+    MICROSECONDS,
+)
 from assign.engine import Attributes, Definition
 from assign.engine.exposures import segments_of
 from assign.engine.hashing import fingerprint
@@ -23,7 +28,6 @@ from assign.store.ingest import exposures, writer_lock
 from assign.store.ingest.exposures import NewRow
 from assign.store.results import changes
 
-_DAY = DAY_SECONDS * MICROSECONDS
 _Key = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 _Id = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
 
@@ -138,12 +142,13 @@ def _count(
             known.setdefault(group, {}).update(dict.fromkeys(pruned, -1))
     rows, replaced = _better_rows(connection, experiment, phase, seen, known)
     new_units: Counter[str] = Counter()
-    days = Counter((row.group_key, row.time // _DAY) for row in rows)
-    days.subtract((row.group_key, row.time // _DAY) for row in replaced)
+    days = Counter((row.group_key, row.time // DAY_MICROSECONDS) for row in rows)
+    days.subtract((row.group_key, row.time // DAY_MICROSECONDS) for row in replaced)
     for group, sightings in seen.items():
         stored = known.get(group, {})
         new = _rows({unit: each for unit, each in sightings.items() if unit not in stored})
-        days.update({(group, day): n for day, n in Counter([r.time // _DAY for r in new]).items()})
+        by_day = Counter([row.time // DAY_MICROSECONDS for row in new])
+        days.update({(group, day): count for day, count in by_day.items()})
         new_units[group] = len(new)
         rows += new
     changed: dict[str, object] = {}

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from pydantic import TypeAdapter
 
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
+from assign.audit.events.event import DAY_MICROSECONDS, DAY_SECONDS, MICROSECONDS, from_microseconds
 from assign.services.ingest.timelines import load_audited
 from assign.services.results import alarms, decisions, wording
 from assign.services.results.metric_events import keep_held_events
@@ -32,7 +32,7 @@ from assign.store.database import Connection, Database
 from assign.store.health import counts
 from assign.store.results import changes, figures, kept_events
 from assign.store.results.figures import Basis
-from assign.store.results.kept_events import DAY, Name
+from assign.store.results.kept_events import Name
 from assign.store.results.sums_question import AFTER_END, SEVERAL_GROUPS, Question, Row
 
 # The pace of new units is that of so many days.
@@ -66,7 +66,7 @@ class Setting:
     @property
     def ends_at(self) -> datetime | None:
         end = self.question.end
-        return None if end is None else datetime.fromtimestamp(end / MICROSECONDS, UTC)
+        return None if end is None else from_microseconds(end)
 
     @property
     def is_over(self) -> bool:
@@ -206,7 +206,7 @@ def _notes(setting: Setting, metrics: list[MetricResults], rows: list[Row]) -> I
         covered = {row.metric for row in rows}
         yield from (wording.outdated_note(each.name) for each in metrics if each.key not in covered)
     elif rows:
-        start = min(row.day for row in rows if not row.segment) * DAY
+        start = min(row.day for row in rows if not row.segment) * DAY_MICROSECONDS
         for event in sorted(setting.subject.events):
             seen = setting.names.get(event)
             yield from wording.event_note(event, seen, start, setting.legacy_until, unit)
@@ -223,7 +223,7 @@ def _events_that_stopped(setting: Setting, rows: list[Row]) -> set[str]:
         for part in metric.parts:
             name = setting.names.get(part.event)
             last = name.last_kept if name and part.window and own else None
-            if last and last + DAY < max(own) * DAY + part.wait:
+            if last and last + DAY_MICROSECONDS < max(own) * DAY_MICROSECONDS + part.wait:
                 notes.add(wording.stopped_events_note(part.event, last))
     return notes
 

@@ -2,11 +2,11 @@
 
 import time
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from assign.audit.events.event import MICROSECONDS
+from assign.audit.events.event import DAY_MICROSECONDS, MICROSECONDS, from_microseconds
 from assign.errors import Conflict
 from assign.server.worker import Worker
 from assign.services.config import catalog
@@ -22,7 +22,6 @@ from assign.store.config import records
 from assign.store.database import Connection, Database
 from assign.store.health import counts
 from assign.store.results import kept_events
-from assign.store.results.kept_events import DAY
 from assign.store.results.sums_question import Measured, Question
 
 ACTIVE_DAYS = 28
@@ -50,7 +49,7 @@ def seen_events(database: Database) -> dict[str, SeenEvent]:
     """By name, in order."""
 
     def moment(microseconds: int) -> datetime:
-        return datetime.fromtimestamp(microseconds // MICROSECONDS, UTC)
+        return from_microseconds(microseconds).replace(microsecond=0)
 
     with database.read() as connection:
         names = kept_events.names(connection)
@@ -140,7 +139,7 @@ def _active(
     wait = max(part.wait for part in wanted.parts)
     active = (
         [name for name, last_kept in kept.items() if last_kept],
-        last - ACTIVE_DAYS * DAY - wait,
+        last - ACTIVE_DAYS * DAY_MICROSECONDS - wait,
     )
     # Where events stop, so does what can be known of a window.
     question = Question(

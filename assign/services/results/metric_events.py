@@ -12,7 +12,7 @@ from operator import itemgetter
 import msgspec
 from mmh3 import hash64
 
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, Event
+from assign.audit.events.event import DAY_SECONDS, Event, to_microseconds
 from assign.services.data.erased_samples import without_erased
 from assign.store.data import retention
 from assign.store.database import Connection, Database
@@ -96,7 +96,7 @@ def _note_names(
         if is_new and (all(e.only_in is not None for e in own) or (room := room - 1) < 0):
             continue
         times = [event.time for event in own]
-        first, last = round(min(times) * MICROSECONDS), round(max(times) * MICROSECONDS)
+        first, last = to_microseconds(min(times)), to_microseconds(max(times))
         row = known.get(name) or Name(name, first, last)
         row.first_seen, row.last_seen = min(row.first_seen, first), max(row.last_seen, last)
         if name in read_names:
@@ -118,7 +118,7 @@ def _row(name: str, event: Event) -> Kept:
         hash64(event.id)[0],
         event.experiment or "",
         event.group or "",
-        round(event.time * MICROSECONDS),
+        to_microseconds(event.time),
         value,
         _encode(event.attributes).decode() if event.attributes else None,
         None if event.only_in is None else f",{','.join(event.only_in)},",

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
+from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, to_microseconds
 from assign.engine.hashing import fingerprint
 from assign.engine.units import USER_ID
 from assign.errors import NotFound
@@ -92,10 +92,16 @@ class Subject:
         gaps, end = [], None
         if not self.is_holdout:
             closed = load_audited(connection, [name])[name].timeline.closed_spans(phase)
-            gaps = [(_micro(since), _micro(until)) for since, until in closed if until < math.inf]
-            end = next((_micro(since) for since, until in closed if until == math.inf), None)
+            gaps = [
+                (to_microseconds(since), to_microseconds(until))
+                for since, until in closed
+                if until < math.inf
+            ]
+            end = next(
+                (to_microseconds(since) for since, until in closed if until == math.inf), None
+            )
         metrics = [measured(self.metrics[key], self.metrics.__getitem__) for key in self.roles]
-        moment = None if now is None else _micro(now.timestamp())
+        moment = None if now is None else to_microseconds(now.timestamp())
         return Question(
             name, phase, self.unit, metrics, self.segments, gaps, end, moment, self.is_holdout
         )
@@ -152,10 +158,6 @@ def measured(metric: Metric, find_metric: FindMetric) -> Measured:
 def _with_parts(roles: dict[str, Role], find_metric: FindMetric) -> dict[str, Metric]:
     named = {key: find_metric(key) for key in roles}
     return named | {key: find_metric(key) for metric in named.values() for key in metric.parts}
-
-
-def _micro(seconds: float) -> int:
-    return round(seconds * MICROSECONDS)
 
 
 def _digest(value: object) -> str:

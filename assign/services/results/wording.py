@@ -1,9 +1,8 @@
 """Results in plain sentences, which the API, the command line and the pages share."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
-from assign.audit.events.event import MICROSECONDS
+from assign.audit.events.event import from_microseconds
 from assign.services.config.unit_nouns import Noun, unit_noun
 from assign.services.results.report import Alarm, LeftOut, MetricResults
 from assign.stats.conclusion import Conclusion, Finding
@@ -153,5 +152,5 @@ def outdated_note(name: str) -> str:
 
 
 def _day(microseconds: int) -> str:
-    moment = datetime.fromtimestamp(microseconds // MICROSECONDS, UTC)
+    moment = from_microseconds(microseconds)
     return f"{moment.day} {moment:%b %Y}"

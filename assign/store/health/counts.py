@@ -1,7 +1,7 @@
 """The counters behind health, so that reading it never depends on the number of exposures."""
 
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
@@ -19,6 +19,7 @@ from sqlalchemy import (
     select,
 )
 
+from assign.audit.events.event import from_microseconds
 from assign.store.schema import Insert, RowId, UtcTime, metadata, upsert
 
 
@@ -179,7 +180,7 @@ def last_exposures(connection: Connection, experiments: Collection[str]) -> dict
     query = select(phases.c.experiment, func.max(phases.c.last_exposure))
     query = query.where(phases.c.experiment.in_(experiments)).group_by(phases.c.experiment)
     rows = connection.execute(query)
-    return {key: datetime.fromtimestamp(time / 1e6, UTC) for key, time in rows if time}
+    return {key: from_microseconds(time) for key, time in rows if time}
 
 
 def named_like(connection: Connection, prefix: str) -> list[tuple[str, int]]:

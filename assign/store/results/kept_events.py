@@ -24,11 +24,9 @@ from sqlalchemy import (
     true,
 )
 
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
+from assign.audit.events.event import DAY_MICROSECONDS
 from assign.store.results import changes
 from assign.store.schema import insert_rows, is_sqlite, metadata, use_indexes
-
-DAY = DAY_SECONDS * MICROSECONDS
 
 kept_events = Table(
     "kept_events",
@@ -119,7 +117,7 @@ def replace(connection: Connection, old: Sequence[Kept], new: Sequence[Kept]) ->
         ]
         connection.execute(kept_events.delete().where(*_ONE_EVENT), keys)
     insert_rows(connection, kept_events, new)
-    days = {(row.name, row.time // DAY) for rows in (old, new) for row in rows}
+    days = {(row.name, row.time // DAY_MICROSECONDS) for rows in (old, new) for row in rows}
     changes.note(connection, "event", days)
 
 
@@ -142,7 +140,7 @@ def remove_user(connection: Connection, user_id: str) -> int:
     """Gives the number of events. An unread name that spells out the id goes too."""
     own = kept_events.delete().filter_by(user_id=user_id)
     rows = connection.execute(own.returning(*kept_events.c["name", "identity", "time"])).all()
-    changes.note(connection, "event", {(name, time // DAY) for name, _, time in rows})
+    changes.note(connection, "event", {(name, time // DAY_MICROSECONDS) for name, _, time in rows})
     spells_id = event_names.c.name.contains(user_id, autoescape=True)
     connection.execute(event_names.delete().where(spells_id, event_names.c.first_kept.is_(None)))
     return len({(name, identity) for name, identity, _ in rows})

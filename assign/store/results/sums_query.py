@@ -13,7 +13,7 @@ It must say what `audit.events.attribution` says, and a test holds the two toget
 from collections.abc import Collection, Iterable, Iterator
 
 from assign.audit.events.attribution import linking_name
-from assign.audit.events.event import DAY_SECONDS, MICROSECONDS
+from assign.audit.events.event import DAY_MICROSECONDS, MICROSECONDS
 from assign.engine.units import USER_ID
 from assign.stats.sums import Sums
 from assign.store.ingest.exposures import holdout_key
@@ -35,7 +35,6 @@ CUPED_DAYS = 14
 
 Steps = dict[str, str]
 
-_DAY = DAY_SECONDS * MICROSECONDS
 _FOR_EVER = 2**62
 _SUMS = Sums._fields[1:]
 
@@ -228,7 +227,7 @@ class SumsQuery:
         # No event names a holdout's sides.
         is_own = "(e.experiment = '' OR e.group_key = '' OR e.group_key = u.group_key)"
         counts = gaps if self.question.is_holdout else [*gaps, is_own]
-        before = ["e.time < u.met", f"e.time >= u.met - {CUPED_DAYS * _DAY}"]
+        before = ["e.time < u.met", f"e.time >= u.met - {CUPED_DAYS * DAY_MICROSECONDS}"]
         for n, part in enumerate(self._parts):
             during = [f"e.time >= u.since + {part.delay}" if part.delay else "e.time >= u.since"]
             during += [f"e.time < u.since + {part.wait}"] if part.window else []
@@ -306,7 +305,10 @@ class SumsQuery:
         closed = " + ".join(
             f"CASE WHEN {self._is_closed(w)} THEN 1 ELSE 0 END" for w in self._waits
         )
-        columns = [f"n.since - n.since % {_DAY} AS day_start", f"{closed or 0} AS closed"]
+        columns = [
+            f"n.since - n.since % {DAY_MICROSECONDS} AS day_start",
+            f"{closed or 0} AS closed",
+        ]
         columns += [
             f"CASE WHEN n.{name} = '{NO_VALUE}' OR n.{name} IN (SELECT common FROM common_{name}) "
             f"THEN n.{name} ELSE '{OTHER_VALUES}' END AS {name}"
@@ -373,7 +375,7 @@ class SumsQuery:
                 {_in_units(self._now, MICROSECONDS)} AS as_of,
                 {_in_units(self._until, MICROSECONDS)} AS counted_until,
                 m.metric_key AS metric, m.digest AS definition, c.group_key AS "group",
-                {_in_units("c.cut_day", _DAY)} AS day, c.label AS segment,
+                {_in_units("c.cut_day", DAY_MICROSECONDS)} AS day, c.label AS segment,
                 c.cut_value AS segment_value, COUNT(*) OVER () AS row_count,
                 {size("<")} AS open_windows, MAX({closed("largest")}) AS largest,
                 {size(">=")} AS units, CAST(SUM({closed("nonzero")}) AS BIGINT) AS nonzero
