@@ -20,7 +20,7 @@ from pydantic import (
 
 from assign.engine.times import parse_time
 from assign.engine.user_ids import MAX_ID_LENGTH, text_problem, user_id_text
-from assign.errors import Invalid
+from assign.errors import Conflict, Invalid
 from assign.services.json_input import field_path
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -67,6 +67,21 @@ def refuse_repeats(values: Iterable[str], field: str) -> None:
         if value in seen:
             raise Invalid(f"{value!r} is listed twice", field=field.format(index))
         seen.add(value)
+
+
+def require_revision(what: str, stored: int, changed_from: int) -> None:
+    if changed_from != stored:
+        raise Conflict(
+            f"{what} is now at revision {stored}, not {changed_from}; "
+            "read it again and redo the change",
+            field="revision",
+            code="stale_revision",
+        )
+
+
+def is_id(text: str) -> bool:
+    """Of the kind that the store makes. Other text is never looked up: PostgreSQL refuses a NUL."""
+    return bool(re.fullmatch("[0-9a-f]{1,64}", text))
 
 
 def located(read: Callable[[Any, None], Any]) -> Callable[[Any], Any]:

@@ -32,7 +32,7 @@ def get_health(call: Call, key: str, query: PhaseQuery) -> checks.Health:
 @route("GET /v1/health", Permission.READ)
 def list_health(call: Call) -> HealthList:
     """The health of every experiment's current phase, in short."""
-    withheld = withheld_experiments(call.database, call.token.role)
+    withheld = withheld_experiments(call.database, call.role)
     shown = [each for each in list_experiments(call.database) if each.key not in withheld]
     summaries = checks.summarise_health(call.worker, shown)
     return HealthList(experiments=summaries, withheld=sorted(withheld))

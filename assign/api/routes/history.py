@@ -14,8 +14,7 @@ def list_changes(call: Call, query: HistoryQuery) -> HistoryPage:
     Changes to tokens and accounts, and erasures, are listed for admins only. A reviewer gets none
     for an experiment that has an open, blind draw.
     """
-    role = call.token.role
-    return without_withheld(call.database, role, read_history(call.database, query, role))
+    return without_withheld(call.database, call.role, read_history(call.database, query, call.role))
 
 
 @route("GET /v1/experiments/{key}/history", Permission.READ)

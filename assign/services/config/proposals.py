@@ -4,7 +4,6 @@ A proposal holds each record as it was and as it would be. Approving stores thos
 only if what they were worked out from still stands.
 """
 
-import re
 from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
@@ -20,7 +19,7 @@ from assign.services.config.previews import EditPreview, preview_edit
 from assign.services.config.records import Experiment, Holdout, Metric
 from assign.services.config.transaction import Transaction, config_transaction
 from assign.services.config.transfer.config_files import refuse_shared_salts
-from assign.services.fields import Model, Prose, Time
+from assign.services.fields import Model, Prose, Time, is_id
 from assign.services.json_input import same_json
 from assign.store.config import proposals
 from assign.store.database import Connection, Database
@@ -137,7 +136,7 @@ def withdraw(database: Database, actor: str, id: str, closing: Closing) -> Propo
 
 
 def _stored(connection: Connection, id: str) -> proposals.Row:
-    row = proposals.get(connection, id) if re.fullmatch("[0-9a-f]+", id) else None
+    row = proposals.get(connection, id) if is_id(id) else None
     if row is None:
         raise NotFound(f"no proposal {id!r}", code="unknown_proposal")
     return row

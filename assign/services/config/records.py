@@ -16,7 +16,7 @@ from assign.engine.targeting import DATE_TESTS, leaves, operands
 from assign.engine.times import format_time
 from assign.engine.units import USER_ID
 from assign.engine.user_ids import is_sealed
-from assign.errors import Invalid
+from assign.errors import Invalid, NotFound
 from assign.services.config.settings.experiment_settings import CommonSettings, State, is_none
 from assign.services.config.settings.metric_settings import MetricSettings
 from assign.services.config.settings.origins import SYSTEM_NAMES, Origin
@@ -210,6 +210,15 @@ class Experiment(CommonSettings, Record):
             if document[name] == default:
                 del document[name]
         return document
+
+    def phase_numbered(self, number: int | None) -> Phase:
+        """The current one, for None."""
+        if number is None:
+            return self.phases[-1]
+        if not 1 <= number <= self.phase:
+            problem = f"{self.key!r} has no phase {number}"
+            raise NotFound(problem, field="phase", code="unknown_phase")
+        return self.phases[number - 1]
 
     def salts(self) -> list[str]:
         return [phase.salt for phase in self.phases]

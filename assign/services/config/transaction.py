@@ -20,6 +20,7 @@ from assign.services.config import catalog
 from assign.services.config.catalog import RecordT
 from assign.services.config.edits import Edit, need_approval, redated
 from assign.services.config.records import Experiment, Record
+from assign.services.fields import require_revision
 from assign.services.json_input import same_json
 from assign.services.results import decisions
 from assign.store.config import history, proposals, records
@@ -84,13 +85,7 @@ class Transaction:
 
     def at_revision(self, kind: type[RecordT], key: str, revision: int) -> RecordT:
         record = catalog.get(self.connection, kind, key)
-        if record.revision != revision:
-            raise Conflict(
-                f"{kind.kind} {key!r} is now at revision {record.revision}, not {revision}; "
-                "read it again and redo the change",
-                field="revision",
-                code="stale_revision",
-            )
+        require_revision(f"{kind.kind} {key!r}", record.revision, revision)
         return record
 
     def add(self, record: RecordT, action: str = "created") -> RecordT:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 from assign.audit import SrmResult, srm_test
 from assign.audit.events.manifest import day_date
 from assign.engine.meanings import KNOWN, Meanings
-from assign.errors import NotFound
 from assign.server.worker import Worker
 from assign.services.config import catalog
 from assign.services.config.records import Experiment, Phase
@@ -134,9 +133,7 @@ def read_health(worker: Worker, key: str, phase: int | None = None) -> Health:
     worker.browser_tally.saver.run()
     with worker.database.read() as connection:
         experiment = catalog.get(connection, Experiment, key)
-        number = experiment.phase if phase is None else phase
-        if not 1 <= number <= experiment.phase:
-            raise NotFound(f"{key!r} has no phase {number}", field="phase", code="unknown_phase")
+        number = experiment.phase_numbered(phase).number
         counters = counts.counters(connection, [key]).get((key, number))
         days, senders, examples, refusal_senders, refusal_examples = (
             counts.details(connection, table, key, number)

@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 from assign.audit.events.event import DAY_SECONDS, MICROSECONDS, to_microseconds
 from assign.engine.hashing import fingerprint
 from assign.engine.units import USER_ID
-from assign.errors import NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment, Holdout, Metric
 from assign.services.ingest.timelines import load_audited
@@ -114,10 +113,7 @@ def find_subject(connection: Connection, address: Address) -> Subject:
         members = catalog.every(connection, Experiment, holdout=holdout.key)
         return of_holdout(holdout.key, holdout.salt, members, find_metric)
     experiment = catalog.get(connection, Experiment, address.key)
-    phase = address.phase or experiment.phase
-    if phase > experiment.phase:
-        raise NotFound(f"{address.key!r} has no phase {phase}", field="phase", code="unknown_phase")
-    return of_phase(experiment, phase, find_metric)
+    return of_phase(experiment, experiment.phase_numbered(address.phase).number, find_metric)
 
 
 def of_phase(experiment: Experiment, phase: int, find_metric: FindMetric) -> Subject:

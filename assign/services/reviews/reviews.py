@@ -12,7 +12,18 @@ from pydantic import AfterValidator, Field
 from assign.audit import Kind
 from assign.audit.events.manifest import Manifest
 from assign.errors import Conflict, Invalid, NotFound
-from assign.services.fields import Count, Flag, Label, Line, Model, Prose, Time, refuse_repeats
+from assign.services.fields import (
+    Count,
+    Flag,
+    Label,
+    Line,
+    Model,
+    Prose,
+    Time,
+    is_id,
+    refuse_repeats,
+    require_revision,
+)
 from assign.services.reviews.giveaway_fields import HIDEABLE
 from assign.services.samples.draws import NewDraw, create_draw
 from assign.services.samples.live_samples import read_samples
@@ -105,11 +116,6 @@ class Review(ReviewSettings):
         return self.title or f"{self.experiment} · {self.sampler}"
 
 
-def is_id(text: str) -> bool:
-    """Other text is never looked up: PostgreSQL would refuse a NUL."""
-    return bool(re.fullmatch("[0-9a-f]{1,64}", text))
-
-
 def get_review(database: Database, draw_id: str) -> Review:
     with database.read() as connection:
         return load(connection, draw_id)
@@ -145,7 +151,7 @@ def freeze(
 
 def change_review(database: Database, actor: str, draw_id: str, change: ReviewChange) -> Review:
     with while_open(database, draw_id) as (connection, before):
-        require_revision(before.revision, change.revision)
+        require_revision("the review", before.revision, change.revision)
         given = change.model_dump(exclude_unset=True)
         after = before.model_copy(update=given | {"revision": before.revision + 1})
         check_settings(after)
@@ -188,16 +194,6 @@ def count_known(
     shown = seals.revealed(connection, experiment, time)
     known = {row.user_id if kind == "users" else row.event_id for row in shown}
     return sum(unit in known for unit in units)
-
-
-def require_revision(stored: int, changed_from: int) -> None:
-    if changed_from != stored:
-        raise Conflict(
-            f"the review is now at revision {stored}, not {changed_from}; "
-            "read it again and redo the change",
-            field="revision",
-            code="stale_revision",
-        )
 
 
 def require_unsealed(review: Review) -> None:

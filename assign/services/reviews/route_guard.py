@@ -15,7 +15,7 @@ from typing import NamedTuple
 from assign.errors import Forbidden
 from assign.services.access.roles import PERMITTED_ROLES, Permission
 from assign.services.config.history import HistoryPage
-from assign.services.reviews.reviews import is_id
+from assign.services.fields import is_id
 from assign.store.database import Database
 from assign.store.reviews import reviews, seals
 from assign.store.samples import draws

@@ -12,7 +12,7 @@ from pydantic import Field
 from assign.errors import AssignError, Conflict, Invalid, NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
-from assign.services.fields import Count, Key, Time
+from assign.services.fields import Count, Key, Time, is_id, require_revision
 from assign.services.periodic import PeriodicTask, for_each
 from assign.services.reviews import reviews
 from assign.services.reviews.reviews import ReviewSettings
@@ -125,7 +125,7 @@ def change_standing(
         before = load(connection, standing_id, lock=True)
         if before.ended_at:
             raise Conflict("this standing review has ended, and cannot change", code="ended")
-        reviews.require_revision(before.revision, change.revision)
+        require_revision("the review", before.revision, change.revision)
         given = change.model_dump(exclude_unset=True)
         after = before.model_copy(update=given | {"revision": before.revision + 1})
         _check(connection, after)
@@ -170,7 +170,7 @@ def freeze_due(
 
 
 def load(connection: Connection, standing_id: str, *, lock: bool = False) -> Standing:
-    row = store.get(connection, standing_id, lock=lock) if reviews.is_id(standing_id) else None
+    row = store.get(connection, standing_id, lock=lock) if is_id(standing_id) else None
     if row is None:
         raise NotFound(f"no standing review {standing_id[:200]!r}", code="unknown_standing_review")
     return Standing(**row)

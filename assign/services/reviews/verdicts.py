@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from assign.errors import Conflict, Invalid, NotFound
-from assign.services.fields import Line, Model, Prose, Time
+from assign.services.fields import Line, Model, Prose, Time, is_id
 from assign.services.reviews.blinding import ShownEvent, shown_events
-from assign.services.reviews.reviews import Review, is_id, load, while_open
+from assign.services.reviews.reviews import Review, load, while_open
 from assign.store.database import Connection, Database
 from assign.store.reviews import claims, items, rulings, verdicts
 

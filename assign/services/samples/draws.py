@@ -1,7 +1,6 @@
 """Freezing a sample, with the manifest that lets anyone redo it."""
 
 import json
-import re
 import secrets
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -30,7 +29,7 @@ from assign.errors import Invalid, NotFound
 from assign.services.config import catalog
 from assign.services.config.records import Experiment
 from assign.services.data.erased_samples import erase_from_draw
-from assign.services.fields import Key, Model, Time
+from assign.services.fields import Key, Model, Time, is_id
 from assign.services.ingest import attribution, reservoir_updates
 from assign.services.samples.answers import Samples
 from assign.services.samples.listed_links import listed_links
@@ -185,7 +184,7 @@ def draw_samples(database: Database, draw_id: str) -> Samples:
 
 
 def _manifest(connection: Connection, draw_id: str) -> Manifest:
-    text = draws.manifest(connection, draw_id) if re.fullmatch("[0-9a-f]+", draw_id) else None
+    text = draws.manifest(connection, draw_id) if is_id(draw_id) else None
     if text is None:
         raise NotFound(f"no draw {draw_id[:200]!r}", code="unknown_draw")
     return Manifest.model_validate_json(text)

@@ -130,8 +130,7 @@ def read_stored(
     if sampler not in audited.samplers:
         problem = f"{key!r} has no sampler {sampler[:200]!r}"
         raise NotFound(problem, field="sampler", code="unknown_sampler")
-    if (days.phase or 1) > experiment.phase:
-        raise NotFound(f"{key!r} has no phase {days.phase}", field="phase", code="unknown_phase")
+    asked = experiment.phase_numbered(days.phase)
     scope, formula = audited.samplers[sampler]
     size = size or scope.size
     if size > scope.size:
@@ -176,8 +175,7 @@ def read_stored(
         in_own = any(each.times_counted > 1 for each in own.kept)
         return _read_group(connection, own, Repeats(for_counts, for_total, in_own))
 
-    is_past = days.phase is not None and days.phase < experiment.phase
-    planned = experiment.phases[(days.phase or 0) - 1].allocation if is_past else experiment.weights
+    planned = asked.allocation if asked.number < experiment.phase else experiment.weights
     names = dict.fromkeys([*planned, *sorted({group for group, _ in merged})])
     groups = {group: read_group(group, size) for group in names}
     about = audited, scope, formula.seed, size
