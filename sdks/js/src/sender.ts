@@ -18,8 +18,8 @@ import { type Answer, inTime, problem, type Request, type Transport } from "./tr
 const SEND_PAUSE = 1_000;
 const MAX_RETRY_PAUSE = 5_000;
 const HURRIED_RETRY_PAUSE = 250;
-const PATIENCE = 5_000;
-const BRIEF_PATIENCE = 1_000;
+/** Tests lengthen these. */
+export const patience = { usual: 5_000, brief: 1_000 };
 
 const MAX_ADOPTED = 16;
 
@@ -80,7 +80,7 @@ export class Sender {
 
   /** With no time limit, it waits for as long as batches keep being settled. */
   async flush(milliseconds?: number): Promise<boolean> {
-    let deadline = performance.now() + (milliseconds ?? PATIENCE);
+    let deadline = performance.now() + (milliseconds ?? patience.usual);
     do {
       const sealed = Object.values(this.queues).map((queue) => queue.seal());
       const waiting = () => sealed.flatMap((batches) => batches()).length;
@@ -89,7 +89,7 @@ export class Sender {
         if (!(left > 0)) return false;
         const isSent = await inTime(this.send(), Math.min(left, HURRIED_RETRY_PAUSE));
         if (milliseconds === undefined && waiting() < before)
-          deadline = performance.now() + PATIENCE;
+          deadline = performance.now() + patience.usual;
         if (isSent === false) await sleep(Math.min(left, HURRIED_RETRY_PAUSE));
       }
     } while (this.adopt());
@@ -101,13 +101,13 @@ export class Sender {
     await this.flush(milliseconds);
     clearTimeout(this.timer);
     this.abandon();
-    await inTime(this.report(), BRIEF_PATIENCE);
+    await inTime(this.report(), patience.brief);
   }
 
   /** Sends without the event loop. If the process may yet go on, it is brief and drops nothing. */
   flushBlocking(isEnding: boolean): void {
-    const patience = isEnding ? PATIENCE : BRIEF_PATIENCE;
-    let deadline = performance.now() + patience;
+    const wait = isEnding ? patience.usual : patience.brief;
+    let deadline = performance.now() + wait;
     const left = () => deadline - performance.now();
     const queues = Object.values(this.queues);
     for (const queue of queues) queue.seal();
@@ -121,14 +121,14 @@ export class Sender {
             Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, HURRIED_RETRY_PAUSE);
             break;
           }
-          if (isEnding) deadline = performance.now() + patience;
+          if (isEnding) deadline = performance.now() + wait;
         }
       }
     }
     if (!isEnding) return;
     this.abandon();
     for (const report of [this.reporter.report(true), this.reporter.asks(true)]) {
-      if (report) this.transport.postBlocking(report, BRIEF_PATIENCE);
+      if (report) this.transport.postBlocking(report, patience.brief);
     }
   }
 

@@ -7,6 +7,7 @@ import { OpenFeature } from "@openfeature/server-sdk";
 import { Client } from "ab-assign";
 import { AssignProvider } from "ab-assign/openfeature";
 import { OFREPApi, toResolutionDetails } from "ofrep-core-2";
+import "./patient.js";
 
 const { url, token, questions } = await json(process.stdin);
 const options = { baseUrl: url, headers: [["Authorization", `Bearer ${token}`]] };

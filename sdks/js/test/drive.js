@@ -1,6 +1,7 @@
 // Lets pytest drive a client: each line of stdin is the body of an async function, and its `given`.
 import { createInterface } from "node:readline";
 import { Client } from "ab-assign";
+import "./patient.js";
 
 const AsyncFunction = (async () => {}).constructor;
 const logged = [];
