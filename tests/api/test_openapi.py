@@ -52,7 +52,9 @@ def fuzz(server, *selection):
 
 
 def test_no_generated_request_gives_a_500_or_an_undocumented_answer(database_url, tmp_path):
-    with Server(tmp_path, database_url) as server:
+    # The fuzzer builds its requests from earlier answers, which salts decide.
+    seeded = {"PYTHONPATH": str(Path(__file__).with_name("seeded_salts"))}
+    with Server(tmp_path, database_url, env=seeded) as server:
         answer(server.admin.post("/v1/layers", json={"key": "fuzzed"}), 201)
         answer(server.admin.post("/v1/holdouts", json={"key": "fuzzed", "traffic": 5}), 201)
         server.create(key="fuzzed", layer="fuzzed", holdout="fuzzed")
