@@ -418,16 +418,17 @@ def test_on_sqlite_only_slices_lock_the_store(sqlite_store):
 def test_a_baseline_comes_from_a_control_or_else_from_the_active_users(store):
     store.create_metric("paid")
     store.create_metric("spent", "sum", event="paid")
-    pay(store, range(0, 100, 2), moment(-1), 10)
+    visited, exposed, paid = map(moment, (-9, -5, -1))
+    pay(store, range(0, 100, 2), paid, 10)
     with pytest.raises(Conflict, match="too little data for a baseline"):
         metric_data.measure_baseline(store.database, "paid", "user_id")
     store.create_metric("visit")
-    pay(store, range(400), moment(-9), name="visit", id="visit")
+    pay(store, range(400), visited, name="visit", id="visit")
     found = metric_data.measure_baseline(store.database, "paid", "user_id")
     assert found.baseline == (0.125, None)
     assert found.source.startswith("From the 400 users that had any metric's event")
     store.create(assigned_elsewhere=True)
-    expose(store, range(200), moment(-5))
+    expose(store, range(200), exposed)
     found = metric_data.measure_baseline(store.database, "spent", "user_id")
     assert found.baseline == pytest.approx((5, 25 * 100 / 99))
     assert found.source == "From the 100 users in control of checkout."
