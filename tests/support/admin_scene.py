@@ -112,7 +112,7 @@ def fill(server):
     thirds = [{"key": key, "weight": 1} for key in ("control", "by-price", "by-rating")]
     server.create(key="ranking", name="Search ranking", owner="Search team", groups=thirds)
     expose(server.service, "ranking", users, server.groups("ranking", users))
-    with Client(server.url, server.service.token) as client:
+    with Client(server.url, server.service.token, start_timeout=20) as client:
         client.assign("ranking", "user-0")
 
     server.create(key="pricing", name="Annual plan first", owner="Growth team")
