@@ -35,6 +35,7 @@ def configure_logging() -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("assign").setLevel(logging.INFO)
     logging.captureWarnings(True)
+    logging.raiseExceptions = False  # Or a full disk would leave tracebacks among the JSON.
     structlog.configure(
         processors=[*stamps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=lambda *names: logging.getLogger("assign"),
