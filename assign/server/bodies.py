@@ -47,8 +47,6 @@ class BodyReader:
                 self._buffered += len(body)
             else:
                 body = await self._read_chunks(protocol, limit)
-        except MemoryError:
-            raise Unavailable("the server is short of memory; send this again") from None
         except (ProtocolClosed, ProtocolError) as error:
             raise Malformed(_CUT_SHORT) from error
         except asyncio.CancelledError:

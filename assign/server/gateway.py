@@ -73,7 +73,7 @@ class Gateway:
                     route.count(allowed[0], perf_counter() - began)
                     protocol.response_bytes(*allowed)
                     return
-                pool = self._pool(route, body) or self._requests.find(method, path)
+                pool = self._pool(route, body) or self._requests.find(method, path, len(body))
                 status = await self._flask.serve(pool, scope, protocol, path, body)
                 route.count(status, perf_counter() - began)
                 return

@@ -12,6 +12,8 @@ from assign.errors import Unavailable
 MAX_PENDING = 256
 QUEUE_SECONDS = 10
 DOWNLOAD_QUEUE_SECONDS = 120
+# Parsed, a body can take 30 times its size, so few of those past this are worked on at once.
+LARGE_BODY_BYTES = 256 << 10
 
 _BUSY = "the server has too many requests waiting"
 
@@ -80,8 +82,9 @@ class RequestPools:
             _SIGN_ON: Pool("sign-on", 4),
         }
         self._rest = Pool("request", 8)
+        self._large_rest = Pool("large-request", 2)
 
-    def find(self, method: str, path: str) -> Pool:
+    def find(self, method: str, path: str, body_bytes: int = 0) -> Pool:
         request = f"{method} {path}"
         pools = (pool for pattern, pool in self._by_pattern.items() if pattern.fullmatch(request))
-        return next(pools, self._rest)
+        return next(pools, self._large_rest if body_bytes > LARGE_BODY_BYTES else self._rest)

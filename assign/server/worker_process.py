@@ -1,5 +1,6 @@
 """How a worker process begins, and how it ends if the main process is gone."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -19,6 +20,8 @@ from assign.server.counters import SharedRows
 STOP_SECONDS = 20
 RETRY_SECONDS = 0.5
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 log = structlog.get_logger()
 
 
@@ -27,6 +30,7 @@ def load_app(factory: str, shared: SharedRows) -> Any:
     for ending in (signal.SIGTERM, signal.SIGINT):  # A fork inherits the main process's handlers.
         signal.signal(ending, signal.SIG_DFL)
     configure_logging()
+    _give_back_large_blocks()
     # A request passes between three threads. If each could interrupt the one that woke it, they
     # would take turns four times a request, which costs a quarter of the time on a busy core.
     with suppress(OSError):  # A sandbox may forbid it.
@@ -36,6 +40,14 @@ def load_app(factory: str, shared: SharedRows) -> Any:
     gateway.worker.counters.join(shared)
     _once_the_store_answers(gateway.background.start)
     return gateway
+
+
+def _give_back_large_blocks() -> None:
+    """Left to itself, glibc keeps up to 64 MB for each thread that has handled a large body."""
+    with suppress(AttributeError):  # Other C libraries have no such settings.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 4 << 20)
 
 
 def _once_the_store_answers(step: Callable[[], Any]) -> Any:

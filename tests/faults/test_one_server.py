@@ -17,7 +17,7 @@ from tests.support.requirements import missing
 from tests.support.servers import Server, answer
 from tests.support.waiting import eventually
 
-MEMORY_ALLOWANCE = 580 << 20
+MEMORY_ALLOWANCE = 500 << 20
 
 
 @pytest.fixture
@@ -37,7 +37,11 @@ def test_a_full_disk_refuses_writes_and_loses_nothing(small_disk, tmp_path):
         users = [f"user-{n}" for n in range(200)]
         expected, refused = server.groups(key, users), live(500, "during", experiment=key)
         send(service, live(100, "before", experiment=key))
-        with pytest.raises(OSError, check=lambda error: error.errno == errno.ENOSPC):
+        with (
+            server.database() as database,
+            database.write(),  # The journal of a write under way would leave room behind it.
+            pytest.raises(OSError, check=lambda error: error.errno == errno.ENOSPC),
+        ):
             (small_disk / "filler").write_bytes(bytes(5 << 20))
         questions = ({"experiment": key, "user_id": user} for user in users)
         assert [answer(service.post("/v1/assign", json=q))["group"] for q in questions] == expected
