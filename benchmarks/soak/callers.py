@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import httpx
 
-TIMEOUT_SECONDS = 5
 GIVE_UP_SECONDS = 90
 
 
@@ -19,9 +18,9 @@ class Attempt(NamedTuple):
 
 
 class Caller:
-    def __init__(self, replicas, token, attempts):
+    def __init__(self, replicas, token, attempts, timeout):
         headers = {"Authorization": f"Bearer {token}"}
-        self._client = httpx.Client(headers=headers, timeout=TIMEOUT_SECONDS, verify=False)
+        self._client = httpx.Client(headers=headers, timeout=timeout, verify=False)
         self._urls = itertools.cycle([replica.url for replica in replicas])
         self._attempts = attempts
         self.was_in_doubt = False

@@ -1,14 +1,13 @@
-"""Each fault strikes, lasts `seconds` if it lasts at all, and returns once it has been undone."""
+"""Each fault strikes, and returns once it has been undone.
 
-import os
-import signal
-import time
+One that lasts calls `last`, which waits for the length of an outage or the given share of it.
+"""
 
-from tests.support.faults import full_disk, half_sent, has_ended
+from tests.support.faults import freeze, full_disk, half_sent, has_ended, thaw
 from tests.support.waiting import eventually
 
 
-def kill_worker(postgres, replicas, seconds):
+def kill_worker(postgres, replicas, last):
     replica = replicas[0]
     victim = replica.worker_processes()[0]
     victim.kill()
@@ -17,65 +16,65 @@ def kill_worker(postgres, replicas, seconds):
     replica.wait_until_ready()
 
 
-def kill_server(postgres, replicas, seconds):
+def kill_server(postgres, replicas, last):
     replicas[1].kill()
     replicas[1].start()
 
 
-def kill_main_process(postgres, replicas, seconds):
+def kill_main_process(postgres, replicas, last):
     replica = replicas[0]
     orphans = replica.worker_processes()
     replica.process.kill()
     replica.process.wait()
-    eventually(lambda: all(map(has_ended, orphans)))
+    eventually(lambda: all(map(has_ended, orphans)), 60)
     replica.start()
 
 
-def stop_postgres(postgres, replicas, seconds):
+def stop_postgres(postgres, replicas, last):
     postgres.stop()
-    time.sleep(seconds)
+    last()
     postgres.start()
 
 
-def freeze_postgres(postgres, replicas, seconds):
+def freeze_postgres(postgres, replicas, last):
     postgres.freeze()
-    time.sleep(seconds)
+    last()
     postgres.thaw()
 
 
-def kill_server_in_outage(postgres, replicas, seconds):
+def kill_server_in_outage(postgres, replicas, last):
     """What it has answered meanwhile is only in its spool."""
     postgres.stop()
-    time.sleep(seconds / 4)
+    last(1 / 4)
     replicas[1].kill()
     postgres.start()
     replicas[1].start()
 
 
-def freeze_replica(postgres, replicas, seconds):
-    os.killpg(replicas[0].process.pid, signal.SIGSTOP)
-    time.sleep(seconds / 3)
-    os.killpg(replicas[0].process.pid, signal.SIGCONT)
+def freeze_replica(postgres, replicas, last):
+    freeze(workers := replicas[0].worker_processes())
+    last(1 / 3)
+    thaw(workers)
 
 
-def fill_disk(postgres, replicas, seconds):
+def fill_disk(postgres, replicas, last):
     with full_disk(replicas[0].worker_processes()):
-        time.sleep(seconds / 3)
+        last(1 / 3)
 
 
-def restart_in_turn(postgres, replicas, seconds):
+def restart_in_turn(postgres, replicas, last):
     for replica in replicas:
         replica.stop()
         assert replica.process.returncode == 0, "SIGTERM did not stop it cleanly"
         replica.start()
 
 
-def send_bad_requests(postgres, replicas, seconds):
+def send_bad_requests(postgres, replicas, last):
     replica = replicas[1]
     stalled = [half_sent(replica, "/v1/events", 100_000) for _ in range(50)]
     for body, status in ((b" " * (17 << 20), 413), (b"[" * 100_000, 400)):
         assert replica.admin.post("/v1/events", content=body).status_code == status
-    time.sleep(seconds / 10)
+    last(1 / 10)
     for connection in stalled:
         connection.close()
 

@@ -1,7 +1,7 @@
 """One soak, from an empty database to the list of what went wrong."""
 
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from benchmarks.soak.checks import CHECKS
@@ -13,6 +13,7 @@ from tests.support.waiting import eventually
 
 MAX_OUTAGE_SECONDS = 30
 MIN_OUTAGE_SECONDS = 4  # It takes 2.5 to tell that PostgreSQL is frozen.
+TIMEOUT_SECONDS = 5
 
 
 class Spell(NamedTuple):
@@ -34,9 +35,10 @@ class Soak:
         """Every fault strikes at least once, however short the time."""
         outage = min(max(seconds / 20, MIN_OUTAGE_SECONDS), MAX_OUTAGE_SECONDS)
         self.ledger = prepare(self.replicas[0], items_to_review=min(200 + 3 * int(seconds), 10_000))
-        # The shortest run is a test, in which heavy traffic would only slow each restart.
-        calm, volume = (outage / 5, 1) if seconds else (outage / 10, 0.25)
-        with flowing(self.replicas, self.ledger, volume):
+        calm, volume, timeout = outage / 5, 1, TIMEOUT_SECONDS
+        if not seconds:  # A test: heavy traffic would only slow each restart, and speed is no aim.
+            calm, volume, timeout = outage / 10, 0.25, 30
+        with flowing(self.replicas, self.ledger, volume, timeout):
             end = time.monotonic() + seconds
             while len(self.spells) < len(FAULTS) or time.monotonic() < end:
                 time.sleep(calm)
@@ -68,11 +70,23 @@ class Soak:
 
     def _strike(self, fault, seconds):
         began = time.monotonic()
-        fault(self.postgres, self.replicas, seconds)
+
+        def last(share=1):
+            time.sleep(seconds * share)
+            if fault in DATABASE_OUTAGES:
+                with suppress(AssertionError):  # `problems` reports it.
+                    eventually(lambda: self._has_refused_and_decided(began))
+
+        fault(self.postgres, self.replicas, last)
         undone = time.monotonic()
         for replica in self.replicas:
             eventually(replica.is_well)
         return Spell(fault, began, undone, time.monotonic())
+
+    def _has_refused_and_decided(self, since):
+        """A busy machine takes longer to notice an outage, which must not end before that."""
+        seen = {(a.is_decision, a.status) for a in self.ledger.attempts if a.began >= since}
+        return {(False, 503), (True, 200)} <= seen
 
     def _check_outage(self, spell):
         decisions, others = self.attempts_in(spell)

@@ -78,7 +78,7 @@ def _samplers_of(name, size):
 
 
 @contextmanager
-def flowing(replicas, ledger, volume):
+def flowing(replicas, ledger, volume, timeout):
     """On leaving, every request that is under way has been acknowledged."""
     stopping, tokens = threading.Event(), {}
     for role in ("service", "reviewer", "editor"):
@@ -100,7 +100,7 @@ def flowing(replicas, ledger, volume):
         generator = random.Random(number)
         # An export may rightly wait for longer than a caller does.
         attempts = [] if step is visits.read_exposures else ledger.attempts
-        with closing(Caller(replicas, tokens[role], attempts)) as call:
+        with closing(Caller(replicas, tokens[role], attempts, timeout)) as call:
             for turn in itertools.count():
                 began = time.monotonic()
                 step(call, ledger, generator, f"{number}-{turn}")
@@ -114,7 +114,7 @@ def flowing(replicas, ledger, volume):
         finally:
             stopping.set()
         list(results)
-    with closing(Caller(replicas, tokens["service"], ledger.attempts)) as call:
+    with closing(Caller(replicas, tokens["service"], ledger.attempts, timeout)) as call:
         visits.visit_with_fast_clock(call, ledger, random.Random(0))
 
 

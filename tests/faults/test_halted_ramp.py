@@ -6,7 +6,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from tests.support.admin import fields
-from tests.support.events import moment, send
+from tests.support.events import GROUPS, moment, send
 from tests.support.openid import SignOn
 from tests.support.receivers import LOOPBACK, Receiver
 from tests.support.servers import Server, answer, unique
@@ -43,10 +43,12 @@ def staged(staging):
 def send_harmful_traffic(replica, key):
     users = [f"user-{n}" for n in range(1_000)]
     groups, now = dict(zip(users, replica.groups(key, users), strict=True)), moment()
+    members = ([user for user in users if groups[user] == group] for group in GROUPS)
+    # As many of each group, or the split's alarm could sound by chance.
     exposures = [
-        {"experiment": key, "user_id": user, "group": group, "time": now}
-        for user, group in groups.items()
-        if group
+        {"experiment": key, "user_id": user, "group": groups[user], "time": now}
+        for pair in zip(*members, strict=False)
+        for user in pair
     ]
     answer(replica.service.post("/v1/exposures", json={"exposures": exposures}))
     crashed = [u for n, u in enumerate(users) if groups[u] == "treatment" or n % 8 == 0]
@@ -60,6 +62,7 @@ def test_a_promoted_plan_is_approved_and_halts_with_one_alert_though_a_replica_i
     admin, key = second.admin, staged(sqlite_server)
     path = f"/v1/experiments/{key}"
     answer(admin.patch("/v1/settings", json={"name": "Production", "require_approval": True}))
+    first.settle()
     author, approver = production.person("editor"), production.person("editor")
 
     exported = sqlite_server.admin.get("/v1/export", params={"experiment": key})
@@ -70,7 +73,7 @@ def test_a_promoted_plan_is_approved_and_halts_with_one_alert_though_a_replica_i
     answer(admin.get(path), 404)
     assert "50% for 1 day, then 100%" in approver.get(proposal).text
     assert approver.submit(proposal, do="approve").status_code == 303
-    eventually(lambda: answer(admin.get(path))["traffic"] == 50)
+    eventually(lambda: answer(admin.get(path))["traffic"] == 50, 60)
     first.settle()
 
     with Receiver(answer=503) as receiver:

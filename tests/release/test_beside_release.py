@@ -102,7 +102,8 @@ class Rollout:
         api = self.apis[0]
 
         def stored():
-            lines = api.get(f"/experiments/{KEY}/exposures?format=jsonl").text.splitlines()
+            export = api.get(f"/experiments/{KEY}/exposures?format=jsonl&allow_behind=true")
+            lines = export.raise_for_status().text.splitlines()
             return sorted((row["user_id"], row["group"]) for row in map(json.loads, lines))
 
         eventually(lambda: stored() == sorted(self.exposed))

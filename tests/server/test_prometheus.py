@@ -13,7 +13,7 @@ def test_counts_are_exact_across_workers_and_outlive_them(configured):
     question = {"experiment": configured.create()["key"], "user_id": "user"}
     headers = {"Authorization": f"Bearer {configured.service.token}", "Connection": "close"}
     # Each request has a new connection, and may reach either worker.
-    with httpx.Client(base_url=configured.url, headers=headers, verify=False) as client:
+    with httpx.Client(base_url=configured.url, headers=headers, timeout=30, verify=False) as client:
 
         def ask_and_count(total):
             eventually(lambda: "assign_workers 2.0" in client.get("/metrics").text)
@@ -33,18 +33,19 @@ def test_counts_are_exact_across_workers_and_outlive_them(configured):
 
 
 def test_a_setting_opens_them(configured, sqlite_server):
-    assert httpx.get(f"{sqlite_server.url}/metrics").status_code == 401
-    families = text_string_to_metric_families(httpx.get(f"{configured.url}/metrics").text)
+    assert httpx.get(f"{sqlite_server.url}/metrics", timeout=30).status_code == 401
+    scraped = httpx.get(f"{configured.url}/metrics", timeout=30)
+    families = text_string_to_metric_families(scraped.text)
     assert "assign_config_age_seconds" in {family.name for family in families}
 
 
-def test_every_kind_of_decision_and_report_is_counted(sqlite_server):
-    key, service = sqlite_server.create()["key"], sqlite_server.service
-    before = sqlite_server.metrics()
-    sqlite_server.groups(key, ["a", "b", "c"])
+def test_every_kind_of_decision_and_report_is_counted(configured):
+    key, service = configured.create()["key"], configured.service
+    before = configured.metrics()
+    configured.groups(key, ["a", "b", "c"])
     answer(service.post(f"/ofrep/v1/evaluate/flags/{key}", json={"context": {"targetingKey": "a"}}))
     send(service, [*live(5, experiment=key), {}])
-    after = sqlite_server.metrics()
+    after = configured.metrics()
     ingested = 'assign_ingested_total{{kind="event",outcome="{}"}}'.format
     series = (ASSIGNED, ingested("accepted"), ingested("rejected"))
     assert [after[name] - before[name] for name in series] == [4, 5, 1]

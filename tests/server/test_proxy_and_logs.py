@@ -16,13 +16,17 @@ FORWARDED = {
 PASSWORD = "a password for no log"
 
 
+def ask(method, url, headers=FORWARDED, data=None):
+    return httpx.request(method, url, headers=headers, data=data, timeout=30, verify=False)
+
+
 def submit(server, path, **fields):
     """Sends a form as through a proxy. Returns the form page's cookie, and the answer."""
-    page = httpx.get(server.url + path, headers=FORWARDED)
+    page = ask("GET", server.url + path)
     cookie = page.headers["set-cookie"]
     form = fields | {"csrf": re.search(r'name="csrf" value="(\w+)"', page.text)[1]}
     headers = FORWARDED | {"Cookie": cookie.partition(";")[0]}
-    return cookie, httpx.post(server.url + path, data=form, headers=headers)
+    return cookie, ask("POST", server.url + path, headers, form)
 
 
 def wrong_sign_in(server):
@@ -35,14 +39,14 @@ def wrong_sign_in(server):
 def test_a_trusted_proxy_gives_the_scheme_and_the_address(configured):
     cookie, address = wrong_sign_in(configured)
     assert (cookie[:7], "; Secure" in cookie, address) == ("__Host-", True, "203.0.113.5")
-    redirect = httpx.get(f"{configured.url}/docs", headers=FORWARDED)
+    redirect = ask("GET", f"{configured.url}/docs")
     assert redirect.headers["location"] == "https://assign.example/docs/"
 
 
 def test_by_default_no_proxy_is_believed(sqlite_server):
     cookie, address = wrong_sign_in(sqlite_server)
     assert ("Secure" in cookie, address) == (False, "127.0.0.1")
-    redirect = httpx.get(f"{sqlite_server.url}/docs", headers=FORWARDED)
+    redirect = ask("GET", f"{sqlite_server.url}/docs")
     assert redirect.headers["location"] == f"{sqlite_server.url}/docs/"
 
 

@@ -19,8 +19,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def worker(postgres, tmp_path, monkeypatch):
-    monkeypatch.setattr(readiness, "STALE_SECONDS", 1.5)
+def worker(postgres, tmp_path):
     settings = Settings(data_dir=tmp_path, database_url=postgres.create_database())
     open_store(settings).close()
     worker = Worker(settings)
@@ -52,6 +51,7 @@ def test_a_locked_database_takes_no_replica_out(worker):
 
 
 def test_a_worker_that_cannot_load_the_config_steps_aside(worker, monkeypatch):
+    monkeypatch.setattr(readiness, "STALE_SECONDS", 0.5)
     monkeypatch.setattr(snapshots, "Snapshot", Mock(side_effect=MemoryError))
     create_experiment(worker.database, "test", NewExperiment(key="b", groups=HALVES))
     eventually(lambda: worker.readiness.problems() == ["config"])
