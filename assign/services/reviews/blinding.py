@@ -80,9 +80,9 @@ def blinded(
     names = {name.casefold() for name in names}
     audited = [catalog.get(connection, Experiment, key) for key in experiments]
     # Anyone with the published browser token can ask a public experiment for an id's group.
-    shows_ids = settings.show_ids and not (settings.blind and any(each.public for each in audited))
-    without_ids = {} if shows_ids else {"id": None, "user_id": None}
-    ids = {} if shows_ids else _deciding_ids(connection, audited, events)
+    ids_tell = settings.blind and any(each.public for each in audited)
+    without_ids = {} if settings.show_ids and not ids_tell else {"id": None, "user_id": None}
+    ids = _deciding_ids(connection, audited, events) if ids_tell else {}
 
     def blind(event: Json) -> ShownEvent:
         masked = {name: _masked(event.get(name), name, paths, names, ids) for name in HIDEABLE}

@@ -31,7 +31,7 @@ _SETUP = re.compile(
     re.VERBOSE,
 )
 
-Tell = Literal["names_group", "follows_group"]
+Tell = Literal["names_group", "follows_group", "user_id"]
 
 
 class Unit(NamedTuple):
@@ -53,6 +53,7 @@ class Usage:
     """A group's key is somewhere only a part of the text, or of the field's name."""
     names_in_prose: bool = False
     has_group_key: bool = False
+    has_user_id: bool = False
 
     @property
     def items(self) -> int:
@@ -77,14 +78,16 @@ class Survey:
             units.add(unit)
             for name in HIDEABLE:
                 for path, value in _leaves(name, event.get(name)):
-                    self._note(path, value, unit)
+                    self._note(path, value, unit, event["user_id"])
         self._sizes = Counter(unit.group for unit in units)
 
     def tell(self, path: str) -> Tell | None:
         usage = self.fields[path]
         if usage.names_group:
             return "names_group"
-        return "follows_group" if self._follows_group(usage) else None
+        if self._follows_group(usage):
+            return "follows_group"
+        return "user_id" if usage.has_user_id else None
 
     def should_hide_group_names(self) -> bool:
         """Not if some field holds keys that are often another group's, as an answer `A` does."""
@@ -114,10 +117,11 @@ class Survey:
             return usage.names_group or self._follows_group(usage)
         return usage.names_group and not usage.names_in_prose
 
-    def _note(self, path: str, value: Any, unit: Unit) -> None:
+    def _note(self, path: str, value: Any, unit: Unit, user_id: str) -> None:
         usage = self.fields[path]
         usage.units[_PRESENT].add(unit)
         usage.units[json.dumps(value, ensure_ascii=False)].add(unit)
+        usage.has_user_id |= value == user_id
         text = value.casefold() if isinstance(value, str) else ""
         in_text, in_path = self._key.findall(text), self._key.findall(path.casefold())
         for key in in_text + in_path:

@@ -27,7 +27,7 @@ class EventField(Model):
     values: list[str]
     """A few, as JSON, cut short."""
     tells: Tell | None
-    """It names the event's group, or has values that mark one group."""
+    """It names the event's group, has values that mark one group, or is the user's id."""
     suggested: bool
     """It would be hidden if `hidden_fields` were null."""
     hidden: bool

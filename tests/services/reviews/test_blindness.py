@@ -66,7 +66,7 @@ def test_no_id_that_a_browser_token_could_ask_about_is_shown(server):
     payload = {"url": f"/cart?of={user}_2", user: "asked by user 42", "size": 42, "org_id": 42}
     events = [event | {"id": "e", "attributes": {"org": 42}, "payload": payload}]
     assert not answer(server.admin.post("/v1/events", json={"events": events}))["rejected"]
-    for settings in ({}, {"show_ids": True}):
+    for settings in ({"show_ids": True}, {}):
         draw = Draw(server, key, **settings)
         [shown] = draw.claim(server.admin)["events"]
         assert (shown["user_id"], shown["attributes"]) == (None, {"org": "██"})
