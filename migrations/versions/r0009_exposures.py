@@ -53,6 +53,8 @@ def upgrade() -> None:
     _index("experiment", "experiment", "sequence")
     _index("user", "user_id", where=sa.text("user_id != unit_id"))
     _index("late", "experiment", where=sa.text("counts_from IS NOT NULL"))
+    on_stride = sa.text("sequence % 32 = 0")
+    _index("stride", "experiment", "phase", "sequence", "unit_id", where=on_stride)
 
 
 def _columns() -> list[sa.Column[Any]]:

@@ -35,6 +35,9 @@ from assign.store.schema import RowId, is_sqlite, look_up, metadata, use_indexes
 
 # A holdout's members are kept as the exposures of a name that no experiment can have.
 HOLDOUT_PREFIX = "holdout/"
+# One row in this many is also in a small index, from which a large phase is sampled.
+_STRIDE = 32
+_IS_ON_STRIDE = text(f"sequence % {_STRIDE} = 0")
 
 
 def _columns() -> list[Column[Any]]:
@@ -71,6 +74,7 @@ exposures = Table(
     _index("experiment", "experiment", "sequence"),
     _index("user", "user_id", where=text("user_id != unit_id")),
     _index("late", "experiment", where=text("counts_from IS NOT NULL")),
+    _index("stride", "experiment", "phase", "sequence", "unit_id", where=_IS_ON_STRIDE),
 )
 
 # With these, an export shows the table as it was at one cursor, however long it takes.
@@ -196,7 +200,7 @@ def _find(
         "last": phase or 2**31 - 1,
         "units": ids,
     }
-    return connection.execute(text(f"WITH found AS ({found}) {query}"), given)
+    return connection.execute(text(f"WITH found AS ({found}) {query}"), given).all()
 
 
 def for_events(connection: Connection, units: Collection[str]) -> dict[str, list[Exposure]]:
@@ -303,9 +307,12 @@ def has_late(connection: Connection, experiment: str) -> bool:
 
 
 def some_units(connection: Connection, experiment: str, phase: int, one_in: int) -> set[str]:
-    """Spread evenly over the phase's time."""
+    """From one to two in every `one_in`, spread evenly over the phase's time."""
+    use_indexes(connection)
     query = select(exposures.c.unit_id).filter_by(experiment=experiment, phase=phase)
-    return set(connection.scalars(query.where(exposures.c.sequence % one_in == 0)))
+    if one_in >= _STRIDE:
+        query, one_in = query.where(_IS_ON_STRIDE), one_in - one_in % _STRIDE
+    return set(connection.scalars(query.where(exposures.c.sequence % one_in == 0)).all())
 
 
 def of_id(connection: Connection, id: str) -> list[Any]:
