@@ -1,7 +1,9 @@
 """A keyed reservoir as the service stores it: ranks, with references to events kept elsewhere."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from itertools import groupby
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
 from operator import attrgetter
 
 import msgspec
@@ -28,18 +30,21 @@ unpack: Callable[[bytes], list[Reference]] = msgspec.msgpack.Decoder(list[Refere
 
 def best(
     sampler: Sampler,
-    references: Iterable[Reference],
+    references: list[Reference],
+    parts: Sequence[bytes],
     tie_breaks: Callable[[Collection[int]], Mapping[int, str]],
 ) -> tuple[list[Reference], float | None]:
     """Those of the k+1 smallest ranks, one for each id, and the last of these ranks.
 
-    `tie_breaks` is asked, by their numbers, about events that have one id and one rank.
+    `parts` hold more references, packed. `tie_breaks` is asked, by their numbers, about events that
+    have one id and one rank.
     """
     by_user = sampler.kind == "users"
     kept: dict[object, Reference] = {}
     ties = []
     ranks, last = 0, None
-    for each in sorted(references, key=_rank):
+    likely = (sampler.size * 9 // 8 + 2) * (sampler.history_cap if by_user else 1)
+    for each in _by_rank(references, parts, likely):
         if ranks > sampler.size and each.rank != last:
             break
         first = kept.setdefault((each.rank, each.id_hash) if by_user else each.id_hash, each)
@@ -55,6 +60,24 @@ def best(
             first.number = min(first.number, rival, key=lambda number: (order[number], number))
     found = _capped(kept.values(), sampler.history_cap) if by_user else list(kept.values())
     return found, last if ranks > sampler.size else None
+
+
+def _by_rank(
+    references: list[Reference], parts: Sequence[bytes], likely: int
+) -> Iterator[Reference]:
+    """All of them, sorted. Those past the first `likely` are held and sorted only if reached."""
+    lowest, cut, room = references.copy(), math.inf, 2 * likely
+    for part in parts:
+        lowest += [each for each in unpack(part) if each.rank <= cut]
+        if len(lowest) > room:
+            lowest.sort(key=_rank)
+            cut = lowest[likely].rank
+            del lowest[bisect_right(lowest, cut, key=_rank) :]
+            room = 2 * len(lowest)
+    yield from sorted(lowest, key=_rank)
+    if cut < math.inf:
+        every = chain(references, chain.from_iterable(map(unpack, parts)))
+        yield from sorted([each for each in every if each.rank > cut], key=_rank)
 
 
 def _capped(references: Iterable[Reference], cap: int) -> list[Reference]:

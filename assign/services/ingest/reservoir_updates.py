@@ -1,7 +1,7 @@
 """Puts attributed events into their reservoirs, and counts them."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -72,9 +72,12 @@ def offer(reservoir: Reservoir, sampler: Sampler, filed: list[StoredEvent]) -> l
 
 
 def merge(
-    connection: Connection, sampler: Sampler, references: list[Reference]
+    connection: Connection,
+    sampler: Sampler,
+    references: list[Reference],
+    parts: Sequence[bytes] = (),
 ) -> tuple[list[Reference], float | None]:
-    return best(sampler, references, partial(_tie_breaks, connection))
+    return best(sampler, references, parts, partial(_tie_breaks, connection))
 
 
 def _contenders(

@@ -48,7 +48,7 @@ class ReviewPreview(Model):
 
 
 def samples_to_freeze(database: Database, key: str, new: NewDraw) -> Samples:
-    live = read_samples(database, key, new.sampler, new)
+    live = read_samples(database, key, new.sampler, new, needs_counters=False)
     groups = {name: each.first(new.size or live.sampler.size) for name, each in live.groups.items()}
     return Samples(live.experiment, live.sampler, live.seed, groups)
 

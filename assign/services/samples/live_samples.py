@@ -112,18 +112,27 @@ class Stored:
         return Samples(*about, groups, self.pruned_before, self.phase, self.phases)
 
 
-def read_samples(database: Database, key: str, sampler: str, days: DayRange) -> Samples:
+def read_samples(
+    database: Database, key: str, sampler: str, days: DayRange, *, needs_counters: bool = True
+) -> Samples:
     with database.long_read() as connection:
-        stored = read_stored(connection, key, sampler, days)
+        stored = read_stored(connection, key, sampler, days, needs_counters=needs_counters)
     return stored.samples(stored.reservoirs())
 
 
 def read_stored(
-    connection: Connection, key: str, sampler: str, days: DayRange, size: int | None = None
+    connection: Connection,
+    key: str,
+    sampler: str,
+    days: DayRange,
+    size: int | None = None,
+    *,
+    needs_counters: bool = True,
 ) -> Stored:
     """It includes the events that are not filed yet, where they belong as things stand.
 
-    That can take long, so it lets writers into the `long_read` that it is given.
+    That can take long, so it lets writers into the `long_read` that it is given. Unless it
+    `needs_counters`, no other sampler is read to correct them for repeats.
     """
     experiment = catalog.get(connection, Experiment, key)
     audited = load_audited(connection, [key])[key]
@@ -143,8 +152,10 @@ def read_stored(
     def is_wanted(phase: int, day: int) -> bool:
         return day in wanted and is_in_phase(audited.timeline, days.phase, phase, day)
 
-    by_count = witness(audited.samplers, sampler, "uniform")
-    judges = by_count, witness(audited.samplers, by_count, "weighted")
+    judges = sampler, sampler
+    if needs_counters:
+        by_count = witness(audited.samplers, sampler, "uniform")
+        judges = by_count, witness(audited.samplers, by_count, "weighted")
     phases: set[int] = set()
     formulas = {name: audited.samplers[name][1] for name in (sampler, *judges)}
     filed: dict[tuple[str, str], list[Reservoir]] = defaultdict(list)
@@ -195,7 +206,10 @@ class _Merged:
         self.counters += filed
         for start in range(0, len(filed), RESERVOIRS_PER_MERGE):
             ids = [each.id for each in filed[start : start + RESERVOIRS_PER_MERGE]]
-            self.merge(connection, sampler, reservoirs.references(connection, ids))
+            parts = reservoirs.parts_of(connection, ids)
+            self.kept, self.threshold = reservoir_updates.merge(
+                connection, sampler, self.kept, parts
+            )
 
     def add_unfiled(self, connection: Connection, sampler: Sampler, own: list[StoredEvent]) -> None:
         self._unfiled.threshold = self.threshold

@@ -119,9 +119,13 @@ def ids_of_day(connection: Connection, day: int) -> list[int]:
     return list(connection.scalars(select(reservoirs.c.id).filter_by(day=day)))
 
 
-def references(connection: Connection, ids: Collection[int]) -> list[Reference]:
+def parts_of(connection: Connection, ids: Collection[int]) -> Sequence[bytes]:
     found = look_up(connection, parts.c.reservoir_id, ids, "SELECT packed FROM found")
-    return [each for packed in found.scalars() for each in unpack(packed)]
+    return found.scalars().all()
+
+
+def references(connection: Connection, ids: Collection[int]) -> list[Reference]:
+    return [each for packed in parts_of(connection, ids) for each in unpack(packed)]
 
 
 def empty(connection: Connection, ids: Collection[int]) -> None:
