@@ -14,6 +14,11 @@ REVISIONS = sorted(script.name[1:5] for script in _SCRIPTS if script.name.starts
 _MIGRATION_LOCK = int.from_bytes(b"assign")
 
 
+def is_current(database: Database) -> bool:
+    with database.read() as connection:
+        return _revision(connection) == REVISIONS[-1]
+
+
 def migrate(database: Database) -> None:
     """One transaction under a lock, so any number of processes may call it at once."""
     with database.read() as connection:

@@ -1,17 +1,21 @@
 import json
+import multiprocessing
 import shlex
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
 
-from assign.cli.context import open_database
+from assign.cli.context import direct_settings, open_database
 from assign.cli.serving import free_address, serve_http, server_url
+from assign.logs import configure_logging
 from assign.services.access.invitations import Link, setup_link
 from assign.services.access.tokens import create_first_token
+from assign.services.installation import connect
 from assign.settings import load_settings
+from assign.store.migrate import is_current
 
 
 @click.command()
@@ -21,6 +25,7 @@ from assign.settings import load_settings
 def command(host: str, port: int, workers: int) -> None:
     """Migrate the store and serve."""
     address = free_address(host, port)
+    _migrate_apart()
     database = open_database(may_create=True)
     first = create_first_token(database)
     settings = load_settings()
@@ -43,6 +48,22 @@ def command(host: str, port: int, workers: int) -> None:
         with suppress(OSError):
             (folder / "first-admin-link").unlink()
     serve_http("assign.server.app:create_app", address, port, workers)
+
+
+def _migrate_apart() -> None:
+    """In a process of its own, as every worker would inherit the 10 MB that Alembic takes."""
+
+    def attempt() -> None:
+        with suppress(BaseException):  # The caller opens the store next, and reports the failure.
+            open_database(may_create=True).close()
+
+    configure_logging()
+    with closing(connect(direct_settings())) as database:
+        if is_current(database):
+            return
+    process = multiprocessing.get_context("fork").Process(target=attempt)
+    process.start()
+    process.join()
 
 
 def _invitation(url: str, link: Link, file: Path) -> str:
