@@ -124,7 +124,7 @@ def _held(connection: Connection, identities: Iterable[int], where: str) -> list
 def load(connection: Connection, wanted: Collection[int]) -> dict[int, StoredEvent]:
     """Without those that were erased or pruned."""
     query = "SELECT number, body, is_counted FROM found WHERE body != ''"
-    rows = look_up(connection, events.c.number, wanted, query) if wanted else ()
+    rows = look_up(connection, events.c.number, wanted, query).all() if wanted else ()
     return {n: StoredEvent(n, _decode(body), bool(is_counted)) for n, body, is_counted in rows}
 
 

@@ -88,9 +88,10 @@ def of_users(
     """Each user's, in order. `until` is a cursor."""
     query = "SELECT user_id, arrived, time, unit_id, counts_from FROM found"
     found: dict[str, list[Link]] = {}
-    for user_id, arrived, *link in look_up(connection, links.c.user_id, users, query, unit=unit):
+    rows = look_up(connection, links.c.user_id, users, query, unit=unit).all()
+    for user_id, arrived, time, unit_id, counts_from in rows:
         if until is None or (arrived or 0) <= until:
-            found.setdefault(user_id, []).append(Link(*link))
+            found.setdefault(user_id, []).append(Link(time, unit_id, counts_from))
     return {user_id: sorted(history) for user_id, history in found.items()}
 
 
