@@ -1,4 +1,4 @@
-"""Reading a sample while events wait for a link, in one process on SQLite.
+"""The CPU time of reading a sample while events wait for a link, in one process on SQLite.
 
 The argument is the largest number of events, of which a hundredth and a tenth are timed too.
 """
@@ -50,9 +50,9 @@ def send(store, first, last):
 
 
 def seconds_to_read(store, count):
-    started = time.perf_counter()
+    started = time.process_time()
     assert sum(group.received for group in store.sample().groups.values()) == count
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def main(folder, most):
