@@ -25,6 +25,7 @@ from assign.store.config import records
 from assign.store.health import counts
 from assign.store.results.kept_events import event_names, kept_events
 from assign.store.results.sums_query import SumsQuery
+from benchmarks.load import quiet_logs
 from tests.support.events import moment
 from tests.support.servers import Server, answer
 from tests.support.stores import Store
@@ -223,4 +224,5 @@ def main():
 
 
 if __name__ == "__main__":
+    quiet_logs()
     main()
