@@ -9,7 +9,13 @@ from typing import Any
 import msgspec
 from pydantic import TypeAdapter
 
-from assign.audit.events.event import DAY_MICROSECONDS, DAY_SECONDS, MICROSECONDS, from_microseconds
+from assign.audit.events.event import (
+    DAY_MICROSECONDS,
+    DAY_SECONDS,
+    MICROSECONDS,
+    from_microseconds,
+    to_microseconds,
+)
 from assign.services.ingest.timelines import load_audited
 from assign.services.results import alarms, decisions, wording
 from assign.services.results.metric_events import keep_held_events
@@ -98,7 +104,7 @@ def read_setting(connection: Connection, subject: Subject) -> Setting:
         shares=shares,
         counters=counts.counters(connection, [name]).get(subject.key),
         names=kept_events.names(connection, subject.events),
-        legacy_until=round(legacy_until * MICROSECONDS),
+        legacy_until=to_microseconds(legacy_until),
         loaded=loaded,
     )
 
